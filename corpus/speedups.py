@@ -1,9 +1,12 @@
 """Running and timing commands, rebuilding SQLite with a profile, and timing builds against each other."""
 
 import os
+import select
 import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,7 +15,10 @@ CFLAGS = "-O2 -g -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -funique-i
 
 
 def run(*command, **options):
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    return succeeded(subprocess.run([str(word) for word in command], capture_output=True, text=True, **options))
+
+
+def succeeded(done):
     if done.returncode:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
     return done
@@ -54,6 +60,46 @@ def interleave(commands, repeats):
     if len({done.stdout for runs in results for _, done in runs}) != 1:
         sys.exit(f"the outputs of {commands} differ")
     return results
+
+
+def take_turns(commands):
+    """Runs all commands once, suspending all but one in turn. Returns each one's (seconds of its turns, process).
+
+    A shared machine's speed drifts by more than the effects that are sought. This way the commands see the same drift.
+    """
+    jobs = [Job(command) for command in commands]
+    while unfinished := [job for job in jobs if not job.done]:
+        for job in unfinished:
+            job.take_turn()
+    if len({job.done.stdout for job in jobs}) != 1:
+        sys.exit(f"the outputs of {commands} differ")
+    return [(job.seconds, job.done) for job in jobs]
+
+
+class Job:
+    """A command that is suspended and continued as by a shell."""
+
+    TURN_SECONDS = 0.05
+
+    def __init__(self, command):
+        self.command, self.process, self.seconds, self.done = [str(word) for word in command], None, 0, None
+        self.outputs = {stream: tempfile.TemporaryFile("w+") for stream in ("stdout", "stderr")}
+
+    def take_turn(self):
+        start = time.perf_counter()
+        if self.process:
+            os.killpg(self.process.pid, signal.SIGCONT)
+        else:
+            self.process = subprocess.Popen(self.command, process_group=0, **self.outputs)
+            self.ending = os.pidfd_open(self.process.pid)
+        select.select([self.ending], [], [], self.TURN_SECONDS)
+        self.seconds += time.perf_counter() - start
+        os.killpg(self.process.pid, signal.SIGTSTP)
+        change = os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if change.si_code != os.CLD_STOPPED:
+            os.close(self.ending)
+            texts = {stream: file.seek(0) or file.read() for stream, file in self.outputs.items()}
+            self.done = succeeded(subprocess.CompletedProcess(self.command, self.process.wait(), **texts))
 
 
 def ratios(numerators, denominators):

@@ -17,13 +17,25 @@ pub struct Machine<'a> {
     pub registers: &'a mut Registers,
     pub memory: Memory<'a>,
     pub branches: Vec<Branch>,
+    #[cfg(test)]
+    pub executed: u32,
 }
 
-/// Executes the operation at `rip`.
-pub type Handler = fn(&mut Machine, &Op, &Routines) -> Result<(), End>;
+/// Executes the first operation, which is at `rip`, and hands the others to the next one's handler. That call compiles
+/// to a jump, and each handler's own jump is better predicted than one in a loop would be.
+pub type Handler = fn(&mut Machine, &[Op], &Routines) -> Result<(), End>;
 
-pub fn general(machine: &mut Machine, op: &Op, routines: &Routines) -> Result<(), End> {
-    machine.execute(op, routines)
+/// Executes a block, or the start of one.
+#[inline(always)]
+pub fn run(machine: &mut Machine, ops: &[Op], routines: &Routines) -> Result<(), End> {
+    ops.first().map_or(Ok(()), |op| (op.handler)(machine, ops, routines))
+}
+
+#[inline(never)]
+pub fn general(machine: &mut Machine, ops: &[Op], routines: &Routines) -> Result<(), End> {
+    let [op, rest @ ..] = ops else { return Ok(()) };
+    machine.execute(op, routines)?;
+    run(machine, rest, routines)
 }
 
 /// [`general`], or for common operations a copy of it in which the compiler knows the action and the operands' kinds.
@@ -37,16 +49,22 @@ pub fn handler_for(op: &Op) -> Handler {
                 (Memory, Register(_)), (Memory, Immediate), (Immediate, Immediate));)+
         };
         ($action:pat => $(($first:pat, $second:pat)),+) => {
-            $(if let Op { action: $action, first: $first, second: $second, .. } = op {
-                return |machine, op, routines| match op {
-                    Op { action: $action, first: $first, second: $second, .. } => machine.execute(op, routines),
-                    _ => general(machine, op, routines),
+            $(specialize!($action, $first, $second => Width::Qword, Width::Dword, _);)+
+        };
+        ($action:pat, $first:pat, $second:pat => $($width:pat),+) => {
+            $(if let Op { action: $action, first: $first, second: $second, width: $width, .. } = op {
+                return |machine, ops, routines| match ops {
+                    [op @ Op { action: $action, first: $first, second: $second, width: $width, .. }, rest @ ..] => {
+                        machine.execute(op, routines)?;
+                        run(machine, rest, routines)
+                    }
+                    _ => general(machine, ops, routines),
                 };
             })+
         };
     }
     specialize!(Nothing, Move, ZeroExtend(_), SignExtend(_), LoadAddress, Add, Subtract, Compare, And, Or, Xor, Test);
-    specialize!(Push, Pop, Jump, JumpIf(_), Call, Return, Native(_));
+    specialize!(Push, Pop, Jump, JumpIf(_), Call, Return, Native(_), MoveIf(_), SetIf(_));
     general
 }
 
@@ -63,6 +81,10 @@ impl Machine<'_> {
                 Address(to)
             }
         };
+        #[cfg(test)]
+        {
+            self.executed += 1;
+        }
         Ok(())
     }
 
@@ -173,6 +195,7 @@ impl Machine<'_> {
     }
 
     /// The source is read, and a 32-bit destination widened, whether or not the condition holds.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn move_if(&mut self, op: &Op, holds: bool) -> Result<(), End> {
         let (old, new) = self.both(op)?;
         self.write_first(op, if holds { new } else { old })

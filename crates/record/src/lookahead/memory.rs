@@ -10,7 +10,7 @@ use crate::ids::Address;
 const PAGE: usize = 4096;
 /// Bounds the length of a stop, since each page costs a system call.
 const MAX_PAGES: usize = 1024;
-const RECENT: usize = 256;
+const RECENT: usize = 1024;
 
 /// The memory of a stopped thread.
 pub trait Source {
@@ -40,6 +40,12 @@ impl Overlay {
         self.recent.fill(NO_PAGE);
     }
 
+    #[inline(always)]
+    fn recent_index(&self, number: u64) -> Option<usize> {
+        let (recent_number, index) = self.recent[number as usize % RECENT];
+        (recent_number == number).then_some(index)
+    }
+
     #[cfg(test)]
     pub fn pages(&self) -> impl Iterator<Item = (Address, &[u8])> {
         self.index_by_number.iter().map(|(number, &index)| (Address(number * PAGE as u64), &self.pages[index][..]))
@@ -57,22 +63,39 @@ impl<'a> Memory<'a> {
         Self { overlay, source }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn load(&mut self, address: Address, width: Width) -> Result<u64, End> {
-        if let Some(word) = self.rest_of_page(address)?.first_chunk() {
-            return Ok(u64::from_le_bytes(*word) & width.mask());
+        match self.recent_word(address) {
+            Some(word) => Ok(u64::from_le_bytes(*word) & width.mask()),
+            None => self.load_anywhere(address, width),
         }
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, address: Address, width: Width, value: u64) -> Result<(), End> {
+        let Some(word) = self.recent_word(address) else { return self.store_anywhere(address, width, value) };
+        *word = (u64::from_le_bytes(*word) & !width.mask() | value & width.mask()).to_le_bytes();
+        Ok(())
+    }
+
+    /// The eight bytes at `address`, if they lie in one page that was used lately.
+    #[inline(always)]
+    fn recent_word(&mut self, address: Address) -> Option<&mut [u8; 8]> {
+        let index = self.overlay.recent_index(address.0 / PAGE as u64)?;
+        self.overlay.pages.get_mut(index)?[address.0 as usize % PAGE..].first_chunk_mut()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn load_anywhere(&mut self, address: Address, width: Width) -> Result<u64, End> {
         let mut word = [0; 8];
         self.read(address, &mut word[..width.bytes()])?;
         Ok(u64::from_le_bytes(word))
     }
 
-    #[inline]
-    pub fn store(&mut self, address: Address, width: Width, value: u64) -> Result<(), End> {
-        if let Some(word) = self.rest_of_page(address)?.first_chunk_mut() {
-            *word = (u64::from_le_bytes(*word) & !width.mask() | value & width.mask()).to_le_bytes();
-            return Ok(());
-        }
+    #[cold]
+    #[inline(never)]
+    fn store_anywhere(&mut self, address: Address, width: Width, value: u64) -> Result<(), End> {
         self.write(address, &value.to_le_bytes()[..width.bytes()])
     }
 
@@ -106,8 +129,7 @@ impl<'a> Memory<'a> {
     #[inline]
     pub fn rest_of_page(&mut self, address: Address) -> Result<&mut [u8], End> {
         let number = address.0 / PAGE as u64;
-        let (recent_number, recent_index) = self.overlay.recent[number as usize % RECENT];
-        let index = if recent_number == number { recent_index } else { self.find_or_copy(number)? };
+        let index = self.overlay.recent_index(number).map_or_else(|| self.find_or_copy(number), Ok)?;
         Ok(&mut self.overlay.pages[index][address.0 as usize % PAGE..])
     }
 

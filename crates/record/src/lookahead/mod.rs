@@ -92,10 +92,9 @@ impl Interpreter {
         self.overlay.clear();
         self.blocks.begin_burst();
         let branches = Vec::with_capacity(length as usize / 4);
-        let mut machine = Machine { registers, memory: Memory::new(&mut self.overlay, source), branches };
-        let mut remaining = length;
-        let end = run(&mut self.blocks, &mut machine, &mut remaining).err().unwrap_or(End::FullLength);
-        Burst { branches: machine.branches, end, #[cfg(test)] instructions: length - remaining }
+        let mut machine = Machine { registers, memory: Memory::new(&mut self.overlay, source), branches, #[cfg(test)] executed: 0 };
+        let end = run(&mut self.blocks, &mut machine, length as usize).err().unwrap_or(End::FullLength);
+        Burst { branches: machine.branches, end, #[cfg(test)] instructions: machine.executed }
     }
 
     /// The call stack at the start of the latest burst, which left `registers` behind. The thread must not have moved.
@@ -104,13 +103,12 @@ impl Interpreter {
     }
 }
 
-fn run(blocks: &mut Blocks, machine: &mut Machine, remaining: &mut u32) -> Result<(), End> {
-    while *remaining > 0 {
+fn run(blocks: &mut Blocks, machine: &mut Machine, mut remaining: usize) -> Result<(), End> {
+    while remaining > 0 {
         let (ops, routines) = blocks.at(machine.registers.rip, &mut machine.memory)?;
-        for op in ops.iter().take(*remaining as usize) {
-            (op.handler)(machine, op, routines)?;
-            *remaining -= 1;
-        }
+        let ops = &ops[..ops.len().min(remaining)];
+        execute::run(machine, ops, routines)?;
+        remaining -= ops.len();
     }
     Ok(())
 }

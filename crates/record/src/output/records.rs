@@ -54,8 +54,11 @@ impl Record {
         }
         // Neither "predicted" nor "mispredicted", and no cycle count: we cannot know.
         let flags = 0;
-        let newest_first = sample.branches.iter().rev();
-        newest_first.fold(record.word(count), |record, branch| record.word(branch.from.0).word(branch.to.0).word(flags))
+        let mut entries = [[[0; 8]; 3]; Sample::DEPTH];
+        for (entry, branch) in entries.iter_mut().zip(sample.branches.iter().rev()) {
+            *entry = [branch.from.0, branch.to.0, flags].map(u64::to_le_bytes);
+        }
+        record.word(count).bytes(entries[..sample.branches.len()].as_flattened().as_flattened())
     }
 
     pub fn mmap2(task: Task, mapping: &Mapping) -> Self {

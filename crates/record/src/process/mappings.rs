@@ -43,15 +43,17 @@ impl Mappings {
     }
 
     /// Whether all `addresses` lie in mappings that the process still has. Far cheaper than reading them all again.
-    pub fn still_cover(&self, addresses: impl Iterator<Item = Address>, tid: Tid) -> bool {
+    pub fn still_cover(&self, mut addresses: impl Iterator<Item = Address>, tid: Tid) -> bool {
         let mut confirmed: Vec<&Mapping> = Vec::new();
-        for address in addresses {
-            if !confirmed.iter().any(|mapping| mapping.addresses.contains(&address)) {
-                let Some(mapping) = self.find(address).filter(|mapping| mapping.is_current(tid)) else { return false };
-                confirmed.push(mapping);
+        let mut confirm = |address| {
+            if let Some(known) = confirmed.iter().find(|mapping| mapping.addresses.contains(&address)) {
+                return Some(known.addresses.clone());
             }
-        }
-        true
+            confirmed.push(self.find(address).filter(|mapping| mapping.is_current(tid))?);
+            Some(confirmed.last()?.addresses.clone())
+        };
+        let nowhere = Address(0)..Address(0);
+        addresses.try_fold(nowhere, |last, address| if last.contains(&address) { Some(last) } else { confirm(address) }).is_some()
     }
 }
 

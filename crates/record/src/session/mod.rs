@@ -62,7 +62,7 @@ fn record(settings: &Settings, job: &mut Job, output: PerfData) -> Result<Summar
         }
         if job.suspension_is_due() {
             stops.settle(&mut sampler, job);
-            job.suspend();
+            pace.stand_still_during(|| job.suspend());
         }
         let wake = stops.next_check().unwrap_or(pace.next_tick());
         job.listen(deadline.map_or(wake, |deadline| deadline.min(wake)));

@@ -11,9 +11,9 @@ use crate::process::clock;
 
 /// The part of the allowance that we plan to use. The rest covers what cannot be timed from outside, such as caches.
 const PLANNED: f64 = 0.72;
-/// What it takes a released thread to get going again.
-const WAKE_UP: Duration = Duration::from_micros(20);
-/// Time saved up by cheap ticks can be spent later, but only what accrues in this many seconds.
+/// What it takes to wake the recorder for a stop and the thread after it, where an idle processor is a virtual one.
+const WAKE_UP: Duration = Duration::from_micros(250);
+/// Time saved up by cheap ticks can be spent while the program stays busy, but only what accrues in this many seconds.
 const SAVING_SECONDS: f64 = 1.0;
 /// A tick is taken to cost this until one has been measured.
 const FIRST_GUESS: Duration = Duration::from_millis(1);
@@ -57,6 +57,14 @@ impl Pace {
         self.spent
     }
 
+    /// Time in which the whole job is suspended earns no allowance, and brings no tick nearer.
+    pub fn stand_still_during(&mut self, suspension: impl FnOnce()) {
+        let start = Instant::now();
+        suspension();
+        let lost = start.elapsed();
+        (self.last_tick, self.next_tick) = (self.last_tick + lost, self.next_tick + lost);
+    }
+
     /// Accounts for the time since the last tick and sets the next one.
     pub fn tick(&mut self, usage: Usage) {
         let (now, cpu_time) = (Instant::now(), clock::own_cpu_time());
@@ -86,16 +94,18 @@ impl Budget {
     /// Only busy ticks set the rate, so that it is right when an idle program gets busy.
     fn charge(&mut self, cost: Duration, elapsed: Duration, was_busy: bool) {
         let cost = cost.as_secs_f64();
-        self.balance = (self.balance + self.share * elapsed.as_secs_f64() - cost).min(self.share * SAVING_SECONDS);
+        let most_saved = if was_busy { self.share * SAVING_SECONDS } else { 0.0 };
+        self.balance = (self.balance + self.share * elapsed.as_secs_f64() - cost).min(most_saved);
         if was_busy {
             self.cost.add(cost);
         }
     }
 
     fn interval(&self) -> Duration {
-        // A debt is repaid over several ticks.
-        let repayment = (-self.balance).max(0.0) / 4.0;
         let cost = self.cost.mean().unwrap_or(FIRST_GUESS.as_secs_f64());
+        // A debt is repaid, and savings are spent, over several ticks. The first ticks, which decode all that they
+        // meet, would otherwise keep the rate too low for long.
+        let repayment = (-self.balance / 4.0).max(-cost / 2.0);
         Duration::from_secs_f64(((cost + repayment) / self.share).min(LONGEST_INTERVAL_SECONDS))
     }
 }
@@ -122,6 +132,15 @@ mod tests {
             let share = simulate(&mut budget, 20.0, Duration::from_micros(micros), true);
             assert!((0.035..0.046).contains(&share), "{share} at {micros} µs a tick");
         }
+    }
+
+    #[test]
+    fn a_dear_first_tick_is_paid_for_only_once() {
+        let mut budget = Budget::new(0.04);
+        budget.charge(Duration::from_millis(30), Duration::ZERO, true);
+        // Of the 120 ms that three seconds allow, 90 are left.
+        let share = simulate(&mut budget, 3.0, Duration::from_millis(2), true);
+        assert!((0.028..0.032).contains(&share), "{share}");
     }
 
     #[test]
