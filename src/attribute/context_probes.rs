@@ -16,7 +16,7 @@ pub(super) fn attribute(
     contexts: &[(Vec<Address>, Block)],
     options: AttributeOptions,
 ) -> ContextTree {
-    let graph = TailCallGraph::new(binary, contexts.iter().map(|(_, block)| block), options.tail_call_depth);
+    let graph = TailCallGraph::new(binary, contexts.par_iter().map(|(_, block)| block), options.tail_call_depth);
     let build_some = |contexts: &[(Vec<Address>, Block)]| {
         let (tree, walk, callers, nodes, filled) = Default::default();
         let tail_calls = TailCalls::new(&graph);

@@ -51,9 +51,7 @@ pub(super) fn attribute(
     let outermost = |position| &stacks[stacks.outwards(position).last().unwrap_or(position).scope].name;
 
     let runs = coverage.par_iter().flat_map_iter(|&(ref range, count)| {
-        let runs = stacks.slice(range.clone()).chunk_by(|a, b| {
-            a.position.map(|it| it.scope) == b.position.map(|it| it.scope) && a.size != 0 && b.size != 0
-        });
+        let runs = stacks.slice(range.clone()).chunk_by(|a, b| a.scope() == b.scope() && a.size != 0 && b.size != 0);
         runs.filter(|run| run[0].size != 0)
             .filter_map(move |instructions| Some(Run { start: instructions[0].position?, instructions, count }))
     });

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
-use crate::base::{Address, HashMap, HashSet};
+use rayon::prelude::*;
+
+use crate::base::parallel::distinct;
+use crate::base::{Address, HashMap};
 use crate::binary::{Binary, Flow, FunctionId};
 use crate::count::{Block, Edge};
 
@@ -18,33 +21,17 @@ pub(super) struct TailCallGraph {
 
 impl TailCallGraph {
     /// With no `max_jumps`, the graph is empty.
-    pub fn new<'a>(binary: &Binary, blocks: impl Iterator<Item = &'a Block>, max_jumps: Option<u32>) -> Self {
+    pub fn new<'a>(binary: &Binary, blocks: impl ParallelIterator<Item = &'a Block>, max_jumps: Option<u32>) -> Self {
         let Some(max_jumps) = max_jumps else { return Self::default() };
-        let edges: HashSet<_> =
-            blocks.flat_map(|block| &block.branches).map(|(edge, _)| (edge.source, edge.target)).collect();
+        let edges = blocks.flat_map(|block| &block.branches);
         let mut graph = Self { max_jumps: max_jumps as usize, ..Self::default() };
-        for (source, target) in edges {
-            graph.add(binary, Edge { source, target });
+        for transfer in distinct(edges.filter_map(|&(edge, _)| Transfer::along(edge, binary))) {
+            match transfer {
+                Transfer::Call(call, callee) => graph.callees.entry(call).or_default().insert(callee),
+                Transfer::Jump(Hop { from, jump, to }) => graph.jumps.entry(from).or_default().insert((jump, to)),
+            };
         }
         graph
-    }
-
-    fn add(&mut self, binary: &Binary, Edge { source, target }: Edge) -> Option<()> {
-        let (code, functions) = (&binary.image.code, &binary.functions);
-        let instruction = code.locate(source);
-        let home = functions.function_at(code.symbol_before(instruction)?)?;
-        let entered = functions.range_at(target)?;
-        let leaves = match code.flow(instruction) {
-            Flow::Call => {
-                self.callees.entry(source).or_default().insert(entered.function);
-                false
-            }
-            Flow::Jump => functions.function_at(code.static_target(instruction)?)? != home,
-            flow => flow == Flow::IndirectJump,
-        };
-        let from = functions.range_at(source).filter(|from| leaves && from.start != entered.start)?;
-        self.jumps.entry(from.function).or_default().insert((source, entered.function));
-        Some(())
     }
 
     /// The only chain of jumps from a callee of `call` to `goal` that visits no function twice.
@@ -91,7 +78,31 @@ impl TailCallGraph {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A branch that enters a function.
+#[derive(PartialEq, Eq, Hash)]
+enum Transfer {
+    Call(Address, FunctionId),
+    Jump(Hop),
+}
+
+impl Transfer {
+    fn along(Edge { source, target }: Edge, binary: &Binary) -> Option<Self> {
+        let (code, functions) = (&binary.image.code, &binary.functions);
+        let instruction = code.locate(source);
+        let flow =
+            Some(code.flow(instruction)).filter(|it| matches!(it, Flow::Call | Flow::Jump | Flow::IndirectJump))?;
+        let home = || functions.function_at(code.symbol_before(instruction)?);
+        let entered = functions.range_at(target)?;
+        if flow == Flow::Call {
+            return home().and(Some(Self::Call(source, entered.function)));
+        }
+        let (from, home) = (functions.range_at(source).filter(|from| from.start != entered.start)?, home()?);
+        let leaves = flow == Flow::IndirectJump || functions.function_at(code.static_target(instruction)?)? != home;
+        leaves.then_some(Self::Jump(Hop { from: from.function, jump: source, to: entered.function }))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Hop {
     from: FunctionId,
     jump: Address,

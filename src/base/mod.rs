@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares.
 
 mod address;
+mod by_address;
 pub(crate) mod bytes;
 mod diagnostics;
 mod error;
@@ -14,6 +15,7 @@ pub(crate) mod testing;
 pub(crate) mod trie;
 
 pub(crate) use address::{Address, BuildId, FileOffset, Pid, RuntimeAddress};
+pub(crate) use by_address::{Addressed, ByAddress};
 pub(crate) use diagnostics::{Diagnostics, Printable, percent};
 pub use error::Error;
 pub(crate) use error::{InFile, Result};

@@ -9,6 +9,13 @@ pub(crate) trait Key: Copy + Default + Eq {
     fn bits(self) -> u64;
 }
 
+/// A key whose slot is on its way into the cache.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Fetched<K> {
+    pub key: K,
+    hash: u32,
+}
+
 pub(crate) struct Table<K, Value> {
     /// A power of two of them, at most half in use.
     slots: Vec<(K, Value)>,
@@ -25,7 +32,12 @@ impl<K: Key, Value: Copy + Default> Default for Table<K, Value> {
 impl<K: Key, Value: Copy + Default> Table<K, Value> {
     #[inline(always)]
     pub fn entry(&mut self, key: K, new: impl FnOnce(K) -> Value) -> &mut Value {
-        let mut index = self.home(key);
+        self.fetched_entry(Fetched { key, hash: self.hash(key) }, new)
+    }
+
+    #[inline(always)]
+    pub fn fetched_entry(&mut self, Fetched { key, hash }: Fetched<K>, new: impl FnOnce(K) -> Value) -> &mut Value {
+        let mut index = self.slot_for(hash);
         if self.slots[index].0 != key {
             std::hint::cold_path();
             index = self.find_or_insert(key, new);
@@ -35,8 +47,9 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
 
     /// Starts to bring the slot of `key` into the cache.
     #[inline(always)]
-    pub fn prefetch(&self, key: K) {
-        let slot = self.slots.as_ptr().wrapping_add(self.home(key));
+    pub fn prefetch(&self, key: K) -> Fetched<K> {
+        let hash = self.hash(key);
+        let slot = self.slots.as_ptr().wrapping_add(self.slot_for(hash));
         // SAFETY: a prefetch never faults, and every x86-64 processor has SSE.
         #[cfg(target_arch = "x86_64")]
         unsafe {
@@ -47,6 +60,11 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
         unsafe {
             std::arch::asm!("prfm pstl1keep, [{}]", in(reg) slot, options(nostack, readonly, preserves_flags));
         }
+        Fetched { key, hash }
+    }
+
+    pub fn len(&self) -> usize {
+        self.used
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (K, Value)> {
@@ -54,9 +72,19 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
     }
 
     #[inline(always)]
-    fn home(&self, key: K) -> usize {
+    fn hash(&self, key: K) -> u32 {
         let product = u128::from(key.bits() ^ self.seed) * 0x9e37_79b9_7f4a_7c15;
-        (product as usize ^ (product >> 64) as usize) & (self.slots.len() - 1)
+        product as u32 ^ (product >> 64) as u32
+    }
+
+    #[inline(always)]
+    fn slot_for(&self, hash: u32) -> usize {
+        hash as usize & (self.slots.len() - 1)
+    }
+
+    #[inline(always)]
+    fn home(&self, key: K) -> usize {
+        self.slot_for(self.hash(key))
     }
 
     /// The slot that holds `key`, or else the free one where it belongs.

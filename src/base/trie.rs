@@ -1,5 +1,7 @@
 //! Interned paths: a calling context is the id of (parent context, one more step).
 
+use rayon::prelude::*;
+
 use super::table::{Key, Table};
 
 /// A path in a [`Trie`]. Parents have smaller ids than their children.
@@ -52,6 +54,10 @@ impl<Step: Key> Trie<Step> {
     /// The steps of `path`, last first.
     pub fn steps_backwards(&self, path: PathId) -> impl Iterator<Item = Step> {
         std::iter::successors(self.pop(path), |&(parent, _)| self.pop(parent)).map(|(_, step)| step)
+    }
+
+    pub fn ids(&self) -> impl ParallelIterator<Item = PathId> {
+        (0..self.nodes.len() as u32 + 1).into_par_iter().map(PathId)
     }
 
     /// The last step of every path.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::dwarf::DebugInfo;
 use super::{Code, Discriminator};
-use crate::base::{Address, Name, Result};
+use crate::base::{Address, Addressed, ByAddress, Name, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ScopeId(NonZeroU32);
@@ -17,7 +17,7 @@ impl ScopeId {
         Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
-    pub(super) fn index(self) -> usize {
+    pub fn index(self) -> usize {
         self.0.get() as usize - 1
     }
 }
@@ -48,9 +48,21 @@ pub(crate) struct Located {
     pub position: Option<Position>,
 }
 
+impl Located {
+    pub fn scope(&self) -> Option<ScopeId> {
+        self.position.map(|it| it.scope)
+    }
+}
+
+impl Addressed for Located {
+    fn address(&self) -> Address {
+        self.address
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct InlineStacks {
-    located: Vec<Located>,
+    located: ByAddress<Located>,
     scopes: Vec<Scope>,
 }
 
@@ -83,21 +95,25 @@ impl InlineStacks {
             located.sort_by_key(|it| it.address);
         }
         let scopes = debug_info.symbolize(&mut located)?;
-        Ok(Self { located, scopes })
+        Ok(Self { located: ByAddress::from_sorted(located), scopes })
+    }
+
+    pub fn scopes(&self) -> impl IndexedParallelIterator<Item = ScopeId> {
+        (0..self.scopes.len()).into_par_iter().map(ScopeId::new)
     }
 
     pub fn at(&self, address: Address) -> Option<Position> {
-        self.located[self.located.binary_search_by_key(&address, |it| it.address).ok()?].position
+        self.located.at(address)?.position
     }
 
     /// The instructions that start within `range`, which must have been asked for.
     pub fn within(&self, range: Range<Address>) -> impl Iterator<Item = &Located> {
-        self.slice(range).iter().filter(|it| it.size != 0)
+        self.located.within(range).filter(|it| it.size != 0)
     }
 
     /// Like [`Self::within`], with the points that are no instruction.
     pub fn slice(&self, range: Range<Address>) -> &[Located] {
-        let from_start = &self.located[self.located.partition_point(|it| it.address < range.start)..];
+        let from_start = self.located.starting_at(range.start);
         &from_start[..from_start.iter().take_while(|it| it.address < range.end).count()]
     }
 

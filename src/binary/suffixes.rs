@@ -41,10 +41,12 @@ pub(super) fn stem(symbol: &[u8]) -> &[u8] {
 /// Takes off each suffix in turn, with all that follows, if it holds the name's last dot.
 fn strip_each<'a>(name: &'a [u8], suffixes: &[&str]) -> &'a [u8] {
     suffixes.iter().fold(name, |name, suffix| {
-        let start = memrchr(b'.', name).and_then(|last_dot| {
-            memmem::rfind(name, suffix.as_bytes()).filter(|start| (*start..start + suffix.len()).contains(&last_dot))
-        });
-        &name[..start.unwrap_or(name.len())]
+        let Some(last_dot) = memrchr(b'.', name) else { return name };
+        match suffix.ends_with('.') {
+            true => name[..=last_dot].strip_suffix(suffix.as_bytes()),
+            false => name[last_dot..].starts_with(suffix.as_bytes()).then_some(&name[..last_dot]),
+        }
+        .unwrap_or(name)
     })
 }
 

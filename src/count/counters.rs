@@ -86,6 +86,10 @@ impl Block {
 /// Sorts by key, and leaves each key once with the sum of its counts.
 pub(super) fn add_up<Key: Ord + Copy + Send>(entries: &mut Vec<(Key, u64)>) {
     entries.par_sort_unstable_by_key(|&(key, _)| key);
+    add_neighbours(entries);
+}
+
+pub(super) fn add_neighbours<Key: Eq>(entries: &mut Vec<(Key, u64)>) {
     entries.dedup_by(|(key, count), (kept_key, kept)| {
         if key == kept_key {
             *kept = kept.wrapping_add(*count);

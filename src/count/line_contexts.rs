@@ -148,7 +148,7 @@ impl<'a> Builder<'a> {
             while let Some(next) = instructions.next_if(|next| self.have_same_callers(last, next)) {
                 last = next;
             }
-            Some((AddressRange { first: first.address, last: last.address }, first.position.map(|it| it.scope)))
+            Some((AddressRange { first: first.address, last: last.address }, first.scope()))
         })
     }
 

@@ -14,6 +14,7 @@ mod sink;
 mod step;
 mod step_table;
 mod steps;
+mod sums;
 mod tally;
 mod timer;
 mod unsymbolized;

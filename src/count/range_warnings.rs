@@ -1,9 +1,12 @@
 //! Warnings about samples that do not fit the binary. The texts are llvm-profgen's, since scripts look for them.
 
+use rayon::prelude::*;
+
 use super::RangeAccount;
+use super::sums::Ends;
 use super::unwind::StackStatistics;
 use crate::base::Diagnostics;
-use crate::binary::{Binary, Code, CodeOffset, Flow};
+use crate::binary::{Binary, Code, Flow};
 
 #[derive(Clone, Copy)]
 enum Oddity {
@@ -35,41 +38,44 @@ const TEXTS: [(&str, &str); 5] = [
     ),
 ];
 
+/// Which of the [`Oddity`]s apply to a run of code.
+fn oddities(run: Ends, is_bogus: bool, binary: &Binary) -> [bool; TEXTS.len()] {
+    let (code, mut applies) = (&binary.image.code, [false; _]);
+    if !run.from.is_external() || !run.to.is_external() {
+        let range = binary.functions.range_at(code.address(run.from));
+        applies[Oddity::OffBoundary as usize] = run.from.is_external() || code.flow(run.to) == Flow::Straight;
+        applies[Oddity::NoFunction as usize] = range.is_none();
+        applies[Oddity::Recovered as usize] = range.is_some_and(|it| binary.functions[it.function].recovered);
+        applies[Oddity::CrossesFunctions as usize] = range.is_some_and(|it| code.address(run.to) >= it.end);
+        applies[Oddity::Bogus as usize] = range.is_some() && is_bogus;
+    }
+    applies
+}
+
 /// `runs` are the distinct starts and ends of the code between two branches.
-pub(super) fn warn_of_runs(
-    runs: &[((CodeOffset, CodeOffset), u64)],
-    binary: &Binary,
-    diagnostics: &mut Diagnostics,
-) -> RangeAccount {
+pub(super) fn warn_of_runs(runs: &[(Ends, u64)], binary: &Binary, diagnostics: &mut Diagnostics) -> RangeAccount {
     let (code, mut account, mut odd) = (&binary.image.code, RangeAccount::default(), [0u64; TEXTS.len()]);
     if runs.is_empty() {
         diagnostics.warn("No samples in perf script!");
     }
-    for &((start, end), count) in runs {
-        let is_bogus = !start.is_external() && !end.is_external() && !code.falls_through(start, end);
-        let total = match (start.is_external(), end.is_external()) {
+    let judge = |&(run, _): &(Ends, u64)| {
+        let is_bogus = !run.from.is_external() && !run.to.is_external() && !code.falls_through(run.from, run.to);
+        (is_bogus, oddities(run, is_bogus, binary))
+    };
+    for (&(run, count), (is_bogus, oddities)) in runs.iter().zip(runs.par_iter().map(judge).collect::<Vec<_>>()) {
+        let total = match (run.from.is_external(), run.to.is_external()) {
             (true, true) => &mut account.outside,
             (false, false) if is_bogus => &mut account.bogus,
             (false, false) => &mut account.counted,
             _ => &mut account.one_end_outside,
         };
         *total = total.saturating_add(count);
-        if start.is_external() && end.is_external() {
-            continue;
-        }
-        let (first, last) = (code.address(start), code.address(end));
-        let range = binary.functions.range_at(first);
-        let oddities = [
-            (Oddity::OffBoundary, start.is_external() || code.flow(end) == Flow::Straight),
-            (Oddity::NoFunction, range.is_none()),
-            (Oddity::Recovered, range.is_some_and(|it| binary.functions[it.function].recovered)),
-            (Oddity::CrossesFunctions, range.is_some_and(|it| last >= it.end)),
-            (Oddity::Bogus, range.is_some() && is_bogus),
-        ];
-        for (oddity, _) in oddities.into_iter().filter(|&(_, applies)| applies) {
-            odd[oddity as usize] = odd[oddity as usize].saturating_add(count);
-            if !matches!(oddity, Oddity::Recovered) {
-                diagnostics.warn_in_detail(|| format!("[{first:8x},{last:8x}]: {}", TEXTS[oddity as usize].0));
+        for oddity in (0..TEXTS.len()).filter(|&oddity| oddities[oddity]) {
+            odd[oddity] = odd[oddity].saturating_add(count);
+            if oddity != Oddity::Recovered as usize {
+                diagnostics.warn_in_detail(|| {
+                    format!("[{:8x},{:8x}]: {}", code.address(run.from), code.address(run.to), TEXTS[oddity].0)
+                });
             }
         }
     }

@@ -21,10 +21,11 @@ impl Step<Place> {
 }
 
 /// What a step did to the call stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Effect {
+    #[default]
     None,
-    Call,
+    Call(Caller),
     ReturnTo(Caller),
     /// Its run cannot have executed, so nothing is known of the stack before it.
     Impossible,
@@ -46,7 +47,7 @@ impl Step {
         };
         match flow {
             _ if !run_is_sound => Effect::Impossible,
-            Flow::Call => Effect::Call,
+            Flow::Call => Effect::Call(Caller::at(source)),
             Flow::Return => Effect::ReturnTo(call_before_target().map_or(Caller::UNKNOWN, Caller::at)),
             _ => Effect::None,
         }

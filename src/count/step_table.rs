@@ -1,10 +1,12 @@
 //! One thread's distinct steps. This is the loop that every branch of the input goes through.
 
+use std::hint::select_unpredictable;
+
 use super::placement::Translator;
 use super::step::{Effect, Step};
 use crate::base::RuntimeAddress;
-use crate::base::table::{Key, Table};
-use crate::binary::{Code, Place};
+use crate::base::table::{Fetched, Key, Table};
+use crate::binary::Place;
 use crate::recording::Branch;
 
 /// Counts from 1. The default stands for a branch outside the binary.
@@ -27,64 +29,76 @@ impl Key for Step<Place> {
     }
 }
 
+/// Packed, so that it fills half a cache line with its key.
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Counted {
+    count: u64,
+    id: StepId,
+    effect: Effect,
+}
+
 /// Steps are looked up by their places, so that each is checked against the instructions only once. Several ids
 /// stand for the same step if the samples have different addresses that are no instructions.
 #[derive(Default)]
 pub(super) struct StepTable {
-    counts: Table<Step<Place>, (StepId, u64)>,
+    counts: Table<Step<Place>, Counted>,
     steps: Vec<(Step, Effect)>,
-    /// The steps of the latest sample.
-    latest: Vec<StepId>,
+    /// Room for one sample's steps.
+    fetched: Vec<Fetched<Step<Place>>>,
 }
 
 impl StepTable {
-    /// Drops the branches with both ends outside the binary, so that their neighbours become adjacent.
-    #[inline]
-    pub fn count(&mut self, branches: &[Branch], translator: &mut Translator, weight: u64) {
-        let code = &translator.image.code;
-        match translator.only_window() {
-            Some(window) => self.count_places(branches, move |it| window.place_or_external(it), code, weight),
-            None => self.count_places(branches, |it| translator.place(it), code, weight),
-        }
-    }
-
-    #[inline(never)]
-    fn count_places(
+    /// Counts a sample's steps and calls `visit` with each, newest first. Drops the branches with both ends outside the
+    /// binary, so that their neighbours become adjacent.
+    #[inline(always)]
+    pub fn count(
         &mut self,
         branches: &[Branch],
-        mut place: impl FnMut(RuntimeAddress) -> Place,
-        code: &Code,
+        translator: &mut Translator,
         weight: u64,
+        mut visit: impl FnMut(StepId, Effect),
     ) {
-        let Self { counts, steps, latest } = self;
-        let mut new_step = |places: Step<Place>| {
-            let Some(step) = places.locate(code) else { return Default::default() };
-            steps.push((step, step.effect(code)));
-            (StepId(steps.len() as u32), 0)
+        let code = &translator.image.code;
+        let length = match translator.only_window() {
+            Some(window) => self.prefetch(branches, move |it| window.place_or_external(it)),
+            None => self.prefetch(branches, |it| translator.place(it)),
         };
-        latest.resize(branches.len(), StepId::default());
-        let (ids, mut kept, mut run_end) = (latest.as_mut_slice(), 0, Place::NONE);
-        for branch in branches {
-            let (source, target) = (place(branch.source), place(branch.target));
-            if source.bits() | target.bits() == Place::EXTERNAL.bits() {
-                continue;
+        let Self { counts, steps, fetched } = self;
+        let mut new_step = |places: Step<Place>| {
+            let Some(step) = places.locate(code) else { return Counted::default() };
+            let effect = step.effect(code);
+            steps.push((step, effect));
+            Counted { count: 0, id: StepId(steps.len() as u32), effect }
+        };
+        let mut rest = &mut fetched[..length];
+        while let Some(&mut step) = rest.split_off_first_mut() {
+            let counted = counts.fetched_entry(step, &mut new_step);
+            counted.count = counted.count.wrapping_add(weight);
+            let Counted { id, effect, .. } = *counted;
+            if id != StepId::default() {
+                visit(id, effect);
+            } else if let Some(older) = rest.first_mut() {
+                *older = counts.prefetch(Step { run_end: step.key.run_end, ..older.key });
             }
-            let (id, count) = counts.entry(Step { source, target, run_end }, &mut new_step);
-            *count = count.wrapping_add(weight);
-            if *id == StepId::default() {
-                // As a branch that is predicted, this does not make the next look-up wait for this one.
-                std::hint::cold_path();
-                continue;
-            }
-            (ids[kept], kept, run_end) = (*id, kept + 1, source);
         }
-        latest.truncate(kept);
     }
 
-    /// The steps of the sample that was counted last, newest first.
-    #[inline]
-    pub fn latest(&self) -> &[StepId] {
-        &self.latest
+    /// Lists the steps as if every place were an instruction, and returns their number. This loop has no branch to
+    /// mispredict, so the cache misses of a whole sample overlap.
+    #[inline(never)]
+    fn prefetch(&mut self, branches: &[Branch], mut place: impl FnMut(RuntimeAddress) -> Place) -> usize {
+        if self.fetched.len() < branches.len() {
+            self.fetched.resize(branches.len(), Fetched::default());
+        }
+        let (fetched, mut length, mut run_end) = (self.fetched.as_mut_slice(), 0, Place::NONE);
+        for branch in branches {
+            let (source, target) = (place(branch.source), place(branch.target));
+            fetched[length] = self.counts.prefetch(Step { source, target, run_end });
+            let is_inside = source.bits() | target.bits() != Place::EXTERNAL.bits();
+            (length, run_end) = (length + usize::from(is_inside), select_unpredictable(is_inside, source, run_end));
+        }
+        length
     }
 
     #[inline(always)]
@@ -92,7 +106,12 @@ impl StepTable {
         self.steps[id.0.wrapping_sub(1) as usize]
     }
 
-    pub fn counts(&self) -> impl Iterator<Item = (StepId, u64)> {
-        self.counts.entries().map(|(_, counted)| counted).filter(|&(id, _)| id != StepId::default())
+    pub fn len(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = ((Step, Effect), u64)> {
+        let counted = self.counts.entries().map(|(_, counted)| (counted.id, counted.count));
+        counted.filter(|&(id, _)| id != StepId::default()).map(|(id, count)| (self.get(id), count))
     }
 }

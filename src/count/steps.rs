@@ -4,6 +4,8 @@ use rayon::prelude::*;
 
 use super::counters::add_up;
 use super::step::Effect;
+use super::sums::{Ends, Sums};
+use super::tally::Counts;
 use super::unwind::{Caller, StackStatistics};
 use super::{AddressRange, Block, ContextLimits, Counters, Edge, RangeAccount, Tally};
 use super::{line_contexts, probe_contexts, range_warnings, timer};
@@ -11,59 +13,76 @@ use crate::base::trie::{PathId, Trie};
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, Code, CodeOffset, InlineStacks};
 
-/// The two ends of a range or of a branch under some callers, and its count.
-type Entry = ((PathId, CodeOffset, CodeOffset), u64);
-
-/// All lists are sorted, and hold each key once.
 #[derive(Default)]
 pub(crate) struct Steps {
     paths: Trie<Caller>,
-    ranges: Vec<Entry>,
-    branches: Vec<Entry>,
-    /// The ends of the code between two branches, whether or not it counts as a range.
-    runs: Vec<((CodeOffset, CodeOffset), u64)>,
-    /// All branches of the samples, whether or not they count.
-    branches_taken: u64,
+    parts: Parts,
+    /// Sorted, with each address once.
     addresses: Vec<(CodeOffset, u64)>,
     statistics: StackStatistics,
     has_flat_samples: bool,
 }
 
-/// Splits each step into its range and its branch, and leaves out those that cannot count.
-fn ranges_and_branches(tally: &mut Tally) -> [Vec<Entry>; 2] {
-    let (mut ranges, mut branches) = (Vec::new(), Vec::new());
-    tally.counts.drain_contexts(|(step, effect), [at_branch, during_run], count| {
-        if step.target.is_external() {
-            return;
+/// Steps, split into their ranges and their branches.
+#[derive(Default)]
+struct Parts {
+    ranges: Sums,
+    branches: Sums,
+    /// The code between two branches, without callers, whether or not it counts as a range.
+    runs: Sums,
+    /// All branches of the samples, whether or not they count.
+    branches_taken: u64,
+}
+
+impl Parts {
+    /// `new_ids` are for the paths of `counts`, by index.
+    fn of(counts: &mut Counts, new_ids: &[PathId]) -> Self {
+        let (mut ranges, mut branches) = (Vec::with_capacity(counts.distinct()), Vec::with_capacity(counts.distinct()));
+        counts.drain_contexts(|(step, effect), [at_branch, during_run], count| {
+            if step.target.is_external() {
+                return;
+            }
+            if step.run_end != CodeOffset::NONE && effect != Effect::Impossible {
+                ranges
+                    .push((Ends { callers: new_ids[during_run.index()], from: step.target, to: step.run_end }, count));
+            }
+            let callers = if step.source.is_external() { PathId::EMPTY } else { new_ids[at_branch.index()] };
+            branches.push((Ends { callers, from: step.source, to: step.target }, count));
+        });
+        let (mut runs, mut branches_taken) = (Vec::new(), 0u64);
+        for ((step, _), count) in std::mem::take(&mut counts.steps).counts() {
+            let run = Ends { callers: PathId::EMPTY, from: step.target, to: step.run_end };
+            runs.extend((step.run_end != CodeOffset::NONE).then_some((run, count)));
+            branches_taken = branches_taken.saturating_add(count);
         }
-        if step.run_end != CodeOffset::NONE && effect != Effect::Impossible {
-            ranges.push(((during_run, step.target, step.run_end), count));
-        }
-        let callers = if step.source.is_external() { PathId::EMPTY } else { at_branch };
-        branches.push(((callers, step.source, step.target), count));
-    });
-    [ranges, branches]
+        let [ranges, branches, runs] = map_each([ranges, branches, runs], Sums::new);
+        Self { ranges, branches, runs, branches_taken }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let pairs = [(self.ranges, other.ranges), (self.branches, other.branches), (self.runs, other.runs)];
+        let [ranges, branches, runs] = map_each(pairs, |(ours, theirs)| ours.plus(theirs));
+        Self { ranges, branches, runs, branches_taken: self.branches_taken.saturating_add(other.branches_taken) }
+    }
+}
+
+/// `map` on three threads.
+fn map_each<From: Send, To: Send>([a, b, c]: [From; 3], work: impl Fn(From) -> To + Sync) -> [To; 3] {
+    let (a, (b, c)) = rayon::join(|| work(a), || rayon::join(|| work(b), || work(c)));
+    [a, b, c]
 }
 
 impl Steps {
     pub fn absorb(&mut self, mut tallies: Vec<Tally>) {
-        let entries: Vec<_> = tallies.par_iter_mut().map(ranges_and_branches).collect();
-        for (Tally { counts, .. }, [ranges, branches]) in tallies.into_iter().zip(entries) {
-            let new_ids = self.paths.absorb(&counts.unwinder.paths);
-            let renumber = |((path, from, to), count): Entry| ((new_ids[path.index()], from, to), count);
-            self.ranges.par_extend(ranges.into_par_iter().map(renumber));
-            self.branches.par_extend(branches.into_par_iter().map(renumber));
-            for (id, count) in counts.steps.counts() {
-                let (step, _) = counts.steps.get(id);
-                self.runs.extend((step.run_end != CodeOffset::NONE).then_some(((step.target, step.run_end), count)));
-                self.branches_taken = self.branches_taken.saturating_add(count);
-            }
+        let new_ids: Vec<_> = tallies.iter().map(|tally| self.paths.absorb(&tally.counts.unwinder.paths)).collect();
+        let parts = tallies.par_iter_mut().zip(new_ids).map(|(tally, new_ids)| Parts::of(&mut tally.counts, &new_ids));
+        self.parts = std::mem::take(&mut self.parts).plus(parts.reduce(Parts::default, Parts::plus));
+        for Tally { counts, .. } in tallies {
             self.addresses.extend(counts.addresses);
             self.statistics.add(counts.unwinder.statistics);
             self.has_flat_samples |= counts.has_flat_samples;
         }
-        rayon::join(|| add_up(&mut self.ranges), || add_up(&mut self.branches));
-        rayon::join(|| add_up(&mut self.runs), || add_up(&mut self.addresses));
+        add_up(&mut self.addresses);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,9 +109,9 @@ impl Steps {
     /// Warns of what looks wrong in the samples, and accounts for their ranges.
     pub fn check(&self, binary: &Binary, diagnostics: &mut Diagnostics) -> RangeAccount {
         range_warnings::warn_of_stacks(&self.statistics, &binary.image.code, diagnostics);
-        let account = range_warnings::warn_of_runs(&self.runs, binary, diagnostics);
+        let account = range_warnings::warn_of_runs(self.parts.runs.entries(), binary, diagnostics);
         if self.statistics.has_contexts {
-            range_warnings::warn_of_unwinding(&self.statistics, account, self.branches_taken, diagnostics);
+            range_warnings::warn_of_unwinding(&self.statistics, account, self.parts.branches_taken, diagnostics);
         }
         account
     }
@@ -110,7 +129,7 @@ impl Steps {
             ));
         }
         let mut blocks =
-            diagnostics.phase("merge counts", |_| blocks_by_path(self.ranges, self.branches, &binary.image.code));
+            diagnostics.phase("merge counts", |_| blocks_by_path(self.parts, &self.paths, &binary.image.code));
         if !self.statistics.has_contexts {
             return Ok((Counters::Flat(blocks.pop().unwrap_or_default().1), None));
         }
@@ -126,22 +145,15 @@ impl Steps {
     }
 }
 
-fn blocks_by_path(ranges: Vec<Entry>, branches: Vec<Entry>, code: &Code) -> Vec<(PathId, Block)> {
-    let mut paths: Vec<_> = ranges.iter().chain(&branches).map(|&((path, ..), _)| path).collect();
-    paths.dedup();
-    paths.sort();
-    paths.dedup();
+fn blocks_by_path(Parts { ranges, branches, .. }: Parts, paths: &Trie<Caller>, code: &Code) -> Vec<(PathId, Block)> {
     let block = |path: PathId| {
-        let of_path = |entries: &[Entry]| {
-            entries.partition_point(|it| it.0.0 < path)..entries.partition_point(|it| it.0.0 <= path)
+        let range = |(it, count): &(Ends, u64)| {
+            (AddressRange { first: code.address(it.from), last: code.address(it.to) }, *count)
         };
-        let range =
-            |&((_, first, last), count)| (AddressRange { first: code.address(first), last: code.address(last) }, count);
-        let edge = |&((_, source, target), count)| {
-            (Edge { source: code.address(source), target: code.address(target) }, count)
-        };
-        let (ranges, branches) = (&ranges[of_path(&ranges)], &branches[of_path(&branches)]);
+        let edge =
+            |(it, count): &(Ends, u64)| (Edge { source: code.address(it.from), target: code.address(it.to) }, *count);
+        let (ranges, branches) = (ranges.under(path), branches.under(path));
         (path, Block { ranges: ranges.iter().map(range).collect(), branches: branches.iter().map(edge).collect() })
     };
-    paths.into_par_iter().map(block).collect()
+    paths.ids().map(block).filter(|(_, block)| !block.is_empty()).collect()
 }

@@ -6,7 +6,7 @@ use super::step_table::{StepId, StepTable};
 use super::unwind::Unwinder;
 use super::{Account, CountOptions, Fate};
 use crate::base::HashMap;
-use crate::base::table::{Key, Table};
+use crate::base::table::{Fetched, Key, Table};
 use crate::base::trie::PathId;
 use crate::binary::{CodeOffset, Functions};
 use crate::recording::{Branch, FileId, Sample, Stack};
@@ -65,7 +65,8 @@ pub(super) struct Counts {
     pub steps: StepTable,
     in_context: Table<StepInContext, u64>,
     /// The last sample's. They are counted a sample later, when their slots have reached the cache.
-    waiting: Vec<(StepInContext, u64)>,
+    waiting: Vec<Fetched<StepInContext>>,
+    waiting_weight: u64,
     /// Of the samples without branches.
     pub addresses: HashMap<CodeOffset, u64>,
     pub unwinder: Unwinder,
@@ -102,46 +103,66 @@ impl Counts {
                 Err(verdict) => return Some(verdict),
             },
         };
-        self.steps.count(sample.branches, &mut translator, weight);
-        match callers {
-            _ if self.steps.latest().is_empty() => return None,
-            Some(callers) => self.add_contexts(callers, weight),
-            None => self.has_flat_samples = true,
-        }
-        Some(Verdict::Branches)
+        let has_steps = match callers {
+            Some(callers) => self.add_in_contexts(sample.branches, &mut translator, callers, weight),
+            None => self.add_flat(sample.branches, &mut translator, weight),
+        };
+        has_steps.then_some(Verdict::Branches)
     }
 
-    /// Replays the latest steps backwards in time, from the callers that the sample's stack shows.
-    #[inline]
-    fn add_contexts(&mut self, callers: PathId, weight: u64) {
+    /// Returns whether any of the branches is in this binary.
+    #[inline(never)]
+    fn add_flat(&mut self, branches: &[Branch], translator: &mut Translator, weight: u64) -> bool {
+        let mut has_steps = false;
+        self.steps.count(branches, translator, weight, |_, _| has_steps = true);
+        self.has_flat_samples |= has_steps;
+        has_steps
+    }
+
+    /// Replays the steps backwards in time, from the callers that the sample's stack shows.
+    #[inline(never)]
+    fn add_in_contexts(
+        &mut self,
+        branches: &[Branch],
+        translator: &mut Translator,
+        callers: PathId,
+        weight: u64,
+    ) -> bool {
         let mut callers = Some(callers);
         self.count_waiting();
-        self.waiting.extend(self.steps.latest().iter().map(|&id| {
-            let key = StepInContext(id, callers.unwrap_or(PathId::NONE));
-            self.in_context.prefetch(key);
-            callers = self.unwinder.step_back(callers, self.steps.get(id), weight);
-            (key, weight)
-        }));
-        self.unwinder.finish_sample(callers, weight);
+        self.waiting_weight = weight;
+        self.steps.count(branches, translator, weight, |id, effect| {
+            self.waiting.push(self.in_context.prefetch(StepInContext(id, callers.unwrap_or(PathId::NONE))));
+            callers = self.unwinder.step_back(callers, effect, weight);
+        });
+        if !self.waiting.is_empty() {
+            self.unwinder.finish_sample(callers, weight);
+        }
+        !self.waiting.is_empty()
     }
 
     fn count_waiting(&mut self) {
-        for (key, weight) in self.waiting.drain(..) {
-            let count = self.in_context.entry(key, |_| 0);
-            *count = count.wrapping_add(weight);
+        for step in self.waiting.drain(..) {
+            let count = self.in_context.fetched_entry(step, |_| 0);
+            *count = count.wrapping_add(self.waiting_weight);
         }
+    }
+
+    /// About how many counts [`Self::drain_contexts`] takes.
+    pub fn distinct(&self) -> usize {
+        self.steps.len().max(self.in_context.len() + self.waiting.len())
     }
 
     /// Takes each step's count in each context, with the callers at its branch and those during its run.
     pub fn drain_contexts(&mut self, mut visit: impl FnMut((Step, Effect), [PathId; 2], u64)) {
         self.count_waiting();
         if !self.unwinder.statistics.has_contexts {
-            return self.steps.counts().for_each(|(id, count)| visit(self.steps.get(id), [PathId::EMPTY; 2], count));
+            return self.steps.counts().for_each(|(step, count)| visit(step, [PathId::EMPTY; 2], count));
         }
         for (StepInContext(id, callers), count) in std::mem::take(&mut self.in_context).entries() {
             let step = self.steps.get(id);
             let callers = Some(callers).filter(|&it| it != PathId::NONE);
-            visit(step, [self.unwinder.step_back(callers, step, 0), callers].map(Option::unwrap_or_default), count);
+            visit(step, [self.unwinder.step_back(callers, step.1, 0), callers].map(Option::unwrap_or_default), count);
         }
     }
 }

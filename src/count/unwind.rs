@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::placement::Translator;
-use super::step::{Effect, Step};
+use super::step::Effect;
 use super::tally::Verdict;
 use crate::base::table::Key;
 use crate::base::trie::{LastWalk, PathId, Trie};
@@ -147,21 +147,16 @@ impl Unwinder {
     /// The callers before a step, from those after it. Once the trace stops making sense there are none, and the rest
     /// of the sample counts without callers. `weight` is for the statistics.
     #[inline(always)]
-    pub fn step_back(
-        &mut self,
-        callers: Option<PathId>,
-        (step, effect): (Step, Effect),
-        weight: u64,
-    ) -> Option<PathId> {
+    pub fn step_back(&mut self, callers: Option<PathId>, effect: Effect, weight: u64) -> Option<PathId> {
         let callers = callers?;
         match effect {
             Effect::None => Some(callers),
             Effect::Impossible => None,
             Effect::ReturnTo(caller) => Some(self.paths.push(callers, caller)),
-            Effect::Call => match self.paths.pop(callers) {
-                Some((outer, last)) if last == Caller(step.source) => Some(outer),
+            Effect::Call(caller) => match self.paths.pop(callers) {
+                Some((outer, last)) if last == caller => Some(outer),
                 Some(_) => {
-                    let calls = &mut self.statistics.mismatched_calls[usize::from(!step.source.is_external())];
+                    let calls = &mut self.statistics.mismatched_calls[usize::from(!caller.0.is_external())];
                     *calls = calls.saturating_add(weight);
                     Some(callers)
                 }

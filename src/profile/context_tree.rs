@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
+use rayon::prelude::*;
+
 use super::{Context, Frame, FunctionProfile, Location};
 use crate::base::Name;
 use crate::base::trie::LastWalk;
@@ -39,7 +41,7 @@ pub(crate) struct Node {
 }
 
 /// Identifies a child, and orders siblings as LLVM does. The order is arbitrary, but it breaks the pre-inliner's ties.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SiblingKey(u64);
 
 pub(crate) fn sibling_key(site: Location, name: &Name) -> SiblingKey {
@@ -134,16 +136,30 @@ impl ContextTree {
 
     /// Moves all of `other` into this tree, with `combine` for the contexts that have a profile in both.
     /// Returns the new ids by old index.
-    pub fn absorb(&mut self, mut other: Self, combine: impl Fn(&mut FunctionProfile, &FunctionProfile)) -> Vec<NodeId> {
-        let mut new_ids = vec![NodeId::ROOT; other.capacity()];
-        for old in other.breadth_first() {
-            let theirs = &mut other[old];
-            let new = self.child(new_ids[theirs.parent.index()], theirs.site, &theirs.name);
-            new_ids[old.index()] = new;
-            match (&mut self[new].profile, theirs.profile.take()) {
-                (Some(ours), Some(theirs)) => combine(ours, &theirs),
-                (ours @ None, theirs) => *ours = theirs,
-                (Some(_), None) => {}
+    pub fn absorb(&mut self, other: Self, combine: impl Fn(&mut FunctionProfile, &FunctionProfile)) -> Vec<NodeId> {
+        let (mut theirs, first) = (other.nodes, self.nodes.len() as u32);
+        let mut new_ids: Vec<_> = (first..).map(NodeId).take(theirs.len()).collect();
+        new_ids[0] = NodeId::ROOT;
+        if theirs.len() == 1 {
+            return new_ids;
+        }
+        theirs.par_iter_mut().for_each(|node| {
+            node.children.values_mut().chain([&mut node.parent]).for_each(|id| id.0 += first);
+        });
+        self.nodes.append(&mut theirs);
+        // Only the contexts that both trees have are visited. The others move with all that is beneath them.
+        let mut twins = vec![(NodeId::ROOT, NodeId(first))];
+        while let Some((kept, twin)) = twins.pop() {
+            new_ids[(twin.0 - first) as usize] = kept;
+            match (self[twin].profile.take(), &mut self[kept].profile) {
+                (Some(theirs), Some(ours)) => combine(ours, &theirs),
+                (theirs, ours) => *ours = ours.take().or(theirs),
+            }
+            for (key, child) in std::mem::take(&mut self[twin].children) {
+                match *self[kept].children.entry(key).or_insert(child) {
+                    moved if moved == child => self[child].parent = kept,
+                    ours => twins.push((ours, child)),
+                }
             }
         }
         new_ids

@@ -1,11 +1,11 @@
 //! Reads an input on many threads.
 //!
-//! Each thread repeats three steps: it reads the next chunk; when the chunks before it are through, it lets the
-//! [`Framer`] cut it into blocks of whole samples; and it parses the blocks that are ready. Only the middle step is
-//! serial, and it looks at a sliver of the bytes. Chunks are read, not mapped, and fit a core's cache, so memory does
-//! not grow with the input.
+//! Each thread repeats three steps: it reads the next chunk; it lets the [`Framer`] cut that into blocks of whole
+//! samples; and it parses the blocks. Only the middle step is serial, and it looks at a sliver of the bytes. A chunk
+//! that arrives before its turn is left for whoever brings the one before it, since waking a thread that waited takes
+//! longer than a chunk does. Chunks are read, not mapped, and fit a core's cache, so memory does not grow with the input.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -20,6 +20,9 @@ const CHUNK_BYTES: usize = if cfg!(any(test, fuzzing)) { 1000 } else { 128 << 10
 
 /// Room before a chunk for the unfinished end of the one before.
 const HEADROOM: usize = CHUNK_BYTES / 4;
+
+/// Threads stop reading ahead when this many chunks wait for their turn.
+const MAX_EARLY: usize = if cfg!(test) { 2 } else { 32 };
 
 #[derive(Default)]
 pub(super) struct Chunk {
@@ -65,7 +68,7 @@ impl From<Vec<u8>> for Chunk {
 pub(super) trait Framer: Send {
     type Block: Send;
     /// What can be learnt of a chunk before its turn.
-    type Survey;
+    type Survey: Send;
 
     fn survey(bytes: &[u8]) -> Self::Survey;
 
@@ -107,7 +110,11 @@ struct Supply<'a> {
 
 struct Turns<'f, F: Framer> {
     framer: &'f mut F,
+    /// The ticket of the next chunk to frame.
     current: usize,
+    /// By ticket: chunks that were read, each with whether it is the last.
+    early: BTreeMap<usize, Result<(F::Survey, Chunk, bool)>>,
+    /// From the chunk that was framed last.
     ready: VecDeque<F::Block>,
     /// The earliest in the input, by ticket, of the errors so far.
     failure: Option<(usize, Error)>,
@@ -117,8 +124,8 @@ struct Pipeline<'a, 'f, F: Framer> {
     path: &'a Path,
     supply: Mutex<Supply<'a>>,
     turns: Mutex<Turns<'f, F>>,
-    /// The holder of ticket `t` waits on number `t` modulo their count.
-    wakeups: Vec<Condvar>,
+    /// Signalled when fewer than [`MAX_EARLY`] chunks wait, and at a failure.
+    room: Condvar,
     progress: &'a (dyn Fn(u64) + Sync),
 }
 
@@ -137,8 +144,8 @@ pub(super) fn read<'a, F: Framer>(
     let pipeline = Pipeline {
         path,
         supply: Mutex::new(Supply { extent, next_ticket: 0, exhausted: false }),
-        turns: Mutex::new(Turns { framer, current: 0, ready: VecDeque::new(), failure: None }),
-        wakeups: parsers.iter().map(|_| Condvar::new()).collect(),
+        turns: Mutex::new(Turns { framer, current: 0, early: BTreeMap::new(), ready: VecDeque::new(), failure: None }),
+        room: Condvar::new(),
         progress,
     };
     std::thread::scope(|scope| {
@@ -158,34 +165,37 @@ impl<F: Framer> Pipeline<'_, '_, F> {
         let mut spare = Vec::new();
         while let Some((ticket, fetched)) = self.fetch(spare.pop().unwrap_or_default()) {
             let surveyed = fetched.map(|(chunk, is_last)| (F::survey(chunk.bytes()), chunk, is_last));
-            let waiting = |turns: &mut Turns<F>| turns.current != ticket;
-            let mut turns =
-                self.wakeup(ticket).wait_while(lock(&self.turns), waiting).unwrap_or_else(PoisonError::into_inner);
-            let Turns { framer, ready, failure, current } = &mut *turns;
-            let mut result = match failure {
-                None => surveyed.and_then(|(survey, chunk, is_last)| framer.frame(chunk, survey, is_last, ready)),
-                Some(_) => Ok(()),
-            };
-            *current += 1;
-            self.wakeup(ticket + 1).notify_all();
-            while result.is_ok()
-                && let Some(block) = turns.ready.pop_front()
-            {
-                drop(turns);
-                result = parser.parse(block).map(|chunk| spare.extend((spare.len() < 8).then_some(chunk)));
-                turns = lock(&self.turns);
-            }
-            if let Err(error) = result {
-                turns.failure = turns.failure.take().filter(|(earlier, _)| *earlier < ticket).or(Some((ticket, error)));
+            let mut turns = lock(&self.turns);
+            turns.early.insert(ticket, surveyed);
+            while turns.failure.is_none() {
+                let Turns { framer, current, early, ready, .. } = &mut *turns;
+                let (ticket, result);
+                if let Some(block) = ready.pop_front() {
+                    ticket = *current - 1;
+                    drop(turns);
+                    result = parser.parse(block).map(|chunk| spare.extend((spare.len() < 8).then_some(chunk)));
+                    turns = lock(&self.turns);
+                } else if let Some(surveyed) = early.remove(current) {
+                    if early.len() + 1 >= MAX_EARLY {
+                        self.room.notify_all();
+                    }
+                    ticket = std::mem::replace(current, *current + 1);
+                    result = surveyed.and_then(|(survey, chunk, is_last)| framer.frame(chunk, survey, is_last, ready));
+                } else if early.len() >= MAX_EARLY {
+                    turns = self.room.wait(turns).unwrap_or_else(PoisonError::into_inner);
+                    continue;
+                } else {
+                    break;
+                }
+                if let Err(error) = result {
+                    turns.failure =
+                        turns.failure.take().filter(|(earlier, _)| *earlier < ticket).or(Some((ticket, error)));
+                }
             }
             if turns.failure.is_some() {
-                return;
+                return self.room.notify_all();
             }
         }
-    }
-
-    fn wakeup(&self, ticket: usize) -> &Condvar {
-        &self.wakeups[ticket % self.wakeups.len()]
     }
 
     /// The next chunk's ticket, its bytes and whether it is the last.

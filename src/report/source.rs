@@ -100,7 +100,7 @@ fn probe_offsets(contexts: &Contexts, program: &Program) -> Result<HashMap<(Guid
     let binary = &program.binary;
     let sampled = binary.functions.with_guids(contexts.functions.iter().map(|it| it.name.guid()).collect());
     let probes = binary.probes(Some(&sampled))?;
-    let all = || probes.instances().flat_map(|instance| probes.of(instance));
+    let all = || probes.all().iter();
     let stacks = binary.inline_stacks(Vec::new(), all().map(|probe| probe.address).collect())?;
     let mut votes = BTreeMap::<(Guid, u32), BTreeMap<u32, usize>>::new();
     for probe in all() {

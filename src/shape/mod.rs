@@ -12,7 +12,7 @@ mod promote;
 
 use rayon::prelude::*;
 
-pub(crate) use code_sizes::CodeSizes;
+pub(crate) use code_sizes::{CodeSizes, InlineChain};
 pub(crate) use density::{DENSITY_CUTOFF, ENOUGH_DENSITY, density};
 pub(crate) use preinline::PreinlineOptions;
 

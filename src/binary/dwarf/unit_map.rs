@@ -60,7 +60,7 @@ impl UnitMap {
         let mut groups = BTreeMap::<UnitId, Vec<_>>::new();
         for (range, id) in &self.0 {
             if located.first().is_some_and(|next| next.address < range.end) {
-                let [start, end] = [range.start, range.end].map(|it| located.partition_point(|at| at.address < it));
+                let [start, end] = [range.start, range.end].map(|it| count_below(located, it));
                 let run;
                 (run, located) = located.split_at_mut(end);
                 if start < end {
@@ -70,4 +70,13 @@ impl UnitMap {
         }
         groups.into_iter().collect()
     }
+}
+
+/// Searches from the front, where the answer usually is.
+fn count_below(located: &[Located], address: Address) -> usize {
+    let mut bound = 16;
+    while located.get(bound).is_some_and(|it| it.address < address) {
+        bound *= 4;
+    }
+    located[..bound.min(located.len())].partition_point(|it| it.address < address)
 }

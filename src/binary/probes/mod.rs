@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::functions::FunctionRange;
 use super::{FunctionId, Functions, Image, suffixes};
-use crate::base::{Address, InFile, Name, Result};
+use crate::base::{Address, Addressed, ByAddress, InFile, Name, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ProbeKind {
@@ -32,6 +32,12 @@ impl Probe {
     pub const ENTRY: u32 = 1;
 }
 
+impl Addressed for Probe {
+    fn address(&self) -> Address {
+        self.address
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct InstanceId(u32);
 
@@ -51,7 +57,7 @@ pub(crate) struct Probes {
     instances: Vec<Instance>,
     in_section_order: Vec<Probe>,
     /// Those at one address keep their section order.
-    by_address: Vec<Probe>,
+    by_address: ByAddress<Probe>,
 }
 
 impl Probes {
@@ -62,16 +68,19 @@ impl Probes {
         sections.records.release(&sections.records);
         let mut by_address = in_section_order.clone();
         by_address.par_sort_by_key(|probe| probe.address);
-        Ok(Self { instances, in_section_order, by_address })
+        Ok(Self { instances, in_section_order, by_address: ByAddress::from_sorted(by_address) })
     }
 
     pub fn within(&self, range: Range<Address>) -> impl Iterator<Item = &Probe> {
-        let from_start = self.by_address[self.by_address.partition_point(|it| it.address < range.start)..].iter();
-        from_start.take_while(move |it| it.address < range.end)
+        self.by_address.within(range)
     }
 
     pub fn call_at(&self, address: Address) -> Option<&Probe> {
         self.within(address..address.plus(1)).find(|probe| probe.kind != ProbeKind::Block)
+    }
+
+    pub fn all(&self) -> &[Probe] {
+        &self.in_section_order
     }
 
     /// The probes that belong to the instance itself, not to those inlined into it.
@@ -79,8 +88,8 @@ impl Probes {
         &self.in_section_order[self[instance].probes.clone()]
     }
 
-    pub fn instances(&self) -> impl Iterator<Item = InstanceId> + use<> {
-        (0..self.instances.len() as u32).map(InstanceId)
+    pub fn instances(&self) -> impl ParallelIterator<Item = InstanceId> + use<> {
+        (0..self.instances.len() as u32).into_par_iter().map(InstanceId)
     }
 
     /// The instances that `instance` is inlined into, innermost first, each with the index of the call.
@@ -96,7 +105,7 @@ impl Probes {
     /// The name for a call of `range`. Where DWARF and the symbol table disagree, the probes decide.
     pub fn callee_name(&self, functions: &Functions, range: &FunctionRange) -> Name {
         let function = &functions[range.function];
-        let first_probe = self.within(range.start..range.end).next().filter(|_| !function.aliases.is_empty());
+        let first_probe = if function.aliases.is_empty() { None } else { self.within(range.start..range.end).next() };
         suffixes::canonical_name(first_probe.map_or(&function.name, |probe| &self[self.outermost(probe.instance)].name))
     }
 }

@@ -19,15 +19,16 @@ pub(in crate::profile) fn write_plain(profile: &Profile) -> Result<Vec<u8>> {
     let mut out = numbers(&[PLAIN_MAGIC, VERSION]);
     out.extend(summary(&Summary::of(profile, false)));
     out.extend(writer.name_table(false));
-    out.extend(writer.records(&profile.hottest_first()).concat());
+    out.extend(writer.records(&writer.listed(profile)).concat());
     Ok(out)
 }
 
 pub(in crate::profile) fn write_extended(profile: &Profile, encoding: Encoding) -> Vec<u8> {
-    let (traits, writer) = (profile.traits, Writer::new(profile, encoding.vtables));
-    let functions = profile.hottest_first();
+    let (writer, distribution) =
+        rayon::join(|| Writer::new(profile, encoding.vtables), || Summary::of(profile, encoding.summary_per_context));
+    let (traits, functions) = (profile.traits, writer.listed(profile));
     let records = writer.records(&functions);
-    let md5 = encoding.md5_names || writer.names.iter().any(|name| name.is_guid_only());
+    let md5 = encoding.md5_names || writer.names.par_iter().any(|name| name.is_guid_only());
     let has_unique_suffix = |name: &&Name| memchr::memmem::find(name.as_bytes(), b".__uniq.").is_some();
     let when = |condition: bool, flags: u64| if condition { flags } else { 0 };
 
@@ -36,11 +37,11 @@ pub(in crate::profile) fn write_extended(profile: &Profile, encoding: Encoding) 
         | when(traits.preinlined, flag::SUMMARY_PREINLINED)
         | when(encoding.vtables, flag::SUMMARY_VTABLES);
     let name_flags = when(md5, flag::NAMES_MD5 | flag::NAMES_FIXED_LENGTH)
-        | when(!md5 && writer.names.iter().any(has_unique_suffix), flag::NAMES_UNIQUE_SUFFIX);
+        | when(!md5 && writer.names.par_iter().any(has_unique_suffix), flag::NAMES_UNIQUE_SUFFIX);
     let metadata_flags = when(traits.probe_based, flag::METADATA_CHECKSUMS)
         | when(traits.full_context || traits.preinlined, flag::METADATA_ATTRIBUTES);
     assemble([
-        (section::SUMMARY, summary_flags, summary(&Summary::of(profile, encoding.summary_per_context))),
+        (section::SUMMARY, summary_flags, summary(&distribution)),
         (section::NAMES, name_flags, writer.name_table(md5)),
         (section::CONTEXTS, 0, writer.context_table()),
         (section::PROFILES, 0, records.concat()),
@@ -91,6 +92,9 @@ fn summary(summary: &Summary) -> Vec<u8> {
     out
 }
 
+/// A top-level profile, with the index of its context or name.
+type Listed<'a> = (u64, &'a FunctionProfile);
+
 struct Writer<'a> {
     traits: Traits,
     vtables: bool,
@@ -117,11 +121,13 @@ impl<'a> Writer<'a> {
         Self { traits: profile.traits, vtables, names, name_indexes, contexts }
     }
 
-    fn index_of(&self, context: &Context) -> u64 {
-        match self.contexts.binary_search(&context) {
+    /// The top-level profiles in the file's order.
+    fn listed(&self, profile: &'a Profile) -> Vec<Listed<'a>> {
+        let index = |context: &Context| match self.contexts.binary_search(&context) {
             Ok(index) => index as u64,
             Err(_) => self.name_indexes[context.function()],
-        }
+        };
+        profile.hottest_first().into_par_iter().map(|(context, function)| (index(context), function)).collect()
     }
 
     fn name_table(&self, md5: bool) -> Vec<u8> {
@@ -146,9 +152,9 @@ impl<'a> Writer<'a> {
         out
     }
 
-    fn records(&self, functions: &[(&Context, &FunctionProfile)]) -> Vec<Vec<u8>> {
-        let record = |&(context, function): &(&Context, &FunctionProfile)| {
-            let mut out = numbers(&[function.head, self.index_of(context)]);
+    fn records(&self, functions: &[Listed]) -> Vec<Vec<u8>> {
+        let record = |&(index, function): &Listed| {
+            let mut out = numbers(&[function.head, index]);
             self.body(&mut out, function);
             out
         };
@@ -182,10 +188,9 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn offset_table(&self, functions: &[(&Context, &FunctionProfile)], records: &[Vec<u8>]) -> Vec<u8> {
+    fn offset_table(&self, functions: &[Listed], records: &[Vec<u8>]) -> Vec<u8> {
         let offsets = records.iter().scan(0, |end, record| Some(std::mem::replace(end, *end + record.len() as u64)));
-        let mut entries: Vec<_> =
-            functions.iter().zip(offsets).map(|(it, offset)| [self.index_of(it.0), offset]).collect();
+        let mut entries: Vec<_> = functions.iter().zip(offsets).map(|(&(index, _), offset)| [index, offset]).collect();
         if self.traits.full_context {
             entries.sort_unstable();
         }
@@ -194,13 +199,13 @@ impl<'a> Writer<'a> {
         out
     }
 
-    fn metadata(&self, functions: &[(&Context, &FunctionProfile)]) -> Vec<u8> {
-        let mut out = Vec::new();
-        for (context, function) in functions {
-            push_uleb(&mut out, self.index_of(context));
+    fn metadata(&self, functions: &[Listed]) -> Vec<u8> {
+        let append = |mut out, &(index, function): &Listed| {
+            push_uleb(&mut out, index);
             self.metadata_entry(&mut out, function);
-        }
-        out
+            out
+        };
+        functions.par_iter().fold(Vec::new, append).collect::<Vec<_>>().concat()
     }
 
     fn metadata_entry(&self, out: &mut Vec<u8>, function: &FunctionProfile) {

@@ -1,0 +1,120 @@
+//! A sorted list in which an address is found in about constant time. A binary search of a large list would miss the
+//! cache at most of its steps, and then time grows faster than the program.
+
+use std::ops::{Deref, Range};
+
+use rayon::prelude::*;
+
+use super::Address;
+
+/// How many items share a bucket if they are spread evenly.
+const BUCKET_ITEMS: usize = 8;
+
+pub(crate) trait Addressed: Sync {
+    fn address(&self) -> Address;
+}
+
+#[derive(Debug)]
+pub(crate) struct ByAddress<Item> {
+    items: Vec<Item>,
+    /// Buckets of `1 << shift` addresses start at `lowest`. The first and the last are open-ended.
+    lowest: Address,
+    shift: u32,
+    /// The index at which each bucket but the first starts.
+    borders: Vec<usize>,
+}
+
+impl<Item> Default for ByAddress<Item> {
+    fn default() -> Self {
+        Self { items: Vec::new(), lowest: Address(0), shift: 0, borders: Vec::new() }
+    }
+}
+
+impl<Item: Addressed> ByAddress<Item> {
+    pub fn from_sorted(items: Vec<Item>) -> Self {
+        // A few items far from the rest must not make the buckets wide.
+        let bulk = &items[items.len() / 64..items.len() - items.len() / 64];
+        let [lowest, highest] = [bulk.first(), bulk.last()].map(|item| item.map_or(Address(0), Item::address));
+        let width = (highest.0 - lowest.0) / (items.len() / BUCKET_ITEMS).max(1) as u64;
+        let shift = width.checked_ilog2().map_or(0, |log| (log + 1).min(63));
+        let border = |earlier: usize| {
+            let start = lowest.plus((earlier as u64 + 1) << shift);
+            items.partition_point(|item| item.address() < start)
+        };
+        let borders = (0..((highest.0 - lowest.0) >> shift) as usize).into_par_iter().map(border).collect();
+        Self { items, lowest, shift, borders }
+    }
+
+    /// The number of items below `address`.
+    #[inline]
+    fn below(&self, address: Address) -> usize {
+        let bucket = (address.0.saturating_sub(self.lowest.0) >> self.shift).min(self.borders.len() as u64) as usize;
+        let start = bucket.checked_sub(1).map_or(0, |before| self.borders[before]);
+        let end = self.borders.get(bucket).copied().unwrap_or(self.items.len());
+        start + self.items[start..end].partition_point(|item| item.address() < address)
+    }
+
+    /// The first item at exactly `address`.
+    #[inline]
+    pub fn at(&self, address: Address) -> Option<&Item> {
+        self.starting_at(address).first().filter(|item| item.address() == address)
+    }
+
+    /// The item at `address`, or else the last one below.
+    #[inline]
+    pub fn at_or_below(&self, address: Address) -> Option<&Item> {
+        let (below, rest) = self.items.split_at(self.below(address));
+        rest.first().filter(|item| item.address() == address).or(below.last())
+    }
+
+    #[inline]
+    pub fn within(&self, range: Range<Address>) -> impl Iterator<Item = &Item> {
+        self.starting_at(range.start).iter().take_while(move |item| item.address() < range.end)
+    }
+
+    #[inline]
+    pub fn starting_at(&self, address: Address) -> &[Item] {
+        &self.items[self.below(address)..]
+    }
+}
+
+impl<Item> Deref for ByAddress<Item> {
+    type Target = [Item];
+
+    fn deref(&self) -> &[Item] {
+        &self.items
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::testing::for_seeds;
+
+    impl Addressed for Address {
+        fn address(&self) -> Address {
+            *self
+        }
+    }
+
+    #[test]
+    fn finds_what_a_scan_finds() {
+        for_seeds(300, |rng| {
+            let (base, spread, count) = (rng.u64(..) >> rng.u32(..64), u64::MAX >> rng.u32(..64), rng.usize(..200));
+            let mut address = || match rng.u8(..40) {
+                0 => Address(0),
+                1 => Address(u64::MAX),
+                _ => Address(base).plus(rng.u64(..=spread)),
+            };
+            let mut items: Vec<_> = std::iter::repeat_with(&mut address).take(count).collect();
+            items.sort_unstable();
+            let list = ByAddress::from_sorted(items.clone());
+            for wanted in items.iter().flat_map(|&item| [item, item.plus(1)]).chain([address()]) {
+                let range = wanted..wanted.plus(spread / 16);
+                assert_eq!(list.at(wanted), items.iter().find(|&&item| item == wanted));
+                assert_eq!(list.at_or_below(wanted), items.iter().rfind(|&&item| item <= wanted));
+                assert!(list.within(range.clone()).eq(items.iter().filter(|item| range.contains(item))));
+            }
+        });
+    }
+}
