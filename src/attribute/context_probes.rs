@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::AttributeOptions;
 use super::flat_probes::{covered_probes, push_probe_frames};
 use super::tail_calls::{TailCallGraph, TailCalls};
+use crate::base::parallel::in_runs;
 use crate::base::{Address, HashMap, HashSet};
 use crate::binary::{Binary, FunctionId, InstanceId, Probe, ProbeKind, Probes};
 use crate::count::{Block, ContextLimits};
@@ -43,8 +44,7 @@ pub(super) fn attribute(
         });
         tree
     };
-    let share = contexts.len().div_ceil(rayon::current_num_threads() * 2).max(1);
-    contexts.par_chunks(share).map(build_some).reduce_with(join).unwrap_or_default()
+    in_runs(contexts).map(build_some).reduce_with(join).unwrap_or_default()
 }
 
 struct Builder<'a> {

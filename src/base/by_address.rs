@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Address;
 
 /// How many items share a bucket if they are spread evenly.
-const BUCKET_ITEMS: usize = 8;
+const BUCKET_ITEMS: usize = 4;
 
 pub(crate) trait Addressed: Sync {
     fn address(&self) -> Address;

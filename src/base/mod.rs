@@ -8,6 +8,7 @@ mod error;
 mod name;
 pub(crate) mod number;
 pub(crate) mod parallel;
+mod prefetch;
 mod small_map;
 pub(crate) mod table;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub(crate) use diagnostics::{Diagnostics, Printable, percent};
 pub use error::Error;
 pub(crate) use error::{InFile, Result};
 pub(crate) use name::{Guid, Name};
+pub(crate) use prefetch::prefetch;
 pub(crate) use small_map::SmallMap;
 
 /// The hash map used throughout. Its iteration order must never reach an output.

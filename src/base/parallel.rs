@@ -21,6 +21,15 @@ pub(crate) fn map_largest_first<Task: Send, Done: Send>(
     done.into_iter().map(|(_, result)| result).collect()
 }
 
+/// Cuts `items` into enough runs to keep all threads busy to the end, and few enough that joining their results is cheap.
+pub(crate) fn in_runs<Item: Sync>(items: &[Item]) -> impl ParallelIterator<Item = &[Item]> {
+    let runs = match rayon::current_num_threads() {
+        1 => 1,
+        threads => threads * 8,
+    };
+    items.par_chunks(items.len().div_ceil(runs).max(1)).with_max_len(1)
+}
+
 /// Collects items of which most are repeats, without ever holding them all.
 pub(crate) fn distinct<Item: Eq + Hash + Send>(items: impl ParallelIterator<Item = Item>) -> HashSet<Item> {
     let insert = |mut set: HashSet<Item>, item| {

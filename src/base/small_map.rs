@@ -76,17 +76,31 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
     }
 
     /// Calls `add` with each of `other`'s values and its counterpart here, which starts as the default.
+    #[inline]
     pub fn add_each(&mut self, other: &Self, add: impl Fn(&mut Value, &Value))
     where
         Key: Clone,
         Value: Default,
     {
-        // Two profiles of one function mostly have the same keys.
+        if other.is_empty() {
+            return;
+        }
         let mut others = other.iter().peekable();
-        if let Left(list) = &mut self.0 {
-            for (key, value) in list {
-                others.next_if(|(other_key, _)| *other_key == key).into_iter().for_each(|(_, it)| add(value, it));
+        // Two profiles of one function mostly have the same keys, which are then met in step.
+        if self.len() <= other.len() * 8 {
+            for (key, value) in self.iter_mut() {
+                match others.peek() {
+                    Some(&(other_key, theirs)) if other_key == key => add(value, theirs),
+                    Some(&(other_key, _)) if other_key > key => continue,
+                    _ => break,
+                }
+                others.next();
             }
+        }
+        if let Left(list) = &mut self.0
+            && list.is_empty()
+        {
+            list.reserve_exact(other.len().min(MAX_LISTED));
         }
         others.for_each(|(key, theirs)| add(self.entry(key.clone()), theirs));
     }
@@ -118,7 +132,11 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.0.as_mut().map_either(|list| list.iter_mut().map(|(_, value)| value), |tree| tree.values_mut())
+        self.iter_mut().map(|(_, value)| value)
+    }
+
+    fn iter_mut(&mut self) -> impl Iterator<Item = (&Key, &mut Value)> {
+        self.0.as_mut().map_either(|list| list.iter_mut().map(|(key, value)| (&*key, value)), |tree| tree.iter_mut())
     }
 
     pub fn into_entries(self) -> impl Iterator<Item = (Key, Value)> {

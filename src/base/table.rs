@@ -3,6 +3,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use super::prefetch;
+
 /// The default key marks a free slot, and must never be looked up.
 pub(crate) trait Key: Copy + Default + Eq {
     /// Rarely the same for two keys. They need not look random.
@@ -37,29 +39,19 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
 
     #[inline(always)]
     pub fn fetched_entry(&mut self, Fetched { key, hash }: Fetched<K>, new: impl FnOnce(K) -> Value) -> &mut Value {
-        let mut index = self.slot_for(hash);
-        if self.slots[index].0 != key {
-            std::hint::cold_path();
-            index = self.find_or_insert(key, new);
+        let home = self.slot_for(hash);
+        if self.slots[home].0 == key {
+            return &mut self.slots[home].1;
         }
-        &mut self.slots[index].1
+        std::hint::cold_path();
+        self.find_or_insert(key, new)
     }
 
     /// Starts to bring the slot of `key` into the cache.
     #[inline(always)]
     pub fn prefetch(&self, key: K) -> Fetched<K> {
         let hash = self.hash(key);
-        let slot = self.slots.as_ptr().wrapping_add(self.slot_for(hash));
-        // SAFETY: a prefetch never faults, and every x86-64 processor has SSE.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(slot.cast());
-        }
-        // SAFETY: a prefetch never faults, and changes nothing that a program can see.
-        #[cfg(target_arch = "aarch64")]
-        unsafe {
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) slot, options(nostack, readonly, preserves_flags));
-        }
+        prefetch(&self.slots, self.slot_for(hash));
         Fetched { key, hash }
     }
 
@@ -98,7 +90,7 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
     }
 
     #[inline(never)]
-    fn find_or_insert(&mut self, key: K, new: impl FnOnce(K) -> Value) -> usize {
+    fn find_or_insert(&mut self, key: K, new: impl FnOnce(K) -> Value) -> &mut Value {
         let mut index = self.probe(key);
         if self.slots[index].0 != key {
             if self.used * 2 >= self.slots.len() {
@@ -113,7 +105,7 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
             self.slots.swap(home, index);
             index = home;
         }
-        index
+        &mut self.slots[index].1
     }
 
     #[cold]

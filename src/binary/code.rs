@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::isa::{Flow, Instruction, Isa};
 use super::object_file::Bytes;
-use crate::base::Address;
+use crate::base::{Address, prefetch};
 
 /// Sections this close share a [`Span`], so that nearly every binary has just one.
 const MAX_GAP: u64 = 4 << 20;
@@ -47,6 +47,28 @@ impl Place {
     #[inline]
     pub fn bits(self) -> u64 {
         self.0.into()
+    }
+}
+
+/// Two places in one word, which is moved and compared at once.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct PlacePair(u64);
+
+impl PlacePair {
+    #[inline(always)]
+    pub fn new(first: Place, second: Place) -> Self {
+        Self(first.bits() << 32 | second.bits())
+    }
+
+    #[inline(always)]
+    pub fn places(self) -> [Place; 2] {
+        [Place((self.0 >> 32) as u32), Place(self.0 as u32)]
+    }
+
+    /// For hashing.
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        self.0
     }
 }
 
@@ -157,6 +179,11 @@ impl Code {
         } else {
             CodeOffset::EXTERNAL
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, place: Place) {
+        prefetch(&self.table, place.0 as usize);
     }
 
     /// The instruction that starts at `address`.

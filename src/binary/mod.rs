@@ -21,7 +21,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use code::{Code, CodeOffset, Place, Span};
+pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
 pub(crate) use debug_file::build_id_path;
 pub(crate) use describe::{Description, SourceLine};
 pub(crate) use discriminator::{Discriminator, DiscriminatorScheme};

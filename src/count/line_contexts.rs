@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::counters::join_blocks;
 use super::unwind::{Caller, calls_of};
 use super::{AddressRange, Block, ContextLimits, Counters, LineContext};
-use crate::base::parallel::distinct;
+use crate::base::parallel::{distinct, in_runs};
 use crate::base::trie::{PathId, Trie};
 use crate::base::{Diagnostics, HashMap, HashSet, Result};
 use crate::binary::{Binary, CodeOffset, DiscriminatorScheme, InlineStacks, Located, Position, ScopeId};
@@ -53,9 +53,8 @@ pub(super) fn build(
         blocks.iter().for_each(|(path, block)| builder.add(&calls_of(paths, *path), block));
         builder.built
     };
-    let share = blocks.len().div_ceil(rayon::current_num_threads() * 2).max(1);
     let Built { tree, mut blocks, inlined } =
-        blocks.par_chunks(share).map(build_some).reduce_with(Built::join).unwrap_or_default();
+        in_runs(blocks).map(build_some).reduce_with(Built::join).unwrap_or_default();
     join_blocks(&mut blocks);
 
     let runs =

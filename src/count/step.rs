@@ -1,23 +1,15 @@
 //! The unit of counting, and what is worked out once for each.
 
 use super::unwind::Caller;
-use crate::binary::{Code, CodeOffset, Flow, Place};
+use crate::binary::{Code, CodeOffset, Flow};
 
 /// A taken branch, and the run of code from its target to the next branch's source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Step<At = CodeOffset> {
-    pub source: At,
-    pub target: At,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    pub source: CodeOffset,
+    pub target: CodeOffset,
     /// [`CodeOffset::NONE`] for a sample's newest branch.
-    pub run_end: At,
-}
-
-impl Step<Place> {
-    /// `None` if neither end of the branch is an instruction of the binary.
-    pub fn locate(self, code: &Code) -> Option<Step> {
-        let [source, target, run_end] = [self.source, self.target, self.run_end].map(|it| code.instruction_at(it));
-        (!source.is_external() || !target.is_external()).then_some(Step { source, target, run_end })
-    }
+    pub run_end: CodeOffset,
 }
 
 /// What a step did to the call stack.

@@ -6,7 +6,7 @@ use super::placement::Translator;
 use super::step::{Effect, Step};
 use crate::base::RuntimeAddress;
 use crate::base::table::{Fetched, Key, Table};
-use crate::binary::Place;
+use crate::binary::{Code, Place, PlacePair};
 use crate::recording::Branch;
 
 /// Counts from 1. The default stands for a branch outside the binary.
@@ -21,11 +21,28 @@ impl StepId {
     }
 }
 
-impl Key for Step<Place> {
+/// A step before it is checked against the instructions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C, packed(4))]
+struct Places {
+    branch: PlacePair,
+    run_end: Place,
+}
+
+impl Key for Places {
     #[inline(always)]
     fn bits(self) -> u64 {
         // A target has few possible ends, so the two may share bits.
-        (self.source.bits() << 32 | self.target.bits()) ^ self.run_end.bits() << 17
+        self.branch.bits() ^ self.run_end.bits() << 17
+    }
+}
+
+impl Places {
+    /// `None` if neither end of the branch is an instruction of the binary.
+    fn locate(self, code: &Code) -> Option<Step> {
+        let [source, target] = self.branch.places();
+        let [source, target, run_end] = [source, target, self.run_end].map(|it| code.instruction_at(it));
+        (!source.is_external() || !target.is_external()).then_some(Step { source, target, run_end })
     }
 }
 
@@ -42,10 +59,12 @@ struct Counted {
 /// stand for the same step if the samples have different addresses that are no instructions.
 #[derive(Default)]
 pub(super) struct StepTable {
-    counts: Table<Step<Place>, Counted>,
+    counts: Table<Places, Counted>,
     steps: Vec<(Step, Effect)>,
     /// Room for one sample's steps.
-    fetched: Vec<Fetched<Step<Place>>>,
+    fetched: Vec<Fetched<Places>>,
+    /// How many steps there were before the last sample.
+    known_before: usize,
 }
 
 impl StepTable {
@@ -64,8 +83,12 @@ impl StepTable {
             Some(window) => self.prefetch(branches, move |it| window.place_or_external(it)),
             None => self.prefetch(branches, |it| translator.place(it)),
         };
-        let Self { counts, steps, fetched } = self;
-        let mut new_step = |places: Step<Place>| {
+        let Self { counts, steps, fetched, known_before } = self;
+        // New steps come in spells, and each is checked against the code at both of its ends.
+        if std::mem::replace(known_before, steps.len()) != steps.len() {
+            fetched[..length].iter().flat_map(|it| it.key.branch.places()).for_each(|place| code.prefetch(place));
+        }
+        let mut new_step = |places: Places| {
             let Some(step) = places.locate(code) else { return Counted::default() };
             let effect = step.effect(code);
             steps.push((step, effect));
@@ -79,7 +102,7 @@ impl StepTable {
             if id != StepId::default() {
                 visit(id, effect);
             } else if let Some(older) = rest.first_mut() {
-                *older = counts.prefetch(Step { run_end: step.key.run_end, ..older.key });
+                *older = counts.prefetch(Places { run_end: step.key.run_end, ..older.key });
             }
         }
     }
@@ -94,8 +117,9 @@ impl StepTable {
         let (fetched, mut length, mut run_end) = (self.fetched.as_mut_slice(), 0, Place::NONE);
         for branch in branches {
             let (source, target) = (place(branch.source), place(branch.target));
-            fetched[length] = self.counts.prefetch(Step { source, target, run_end });
-            let is_inside = source.bits() | target.bits() != Place::EXTERNAL.bits();
+            let branch = PlacePair::new(source, target);
+            fetched[length] = self.counts.prefetch(Places { branch, run_end });
+            let is_inside = branch != PlacePair::new(Place::EXTERNAL, Place::EXTERNAL);
             (length, run_end) = (length + usize::from(is_inside), select_unpredictable(is_inside, source, run_end));
         }
         length

@@ -1,7 +1,8 @@
 //! Counts of ranges or branches, sorted so that the threads' lists can be merged.
 
+use crate::base::table::Key;
 use crate::base::trie::PathId;
-use crate::binary::{CodeOffset, Place};
+use crate::binary::CodeOffset;
 
 /// The two ends of a range or of a branch, under some callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,8 +16,7 @@ impl Ends {
     /// Orders by the fields in turn, without a branch for each.
     #[inline(always)]
     fn rank(self) -> u128 {
-        let [from, to] = [self.from, self.to].map(|it| Place::from(it).bits());
-        (self.callers.index() as u128) << 64 | u128::from(from << 32 | to)
+        (self.callers.index() as u128) << 64 | u128::from(self.from.bits() << 32 | self.to.bits())
     }
 }
 

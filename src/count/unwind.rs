@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use super::placement::Translator;
 use super::step::Effect;
 use super::tally::Verdict;
-use crate::base::table::Key;
+use crate::base::table::{Key, Table};
 use crate::base::trie::{LastWalk, PathId, Trie};
-use crate::base::{FileOffset, HashMap, RuntimeAddress};
+use crate::base::{FileOffset, RuntimeAddress};
 use crate::binary::{Code, CodeOffset, Flow, Functions, Place};
 use crate::recording::{Sample, Stack};
 
@@ -29,10 +29,17 @@ impl Caller {
     }
 }
 
+impl Key for CodeOffset {
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        Place::from(self).bits()
+    }
+}
+
 impl Key for Caller {
     #[inline(always)]
     fn bits(self) -> u64 {
-        Place::from(self.0).bits()
+        self.0.bits()
     }
 }
 
@@ -72,7 +79,7 @@ pub(super) struct Unwinder {
     pub statistics: StackStatistics,
     /// From return addresses to the callers, and to the address at which the stack was truncated.
     last_stack: LastWalk<Place, (PathId, Option<CodeOffset>)>,
-    is_in_prolog_or_epilog: HashMap<CodeOffset, bool>,
+    is_in_prolog_or_epilog: Table<CodeOffset, bool>,
 }
 
 impl Unwinder {
@@ -104,6 +111,7 @@ impl Unwinder {
             }
             false => translator.locate(leaf),
         };
+        let fetched_leaf = self.is_in_prolog_or_epilog.prefetch(leaf);
         let returns = returns.iter().rev().map(|&frame| match are_offsets {
             true => at_offset(frame).filter(|&it| code.call_before(it).is_some()).map_or(Place::EXTERNAL, Place::from),
             false => translator.place(frame),
@@ -136,8 +144,7 @@ impl Unwinder {
                 self.paths.pop(callers).filter(|&(_, last)| last == Caller(leaf)).map_or(callers, |(outer, _)| outer);
         } else if *self
             .is_in_prolog_or_epilog
-            .entry(leaf)
-            .or_insert_with(|| is_in_prolog_or_epilog(leaf, code, with_functions))
+            .fetched_entry(fetched_leaf, |_| is_in_prolog_or_epilog(leaf, code, with_functions))
         {
             return Err(Verdict::InPrologOrEpilog);
         }
