@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use rayon::prelude::*;
 
-use super::HashSet;
+use super::{HashMap, HashSet};
 
 /// Maps tasks of very different sizes, and starts the largest first so that none is left to run alone at the end.
 /// The results are in the order of the tasks.
@@ -23,11 +23,31 @@ pub(crate) fn map_largest_first<Task: Send, Done: Send>(
 
 /// Cuts `items` into enough runs to keep all threads busy to the end, and few enough that joining their results is cheap.
 pub(crate) fn in_runs<Item: Sync>(items: &[Item]) -> impl ParallelIterator<Item = &[Item]> {
-    let runs = match rayon::current_num_threads() {
-        1 => 1,
-        threads => threads * 8,
-    };
-    items.par_chunks(items.len().div_ceil(runs).max(1)).with_max_len(1)
+    items.par_chunks(items.len().div_ceil(rayon::current_num_threads() * 8).max(1)).with_max_len(1)
+}
+
+/// Sorts in parallel only where that pays: on one thread the standard library's sort is twice as fast as rayon's.
+pub(crate) fn sort_by_key<Item: Send, Key: Ord>(items: &mut [Item], key: impl Fn(&Item) -> Key + Sync) {
+    match items.len() < 20_000 || rayon::current_num_threads() == 1 {
+        true => items.sort_unstable_by_key(key),
+        false => items.par_sort_unstable_by_key(key),
+    }
+}
+
+/// Sorts by key, and leaves each key once with the sum of its counts, which wraps.
+pub(crate) fn add_up<Key: Ord + Copy + Send>(entries: &mut Vec<(Key, u64)>) {
+    sort_by_key(entries, |&(key, _)| key);
+    add_neighbours(entries);
+}
+
+/// [`add_up`] for entries that are sorted already.
+pub(crate) fn add_neighbours<Key: Eq>(entries: &mut Vec<(Key, u64)>) {
+    entries.dedup_by(|(key, count), (kept_key, kept)| {
+        if key == kept_key {
+            *kept = kept.wrapping_add(*count);
+        }
+        key == kept_key
+    });
 }
 
 /// Collects items of which most are repeats, without ever holding them all.
@@ -41,6 +61,23 @@ pub(crate) fn distinct<Item: Eq + Hash + Send>(items: impl ParallelIterator<Item
         larger.extend(smaller);
         larger
     })
+}
+
+/// Collects the values of each key, in their order.
+pub(crate) fn grouped<Key: Eq + Hash + Send, Value: Send>(
+    pairs: impl ParallelIterator<Item = (Key, Value)>,
+) -> HashMap<Key, Vec<Value>> {
+    let insert = |mut groups: HashMap<Key, Vec<Value>>, (key, value)| {
+        groups.entry(key).or_default().push(value);
+        groups
+    };
+    let join = |mut earlier: HashMap<Key, Vec<Value>>, later: HashMap<Key, Vec<Value>>| {
+        for (key, mut values) in later {
+            earlier.entry(key).and_modify(|known| known.append(&mut values)).or_insert(values);
+        }
+        earlier
+    };
+    pairs.fold(HashMap::default, insert).reduce_with(join).unwrap_or_default()
 }
 
 /// Frees a value of many small parts on an idle thread. A process that ends first is spared the work.

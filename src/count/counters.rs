@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::base::Address;
+use crate::base::parallel::{add_up, sort_by_key};
 use crate::profile::{ContextTree, NodeId};
 
 /// A run of instructions that executed without a taken branch. Both ends are included.
@@ -71,7 +72,7 @@ impl Block {
             self.ranges.iter().map(|&(range, count)| (range.addresses(), count)).chain(zeros.map(|it| (it, 0)));
         let mut edges: Vec<_> =
             ranges.flat_map(|(it, count)| [(it.start, 1, count), (it.end, -1, count.wrapping_neg())]).collect();
-        edges.par_sort_unstable_by_key(|&(address, ..)| address);
+        sort_by_key(&mut edges, |&(address, ..)| address);
         let (mut coverage, mut previous, mut open, mut sum) = (Vec::new(), Address(0), 0i64, 0u64);
         for (address, opened, change) in edges {
             if open > 0 && previous < address {
@@ -83,31 +84,18 @@ impl Block {
     }
 }
 
-/// Sorts by key, and leaves each key once with the sum of its counts.
-pub(super) fn add_up<Key: Ord + Copy + Send>(entries: &mut Vec<(Key, u64)>) {
-    entries.par_sort_unstable_by_key(|&(key, _)| key);
-    add_neighbours(entries);
-}
-
-pub(super) fn add_neighbours<Key: Eq>(entries: &mut Vec<(Key, u64)>) {
-    entries.dedup_by(|(key, count), (kept_key, kept)| {
-        if key == kept_key {
-            *kept = kept.wrapping_add(*count);
-        }
-        key == kept_key
-    });
-}
-
 /// Sorts by key, and leaves each key once with its blocks joined and normalized.
 pub(super) fn join_blocks<Key: Ord + Send>(blocks: &mut Vec<(Key, Block)>) {
     blocks.par_sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    blocks.dedup_by(|(key, block), (kept_key, kept)| {
-        if key == kept_key {
-            kept.append(block);
+    blocks.par_chunk_by_mut(|a, b| a.0 == b.0).for_each(|alike| {
+        if let [(_, first), others @ ..] = alike {
+            first.ranges.reserve_exact(others.iter().map(|(_, it)| it.ranges.len()).sum());
+            first.branches.reserve_exact(others.iter().map(|(_, it)| it.branches.len()).sum());
+            others.iter_mut().for_each(|(_, other)| first.append(&mut std::mem::take(other)));
+            first.normalize();
         }
-        key == kept_key
     });
-    blocks.par_iter_mut().for_each(|(_, block)| block.normalize());
+    blocks.dedup_by(|a, b| a.0 == b.0);
 }
 
 /// A context of source frames.

@@ -51,6 +51,8 @@ pub(super) fn build(
     let build_some = |blocks: &[(PathId, Block)]| {
         let mut builder = Builder { binary, stacks, limits, walk: Walk::default(), built: Built::default() };
         blocks.iter().for_each(|(path, block)| builder.add(&calls_of(paths, *path), block));
+        // Most pieces recur under other paths, so this leaves far less to hold.
+        join_blocks(&mut builder.built.blocks);
         builder.built
     };
     let Built { tree, mut blocks, inlined } =

@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::counters::add_up;
 use super::step::Effect;
 use super::sums::{Ends, Sums};
 use super::tally::Counts;
 use super::unwind::{Caller, StackStatistics};
 use super::{AddressRange, Block, ContextLimits, Counters, Edge, RangeAccount, Tally};
 use super::{line_contexts, probe_contexts, range_warnings, timer};
+use crate::base::parallel::add_up;
 use crate::base::trie::{PathId, Trie};
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, Code, CodeOffset, InlineStacks};

@@ -1,5 +1,6 @@
 //! Counts of ranges or branches, sorted so that the threads' lists can be merged.
 
+use crate::base::parallel::add_neighbours;
 use crate::base::table::Key;
 use crate::base::trie::PathId;
 use crate::binary::CodeOffset;
@@ -27,7 +28,7 @@ pub(super) struct Sums(Vec<(Ends, u64)>);
 impl Sums {
     pub fn new(mut entries: Vec<(Ends, u64)>) -> Self {
         entries.sort_unstable_by_key(|(ends, _)| ends.rank());
-        super::counters::add_neighbours(&mut entries);
+        add_neighbours(&mut entries);
         Self(entries)
     }
 

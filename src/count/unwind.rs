@@ -191,10 +191,8 @@ fn is_in_prolog_or_epilog(
 ) -> bool {
     let mut found = [Some(leaf), code.next(leaf)].into_iter().flatten().any(|it| code.flow(it) == Flow::Return);
     with_functions(&mut |functions| {
-        found |= [Some(leaf), code.previous(leaf)]
-            .into_iter()
-            .flatten()
-            .any(|it| functions.is_range_start(code.address(it)));
+        let [first, last] = [code.previous(leaf).unwrap_or(leaf), leaf].map(|it| code.address(it));
+        found |= functions.starts_within(first..last.plus(1)).any(|start| start == first || start == last);
     });
     found
 }

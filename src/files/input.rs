@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -32,16 +33,30 @@ pub(super) fn stdin_for_dash(path: &Path) -> &Path {
     if path == Path::new("-") { Path::new("/dev/stdin") } else { path }
 }
 
+/// With the usual 64 KiB, a pipe's two ends spend half their time waking each other. Other streams refuse the request.
+fn widen_pipe(stream: BorrowedFd) {
+    const BYTES: libc::c_int = 1 << 20;
+    // SAFETY: the descriptor is open, and this command takes a plain number.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::fcntl(stream.as_raw_fd(), libc::F_SETPIPE_SZ, BYTES);
+    }
+}
+
 impl Input {
     /// Opens `path`; `-` is standard input.
     pub fn open(path: &Path) -> Result<Self> {
         let source = if path == Path::new("-") {
+            widen_pipe(io::stdin().as_fd());
             Source::Stream(Box::new(io::stdin()))
         } else {
             let file = File::open(path).in_file(path)?;
             match file.metadata().in_file(path)? {
                 metadata if metadata.is_file() => Source::File { file, length: metadata.len() },
-                _ => Source::Stream(Box::new(file)),
+                _ => {
+                    widen_pipe(file.as_fd());
+                    Source::Stream(Box::new(file))
+                }
             }
         };
         Self::from_source(path, source)

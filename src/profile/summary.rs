@@ -1,9 +1,12 @@
 //! The distribution of a profile's counts, from which compilers and the pre-inliner take "hot" and "cold".
 
+use std::cmp::Reverse;
+
 use rayon::prelude::*;
 
 use super::{Attributes, FunctionProfile, Profile};
-use crate::base::{HashMap, Name};
+use crate::base::Name;
+use crate::base::parallel::{drop_later, grouped, sort_by_key};
 
 /// The shares of all samples, in millionths, for which a summary gives the smallest count.
 const CUTOFFS: [u32; 16] = [
@@ -35,22 +38,23 @@ impl Summary {
     /// The summary that a file stores for `profile`.
     pub fn of(profile: &Profile, per_context: bool) -> Self {
         if profile.traits.full_context && !per_context {
-            Self::by_function(profile.functions.iter().map(|(context, function)| (context.function(), function)))
+            Self::by_function(profile.functions.par_iter().map(|(context, function)| (context.function(), function)))
         } else {
             Self::of_each(profile.functions.values())
         }
     }
 
     /// Summarizes contexts after adding up those of each function.
-    pub fn by_function<'a>(contexts: impl Iterator<Item = (&'a Name, &'a FunctionProfile)>) -> Self {
-        let mut groups: HashMap<&Name, Vec<&FunctionProfile>> = HashMap::default();
-        contexts.for_each(|(name, function)| groups.entry(name).or_default().push(function));
+    pub fn by_function<'a>(contexts: impl ParallelIterator<Item = (&'a Name, &'a FunctionProfile)>) -> Self {
         let sum = |group: Vec<&FunctionProfile>| {
             let mut sum = FunctionProfile::default();
             group.into_iter().for_each(|function| sum.add(function));
             sum
         };
-        Self::of_each(groups.into_par_iter().map(|(_, group)| sum(group)).collect::<Vec<_>>().iter())
+        let sums: Vec<_> = grouped(contexts).into_par_iter().map(|(_, group)| sum(group)).collect();
+        let summary = Self::of_each(sums.iter());
+        drop_later(sums);
+        summary
     }
 
     pub fn of_each<'a>(functions: impl Iterator<Item = &'a FunctionProfile>) -> Self {
@@ -60,7 +64,7 @@ impl Summary {
         let mut counts = functions.into_par_iter().fold(Vec::new, with_counts).collect::<Vec<_>>().concat();
         summary.counts = counts.len() as u64;
         counts.retain(|&count| count != 0);
-        counts.par_sort_unstable_by(|a, b| b.cmp(a));
+        sort_by_key(&mut counts, |&count| Reverse(count));
         summary.total = counts.iter().fold(0, |sum, &count| sum.wrapping_add(count));
         summary.max_count = counts.first().copied().unwrap_or(0);
 

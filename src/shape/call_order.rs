@@ -1,8 +1,11 @@
 //! The order in which the pre-inliner takes functions: callers before callees.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
+use rayon::prelude::*;
+
+use crate::base::parallel::{add_up, distinct};
 use crate::base::{HashMap, Name};
 
 /// Functions are numbered in name order.
@@ -10,24 +13,26 @@ type Vertex = usize;
 
 pub(super) struct CallGraph {
     names: Vec<Name>,
-    /// For each caller, its callees and the number of calls.
-    edges: Vec<BTreeMap<Vertex, u64>>,
+    /// For each caller, its callees in order and the number of calls.
+    edges: Vec<Vec<(Vertex, u64)>>,
 }
 
 impl CallGraph {
     /// Takes each function, with its caller and the number of calls if it has one. Unless `cold` is 0, edges with
     /// no more calls than that are left out.
-    pub fn new<'a>(calls: impl Iterator<Item = (&'a Name, Option<(&'a Name, u64)>)> + Clone, cold: u64) -> Self {
-        let mut vertices: HashMap<&Name, Vertex> = calls.clone().map(|(name, _)| (name, 0)).collect();
-        let mut names: Vec<_> = vertices.keys().copied().collect();
-        names.sort_unstable();
-        vertices.extend(names.iter().copied().zip(0..));
-        let mut edges = vec![BTreeMap::new(); names.len()];
-        for (callee, (caller, count)) in calls.filter_map(|(callee, call)| Some((callee, call?))) {
-            let weight: &mut u64 = edges[vertices[caller]].entry(vertices[callee]).or_default();
-            *weight = weight.wrapping_add(count);
+    pub fn new(calls: &[(&Name, Option<(&Name, u64)>)], cold: u64) -> Self {
+        let mut names = Vec::from_iter(distinct(calls.par_iter().map(|&(name, _)| name)));
+        names.par_sort_unstable();
+        let vertices: HashMap<&Name, Vertex> = names.iter().copied().zip(0..).collect();
+        let edge = |&(callee, call): &(&Name, Option<(&Name, u64)>)| {
+            call.map(|(caller, count)| ((vertices[caller], vertices[callee]), count))
+        };
+        let mut weights: Vec<_> = calls.par_iter().filter_map(edge).collect();
+        add_up(&mut weights);
+        let mut edges = vec![Vec::new(); names.len()];
+        for ((caller, callee), weight) in weights.into_iter().filter(|&(_, weight)| cold == 0 || weight > cold) {
+            edges[caller].push((callee, weight));
         }
-        edges.iter_mut().for_each(|callees| callees.retain(|_, weight| cold == 0 || *weight > cold));
         Self { names: names.into_iter().cloned().collect(), edges }
     }
 
@@ -55,7 +60,7 @@ impl CallGraph {
             let indexes = &indexes;
             self.edges[members[caller]]
                 .iter()
-                .filter_map(move |(callee, &weight)| Some((caller, *indexes.get(callee)?, weight)))
+                .filter_map(move |(callee, weight)| Some((caller, *indexes.get(callee)?, *weight)))
         };
         let mut calls: Vec<_> = (0..members.len()).rev().flat_map(internal).collect();
         calls.sort_by_key(|&(.., weight)| Reverse(weight));
@@ -99,7 +104,7 @@ fn leader(leaders: &mut [usize], mut member: usize) -> usize {
 
 /// Tarjan's search for strongly connected components.
 struct Tarjan<'a> {
-    edges: &'a [BTreeMap<Vertex, u64>],
+    edges: &'a [Vec<(Vertex, u64)>],
     /// When each vertex was found; `usize::MAX` once its component is complete.
     found: Vec<Option<usize>>,
     clock: usize,
@@ -119,7 +124,7 @@ impl Tarjan<'_> {
         self.found[vertex] = Some(time);
         self.stack.push(vertex);
         let edges = self.edges;
-        let earliest = edges[vertex].keys().fold(time, |earliest, &callee| earliest.min(self.visit(callee)));
+        let earliest = edges[vertex].iter().fold(time, |earliest, &(callee, _)| earliest.min(self.visit(callee)));
         if earliest == time {
             let members = self.stack.split_off(height);
             members.iter().for_each(|&member| self.found[member] = Some(usize::MAX));

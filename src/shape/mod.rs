@@ -72,15 +72,14 @@ pub(crate) fn shape_contexts(
     options: &ShapeOptions,
     diagnostics: &mut Diagnostics,
 ) -> Profile {
-    let thresholds = diagnostics.phase("shape", |_| {
-        let profiles = tree
-            .breadth_first()
-            .into_iter()
-            .filter_map(|node| Some((&tree[node].name, tree[node].profile.as_deref()?)));
-        Thresholds::new(&Summary::by_function(profiles), options)
+    let (nodes, thresholds) = diagnostics.phase("shape", |_| {
+        let nodes = tree.breadth_first();
+        let profiles = nodes.par_iter().filter_map(|&node| Some((&tree[node].name, tree[node].profile.as_deref()?)));
+        let thresholds = Thresholds::new(&Summary::by_function(profiles), options);
+        (nodes, thresholds)
     });
     if let Some(preinline) = &options.preinline {
-        tree = diagnostics.phase("pre-inline", |_| preinline::run(tree, sizes, thresholds, preinline));
+        tree = diagnostics.phase("pre-inline", |_| preinline::run(tree, &nodes, sizes, thresholds, preinline));
         traits.preinlined = true;
     }
     diagnostics.phase("shape", |_| {

@@ -40,22 +40,23 @@ struct Candidate {
 /// Free ones first, then the hotter, then the smaller.
 type Rank = (bool, u64, Reverse<u32>, Guid);
 
+/// `nodes` are the tree's, breadth first.
 pub(super) fn run(
     tree: ContextTree,
+    nodes: &[NodeId],
     sizes: Option<&CodeSizes>,
     thresholds: Thresholds,
     options: &PreinlineOptions,
 ) -> ContextTree {
-    let mut inliner = Preinliner { contexts: Workspace::new(tree), sizes, thresholds, options };
-    let (tree, nodes) = (&inliner.contexts.tree, inliner.contexts.tree.breadth_first());
+    let mut inliner = Preinliner { contexts: Workspace::new(tree, nodes), sizes, thresholds, options };
+    let tree = &inliner.contexts.tree;
     let call = |&node: &NodeId| {
         let parent = tree[node].parent;
         let calls = inliner.contexts.profile(parent).map_or(0, |_| inliner.call_count(node));
         (&tree[node].name, (parent != NodeId::ROOT).then(|| (&tree[parent].name, calls)))
     };
-    for function in CallGraph::new(nodes.par_iter().map(call).collect::<Vec<_>>().into_iter(), thresholds.cold)
-        .top_down(options.sort_cycles)
-    {
+    let graph = CallGraph::new(&nodes.par_iter().map(call).collect::<Vec<_>>(), thresholds.cold);
+    for function in graph.top_down(options.sort_cycles) {
         if let Some(base) = inliner.contexts.gather(&function).filter(|&base| inliner.contexts.profile(base).is_some())
         {
             inliner.inline_into(base);

@@ -32,10 +32,10 @@ pub(super) struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(mut tree: ContextTree) -> Self {
+    pub fn new(mut tree: ContextTree, breadth_first: &[NodeId]) -> Self {
         let (mut profiles, mut held, mut by_function) =
-            (Vec::new(), vec![None; tree.capacity()], HashMap::<_, Vec<_>>::default());
-        for node in tree.breadth_first() {
+            (Vec::with_capacity(breadth_first.len()), vec![None; tree.capacity()], HashMap::<_, Vec<_>>::default());
+        for &node in breadth_first {
             if let Some(profile) = tree[node].profile.take() {
                 held[node.index()] = Some(profiles.len());
                 by_function.entry(tree[node].name.clone()).or_default().push(profiles.len());

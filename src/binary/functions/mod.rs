@@ -67,8 +67,8 @@ impl Functions {
         self.ranges.at(target).filter(|range| range.is_entry)
     }
 
-    pub fn is_range_start(&self, address: Address) -> bool {
-        self.ranges.at(address).is_some()
+    pub fn starts_within(&self, addresses: Range<Address>) -> impl Iterator<Item = Address> {
+        self.ranges.within(addresses).map(|range| range.start)
     }
 
     pub fn named(&self, name: &Name) -> Option<FunctionId> {
