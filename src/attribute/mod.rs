@@ -4,6 +4,7 @@ mod context_lines;
 mod context_probes;
 mod flat_lines;
 mod flat_probes;
+mod lookups;
 mod sizes;
 mod tail_calls;
 
@@ -11,11 +12,12 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+pub(crate) use lookups::Lookups;
 pub(crate) use sizes::code_sizes;
 
-use crate::base::parallel::map_largest_first;
+use crate::base::parallel::{drop_later, map_largest_first};
 use crate::base::{Address, Diagnostics, HashMap, Name, Result};
-use crate::binary::{Binary, FunctionId, InlineStacks, Probes};
+use crate::binary::{Binary, InlineStacks};
 use crate::count::{Block, ContextLimits, Counters, Coverage};
 use crate::profile::{Context, ContextTree, FrameRef, FunctionProfile};
 
@@ -44,72 +46,43 @@ pub(crate) enum Attributed {
     Contexts(ContextTree),
 }
 
-/// What was looked up for the sampled functions, which the pre-inliner needs again.
-#[derive(Default)]
-pub(crate) struct Lookups {
-    pub sampled: Vec<FunctionId>,
-    pub stacks: Option<InlineStacks>,
-    pub probes: Option<Probes>,
-}
-
-/// `stacks` are those that counting left, if any.
 pub(crate) fn attribute(
     binary: &Binary,
     counters: Counters,
-    stacks: Option<InlineStacks>,
+    Lookups { probes, stacks, .. }: &Lookups,
     vtable_reads: &[VtableRead],
     options: AttributeOptions,
     diagnostics: &mut Diagnostics,
-) -> Result<(Attributed, Lookups)> {
-    let mut lookups = Lookups { sampled: sampled_functions(binary, &counters), stacks, probes: None };
-    if binary.image.has_probes() {
-        let wanted = Some(&lookups.sampled[..]).filter(|sampled| !sampled.is_empty());
-        lookups.probes = Some(diagnostics.phase("decode probes", |_| binary.probes(wanted))?);
-    }
-    let attributed = match (counters, &lookups.probes) {
-        (Counters::Flat(block), Some(probes)) => diagnostics.phase("attribute", |_| {
+) -> Result<Attributed> {
+    Ok(match counters {
+        Counters::Flat(block) if binary.image.has_probes() => diagnostics.phase("attribute", |_| {
             let functions = flat_probes::attribute(binary, probes, &block, &filled_coverage(binary, &block, options));
             finish_flat(functions, options)
         }),
-        (Counters::Flat(block), None) => {
-            let coverage = filled_coverage(binary, &block, options);
+        Counters::Flat(block) => {
+            let coverage = diagnostics.phase("attribute", |_| filled_coverage(binary, &block, options));
             let points =
                 block.branches.iter().map(|(edge, _)| edge.source).chain(vtable_reads.iter().map(|it| it.instruction));
             let ranges = coverage.iter().map(|(range, _)| range.clone()).collect();
             let stacks = diagnostics.phase("symbolize", |_| binary.inline_stacks(ranges, points.collect()))?;
-            let stacks = lookups.stacks.insert(stacks);
-            diagnostics.phase("attribute", |_| {
-                finish_flat(flat_lines::attribute(binary, stacks, &block, &coverage, vtable_reads, options), options)
-            })
+            let attributed = diagnostics.phase("attribute", |_| {
+                finish_flat(flat_lines::attribute(binary, &stacks, &block, &coverage, vtable_reads, options), options)
+            });
+            drop_later(stacks);
+            attributed
         }
-        (Counters::ByCalls(contexts), probes) => diagnostics.phase("attribute", |_| {
-            Attributed::Contexts(context_probes::attribute(
-                binary,
-                probes.as_ref().unwrap_or(&Probes::default()),
-                &contexts,
-                options,
-            ))
+        Counters::ByCalls(contexts) => diagnostics.phase("attribute", |_| {
+            let tree = context_probes::attribute(binary, probes, &contexts, options);
+            drop_later(contexts);
+            Attributed::Contexts(tree)
         }),
-        (Counters::ByFrames(tree, contexts), _) => {
-            let stacks = match lookups.stacks.take() {
-                Some(stacks) => stacks,
-                None => {
-                    diagnostics.phase("symbolize", |_| context_lines::symbolize(binary, &contexts, &lookups.sampled))?
-                }
-            };
-            let stacks = lookups.stacks.insert(stacks);
-            diagnostics.phase("attribute", |_| {
-                Attributed::Contexts(context_lines::attribute(binary, stacks, tree, &contexts, options))
-            })
-        }
-    };
-    Ok((attributed, lookups))
-}
-
-fn sampled_functions(binary: &Binary, counters: &Counters) -> Vec<FunctionId> {
-    let calls = if let Counters::ByCalls(contexts) = counters { &contexts[..] } else { &[] };
-    let calls = calls.par_iter().flat_map_iter(|(calls, _)| calls.iter().copied());
-    binary.functions.containing(counters.blocks().into_par_iter().flat_map_iter(Block::sampled_addresses).chain(calls))
+        Counters::ByFrames(tree, contexts) => diagnostics.phase("attribute", |_| {
+            let none = InlineStacks::default();
+            let tree = context_lines::attribute(binary, stacks.as_ref().unwrap_or(&none), tree, &contexts, options);
+            drop_later(contexts);
+            Attributed::Contexts(tree)
+        }),
+    })
 }
 
 /// In a function that ran, code without samples is covered with zero: that tells the compiler it is cold.

@@ -11,20 +11,16 @@ use crate::profile::Location;
 use crate::shape::{CodeSizes, InlineChain};
 
 /// Measures the sampled functions.
-pub(crate) fn code_sizes(binary: &Binary, Lookups { sampled, stacks, probes }: Lookups) -> Result<CodeSizes> {
-    let with_code = || {
-        let stacks = stacks
-            .map_or_else(|| binary.inline_stacks(binary.functions.ranges_of(&sampled).collect(), Vec::new()), Ok)?;
-        Ok(sizes_of_scopes(binary, &stacks, &sampled))
+pub(crate) fn code_sizes(binary: &Binary, Lookups { sampled, probes, stacks }: &Lookups) -> Result<CodeSizes> {
+    let with_code = || match stacks {
+        Some(stacks) => Ok(sizes_of_scopes(binary, stacks, sampled)),
+        None => binary
+            .inline_stacks(binary.functions.ranges_of(sampled).collect(), Vec::new())
+            .map(|stacks| sizes_of_scopes(binary, &stacks, sampled)),
     };
-    let without_code = || {
-        let probes = probes.map_or_else(|| binary.probes(Some(&sampled[..]).filter(|it| !it.is_empty())), Ok)?;
-        Ok(zeros_for_probes(binary, &probes, &sampled))
-    };
-    let (sizes, zeros): (Result<Vec<_>>, Result<Vec<_>>) = rayon::join(with_code, without_code);
-    let mut sizes = sizes?;
-    sizes.extend(zeros?);
-    Ok(CodeSizes::new(sizes))
+    let (sizes, mut zeros) = rayon::join(with_code, || zeros_for_probes(binary, probes, sampled));
+    zeros.extend(sizes?);
+    Ok(CodeSizes::new(zeros))
 }
 
 fn sizes_of_scopes(binary: &Binary, stacks: &InlineStacks, sampled: &[FunctionId]) -> Vec<(InlineChain, u32)> {

@@ -7,7 +7,7 @@ use crate::base::{Diagnostics, Result};
 use crate::binary::{Binary, DiscriminatorScheme, InlineStacks};
 use crate::count::{Counters, write_unsymbolized};
 use crate::profile::{ContextTree, Format, Profile, Traits, Weighted};
-use crate::shape::{density, shape_contexts, shape_flat};
+use crate::shape::{CodeSizes, density, shape_contexts, shape_flat};
 
 /// Also says whether the counters came to anything, before any trimming.
 pub(super) fn from_counters(
@@ -23,13 +23,18 @@ pub(super) fn from_counters(
         warn_of_undecodable(binary, diagnostics);
         return Ok((Output { binary: binary.image.name.clone(), bytes, functions: None, density: None }, true));
     }
-    let (attributed, lookups) = attribute(binary, counters, stacks, vtable_reads, settings.attribute, diagnostics)?;
+    let lookups = Lookups::for_counters(binary, &counters, stacks, diagnostics)?;
+    // Measuring comes first, so that attribution can use its memory again.
+    let needs_sizes = !matches!(counters, Counters::Flat(_)) && settings.needs_code_sizes();
+    let sizes = needs_sizes.then(|| diagnostics.phase("measure code", |_| code_sizes(binary, &lookups))).transpose()?;
+    let attributed = attribute(binary, counters, &lookups, vtable_reads, settings.attribute, diagnostics)?;
+    drop_later(lookups);
     let has_functions = match &attributed {
         Attributed::Flat(functions) => !functions.is_empty(),
         Attributed::Contexts(tree) => tree.capacity() > 1,
     };
     let traits = Traits { probe_based: binary.image.has_probes(), ..Traits::default() };
-    Ok((finish(binary, attributed, traits, lookups, settings, diagnostics)?, has_functions))
+    Ok((finish(binary, attributed, traits, sizes, settings, diagnostics)?, has_functions))
 }
 
 pub(super) fn from_profiles(binary: &Binary, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Output> {
@@ -37,39 +42,37 @@ pub(super) fn from_profiles(binary: &Binary, settings: &Settings, diagnostics: &
     let Profile { mut traits, functions, .. } =
         diagnostics.phase("read profile", |it| Profile::read_sum(inputs, it))?;
     traits.flow_sensitive |= settings.text_is_flow_sensitive;
-    let names = functions.keys().flat_map(|context| context.frames()).map(|frame| &frame.name);
-    let lookups =
-        Lookups { sampled: binary.functions.with_guids(names.map(|name| name.guid()).collect()), ..Lookups::default() };
+    let measure = || {
+        let guids = functions.keys().flat_map(|context| context.frames()).map(|frame| frame.name.guid());
+        let lookups = Lookups::for_functions(binary, binary.functions.with_guids(guids.collect()), diagnostics)?;
+        diagnostics.phase("measure code", |_| code_sizes(binary, &lookups))
+    };
+    let sizes = (traits.full_context && settings.needs_code_sizes()).then(measure).transpose()?;
     let attributed = if traits.full_context {
         Attributed::Contexts(ContextTree::from_contexts(functions))
     } else {
         Attributed::Flat(functions)
     };
-    finish(binary, attributed, traits, lookups, settings, diagnostics)
+    finish(binary, attributed, traits, sizes, settings, diagnostics)
 }
 
 fn finish(
     binary: &Binary,
     attributed: Attributed,
     mut traits: Traits,
-    lookups: Lookups,
+    sizes: Option<CodeSizes>,
     settings: &Settings,
     diagnostics: &mut Diagnostics,
 ) -> Result<Output> {
     traits.flow_sensitive |= binary.scheme == DiscriminatorScheme::FlowSensitive;
     let mut profile = match attributed {
         Attributed::Flat(functions) => {
-            drop_later(lookups);
             let profile = Profile { traits, functions, symbol_list: Vec::new() };
             diagnostics.phase("shape", |_| shape_flat(profile, &settings.shape))
         }
-        Attributed::Contexts(tree) => {
-            let needs_sizes = settings.size_by_code && settings.shape.preinline.is_some();
-            let sizes =
-                needs_sizes.then(|| diagnostics.phase("measure code", |_| code_sizes(binary, lookups))).transpose()?;
-            shape_contexts(tree, traits, sizes.as_ref(), &settings.shape, diagnostics)
-        }
+        Attributed::Contexts(tree) => shape_contexts(tree, traits, sizes.as_ref(), &settings.shape, diagnostics),
     };
+    drop_later(sizes);
     if settings.store_symbol_list {
         profile.symbol_list = binary.functions.symbol_list();
     }

@@ -160,6 +160,10 @@ impl Settings {
         self.count.ignore_stacks |= format == Format::Gcc;
     }
 
+    pub(super) fn needs_code_sizes(&self) -> bool {
+        self.size_by_code && self.shape.preinline.is_some()
+    }
+
     pub(super) fn offset_base(&self, binary: &Binary) -> Address {
         match self.offsets_from {
             OffsetBase::FirstExecutableSegment => binary.image.layout.preferred_base,
