@@ -72,7 +72,7 @@ impl Family {
     fn poll(&mut self, mut thread: Thread, changed: &mut Vec<Pid>) {
         let task = thread.task;
         let is_same = |stat: &Stat| stat.start_time == thread.latest.start_time;
-        let Some(stat) = procfs::stat(task).filter(is_same).filter(|stat| !is_over(task, stat)) else {
+        let Some(stat) = stat_if_alive(task).filter(is_same) else {
             changed.extend(self.forget(&thread));
             return;
         };
@@ -117,7 +117,7 @@ impl Family {
         while let Some(pid) = processes.pop() {
             for task in procfs::threads(pid) {
                 let is_known = self.processes.get(&pid).is_some_and(|process| process.threads.contains(&task));
-                if !is_known && let Some(stat) = procfs::stat(task).filter(|stat| !is_over(task, stat)) {
+                if !is_known && let Some(stat) = stat_if_alive(task) {
                     self.adopt(task, stat);
                     processes.extend(self.unknown_children(task));
                 }
@@ -137,6 +137,40 @@ impl Family {
 }
 
 /// A main thread that has ended stands for its process while other threads live.
-fn is_over(task: Task, stat: &Stat) -> bool {
-    stat.state == State::Dead && (!task.is_main_thread() || stat.threads_in_process <= 1)
+fn stat_if_alive(task: Task) -> Option<Stat> {
+    let is_alive = |stat: &Stat| stat.state != State::Dead || (task.is_main_thread() && stat.threads_in_process > 1);
+    let read = || procfs::stat(task).filter(is_alive);
+    // Another thread's `exec` replaces the main thread, and a read at that moment still finds the old one, dead and alone.
+    read().or_else(|| task.is_main_thread().then(read)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    const EXEC_FROM_A_THREAD_FOR_EVER: &str = r#"
+        #include <pthread.h>
+        #include <unistd.h>
+        static void *again(void *name) { execl(name, name, NULL); return NULL; }
+        int main(int count, char **words) { pthread_t thread; pthread_create(&thread, NULL, again, words[0]); pause(); }
+    "#;
+
+    #[test]
+    fn a_process_is_not_lost_while_its_main_thread_is_replaced() {
+        let directory = tempfile::tempdir().unwrap();
+        let [source, program] = ["again.c", "again"].map(|name| directory.path().join(name));
+        std::fs::write(&source, EXEC_FROM_A_THREAD_FOR_EVER).unwrap();
+        assert!(Command::new("cc").arg(source).args(["-pthread", "-o"]).arg(&program).status().unwrap().success());
+        let mut child = Command::new(program).spawn().unwrap();
+        let mut family = Family::of(Pid(child.id() as i32));
+        let was_lost = (0..150_000).any(|_| {
+            let _ = family.survey();
+            family.is_extinct()
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(!was_lost);
+    }
 }
