@@ -26,7 +26,7 @@ pub(crate) fn in_runs<Item: Sync>(items: &[Item]) -> impl ParallelIterator<Item 
     items.par_chunks(items.len().div_ceil(rayon::current_num_threads() * 8).max(1)).with_max_len(1)
 }
 
-/// Sorts in parallel only where that pays: on one thread the standard library's sort is twice as fast as rayon's.
+/// Sorts in parallel only where that pays: on one thread the standard library's sort is faster than rayon's.
 pub(crate) fn sort_by_key<Item: Send, Key: Ord>(items: &mut [Item], key: impl Fn(&Item) -> Key + Sync) {
     match items.len() < 20_000 || rayon::current_num_threads() == 1 {
         true => items.sort_unstable_by_key(key),

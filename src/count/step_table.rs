@@ -1,4 +1,4 @@
-//! One thread's distinct steps. This is the loop that every branch of the input goes through.
+//! One thread's distinct steps. These are the loops that every branch of the input goes through.
 
 use std::hint::select_unpredictable;
 
