@@ -4,7 +4,7 @@ use iced_x86::{Code, ConditionCode, FlowControl, Instruction, Mnemonic, OpKind, 
 
 use super::End;
 use super::execute::{self, Handler};
-use super::flags::Width;
+use super::flags::{Condition, Width};
 use super::native::{RoutineId, Routines};
 use super::registers::Slot;
 
@@ -38,13 +38,13 @@ pub enum Action {
     Xor,
     Test,
     Divide { signed: bool },
-    MoveIf(ConditionCode),
-    SetIf(ConditionCode),
+    MoveIf(Condition),
+    SetIf(Condition),
     Push,
     Pop,
     Leave,
     Jump,
-    JumpIf(ConditionCode),
+    JumpIf(Condition),
     JumpIfRcxZero,
     Call,
     Return,
@@ -58,6 +58,8 @@ pub enum Action {
 #[derive(Clone, Copy, Debug)]
 pub enum Operand {
     Register(Slot),
+    /// At [`Op::location`], which has no segment and is not short.
+    PlainMemory,
     /// At [`Op::location`].
     Memory,
     /// [`Op::immediate`].
@@ -129,7 +131,7 @@ fn integer_action(instruction: &Instruction, op: &mut Op) -> Option<Action> {
     (op.first, op.width) = operand(instruction, 0, &mut op.immediate)?;
     let second_width;
     (op.second, second_width) = operand(instruction, 1, &mut op.immediate)?;
-    let condition = instruction.condition_code();
+    let (code, condition) = (instruction.condition_code(), Condition::new(instruction.condition_code()));
     Some(match instruction.mnemonic() {
         Mov => Action::Move,
         Movzx => Action::ZeroExtend(second_width),
@@ -151,7 +153,7 @@ fn integer_action(instruction: &Instruction, op: &mut Op) -> Option<Action> {
         Call if !instruction.is_call_far_indirect() => Action::Call,
         Jrcxz => Action::JumpIfRcxZero,
         _ if instruction.is_jcc_short_or_near() => Action::JumpIf(condition),
-        _ if condition == ConditionCode::None || instruction.flow_control() != FlowControl::Next => return None,
+        _ if code == ConditionCode::None || instruction.flow_control() != FlowControl::Next => return None,
         _ if instruction.op_count() == 1 => Action::SetIf(condition),
         _ if instruction.op_count() == 2 => Action::MoveIf(condition),
         _ => return None,
@@ -170,7 +172,9 @@ fn operand(instruction: &Instruction, index: u32, immediate: &mut u64) -> Option
             is_plain.then_some((Operand::Register(slot(register)), Width::of_bytes(register.size())?))
         }
         OpKind::Memory => {
-            Some((Operand::Memory, Width::of_bytes(instruction.memory_size().size()).unwrap_or(Width::Qword)))
+            let is_plain = matches!(location(instruction), Location { segment: Slot::ZERO, short: false, .. });
+            let width = Width::of_bytes(instruction.memory_size().size()).unwrap_or(Width::Qword);
+            Some((if is_plain { Operand::PlainMemory } else { Operand::Memory }, width))
         }
         kind => {
             let is_target = kind == OpKind::NearBranch64;

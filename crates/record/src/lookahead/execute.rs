@@ -42,11 +42,11 @@ pub fn general(machine: &mut Machine, ops: &[Op], routines: &Routines) -> Result
 /// Mispredicted choices among those would otherwise take most of the interpreter's time.
 pub fn handler_for(op: &Op) -> Handler {
     use Action::*;
-    use Operand::{Immediate, Memory, Register};
+    use Operand::{Immediate, PlainMemory, Register};
     macro_rules! specialize {
         ($($action:pat),+) => {
-            $(specialize!($action => (Register(_), Register(_)), (Register(_), Memory), (Register(_), Immediate),
-                (Memory, Register(_)), (Memory, Immediate), (Immediate, Immediate));)+
+            $(specialize!($action => (Register(_), Register(_)), (Register(_), PlainMemory), (Register(_), Immediate),
+                (PlainMemory, Register(_)), (PlainMemory, Immediate), (Immediate, Immediate));)+
         };
         ($action:pat => $(($first:pat, $second:pat)),+) => {
             $(specialize!($action, $first, $second => Width::Qword, Width::Dword, _);)+
@@ -54,7 +54,9 @@ pub fn handler_for(op: &Op) -> Handler {
         ($action:pat, $first:pat, $second:pat => $($width:pat),+) => {
             $(if let Op { action: $action, first: $first, second: $second, width: $width, .. } = op {
                 return |machine, ops, routines| match ops {
-                    [op @ Op { action: $action, first: $first, second: $second, width: $width, .. }, rest @ ..] => {
+                    [op @ Op { action: $action, first: $first, second: $second, width: $width, .. }, rest @ ..]
+                        if machine.is_ready_for(op) =>
+                    {
                         machine.execute(op, routines)?;
                         run(machine, rest, routines)
                     }
@@ -69,6 +71,26 @@ pub fn handler_for(op: &Op) -> Handler {
 }
 
 impl Machine<'_> {
+    /// Whether an operation needs neither a page to be fetched nor room for its branch. The compiler drops those
+    /// cases from a handler that has asked, and with them all its calls and saved registers.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn is_ready_for(&mut self, op: &Op) -> bool {
+        let top = self.registers.get(Slot::RSP);
+        let (stack_word, may_branch) = match op.action {
+            Action::Nothing | Action::LoadAddress | Action::Native(_) => return true,
+            Action::Push => (Some(top.wrapping_sub(8)), false),
+            Action::Call => (Some(top.wrapping_sub(8)), true),
+            Action::Pop => (Some(top), false),
+            Action::Return => (Some(top), true),
+            Action::Jump | Action::JumpIf(_) => (None, true),
+            _ => (None, false),
+        };
+        let uses_memory = matches!((op.first, op.second), (Operand::PlainMemory, _) | (_, Operand::PlainMemory));
+        (!uses_memory || self.memory.is_at_hand(Address(self.sum(&op.location))))
+            && stack_word.is_none_or(|address| self.memory.is_at_hand(Address(address)))
+            && (!may_branch || self.branches.len() != self.branches.capacity())
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn execute(&mut self, op: &Op, routines: &Routines) -> Result<(), End> {
         let from = self.registers.rip;
@@ -117,22 +139,30 @@ impl Machine<'_> {
             Action::Call => {
                 let target = self.read(op, op.first, Width::Qword)?;
                 self.push(next.0)?;
-                return Ok(Some((target, BranchKind::Call { return_address: next })));
+                return Ok(Some((target, BranchKind::Call(op.length))));
             }
             Action::Return => return Ok(Some((self.pop_from(Slot::RSP)?, BranchKind::Return))),
             Action::CopyString { repeat } => self.write_string(op.width, repeat, true)?,
             Action::FillString { repeat } => self.write_string(op.width, repeat, false)?,
             Action::ZeroUpperVectors => self.registers.vectors[..16].iter_mut().for_each(|vector| vector[16..].fill(0)),
-            Action::Native(id) => self.run_native(op, routines.get(id))?,
+            Action::Native(id) => match routines.get(id) {
+                routine if routine.operand_size() == 0 => routine.run(self.registers),
+                routine => self.run_on_memory(op, routine)?,
+            },
             Action::End(end) => return Err(end),
         }
         Ok(None)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn offset(&self, location: &Location) -> u64 {
+    fn sum(&self, location: &Location) -> u64 {
         let scaled = self.registers.get(location.index).wrapping_mul(location.scale.into());
-        let sum = self.registers.get(location.base).wrapping_add(scaled).wrapping_add(location.displacement);
+        self.registers.get(location.base).wrapping_add(scaled).wrapping_add(location.displacement)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn offset(&self, location: &Location) -> u64 {
+        let sum = self.sum(location);
         if location.short { sum & Width::Dword.mask() } else { sum }
     }
 
@@ -146,6 +176,7 @@ impl Machine<'_> {
     fn read(&mut self, op: &Op, operand: Operand, width: Width) -> Result<u64, End> {
         match operand {
             Operand::Register(slot) => Ok(self.registers.get(slot)),
+            Operand::PlainMemory => self.memory.load(Address(self.sum(&op.location)), width),
             Operand::Memory => self.memory.load(self.address(&op.location), width),
             Operand::Immediate => Ok(op.immediate),
         }
@@ -153,10 +184,11 @@ impl Machine<'_> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn write_first(&mut self, op: &Op, value: u64) -> Result<(), End> {
-        let Operand::Register(slot) = op.first else {
-            return self.memory.store(self.address(&op.location), op.width, value);
-        };
-        self.write_register(slot, op.width, value);
+        match op.first {
+            Operand::Register(slot) => self.write_register(slot, op.width, value),
+            Operand::PlainMemory => self.memory.store(Address(self.sum(&op.location)), op.width, value)?,
+            _ => self.memory.store(self.address(&op.location), op.width, value)?,
+        }
         Ok(())
     }
 
@@ -259,7 +291,7 @@ impl Machine<'_> {
     }
 
     /// The operand is read even for a store, since a masked store keeps some of it.
-    fn run_native(&mut self, op: &Op, routine: &Routine) -> Result<(), End> {
+    fn run_on_memory(&mut self, op: &Op, routine: &Routine) -> Result<(), End> {
         let address = self.address(&op.location);
         self.memory.read(address, &mut self.registers.operand[..routine.operand_size()])?;
         routine.run(self.registers);

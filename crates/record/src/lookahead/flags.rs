@@ -70,13 +70,28 @@ impl Flags {
     }
 
     #[inline]
-    pub fn satisfy(self, condition: ConditionCode) -> bool {
-        // Without branches, which would be mispredicted. Opposite conditions are neighbours in this order.
-        let any = |flags| self.0 & flags != 0;
-        let less = any(SIGN) != any(OVERFLOW);
-        let pairs = [any(OVERFLOW), any(CARRY), any(ZERO), any(CARRY | ZERO), any(SIGN), any(PARITY), less, less | any(ZERO)];
-        let number = (condition as usize).wrapping_sub(ConditionCode::o as usize);
-        pairs[number / 2 % 8] != (number % 2 == 1)
+    pub fn satisfy(self, condition: Condition) -> bool {
+        let less = ((self.0 * (LESS / SIGN)) ^ (self.0 * (LESS / OVERFLOW))) & LESS;
+        ((self.0 | less) & u64::from(condition.any_of) != 0) != condition.is_negated
+    }
+}
+
+/// A condition code in a form that is tested without branches, which would be mispredicted.
+#[derive(Clone, Copy, Debug)]
+pub struct Condition {
+    any_of: u16,
+    is_negated: bool,
+}
+
+/// A made-up flag: whether the sign and overflow flags differ.
+const LESS: u64 = 1 << 12;
+
+impl Condition {
+    pub fn new(code: ConditionCode) -> Self {
+        // Opposite conditions are neighbours, in this order.
+        let pairs = [OVERFLOW, CARRY, ZERO, CARRY | ZERO, SIGN, PARITY, LESS, LESS | ZERO];
+        let number = (code as usize).wrapping_sub(ConditionCode::o as usize);
+        Self { any_of: pairs[number / 2 % 8] as u16, is_negated: number % 2 == 1 }
     }
 }
 

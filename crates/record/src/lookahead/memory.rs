@@ -30,7 +30,7 @@ const NO_PAGE: (u64, usize) = (u64::MAX, 0);
 
 impl Default for Overlay {
     fn default() -> Self {
-        Self { pages: Vec::new(), index_by_number: HashMap::default(), recent: [NO_PAGE; RECENT] }
+        Self { pages: Vec::with_capacity(MAX_PAGES), index_by_number: HashMap::default(), recent: [NO_PAGE; RECENT] }
     }
 }
 
@@ -76,6 +76,12 @@ impl<'a> Memory<'a> {
         let Some(word) = self.recent_word(address) else { return self.store_anywhere(address, width, value) };
         *word = (u64::from_le_bytes(*word) & !width.mask() | value & width.mask()).to_le_bytes();
         Ok(())
+    }
+
+    /// Whether [`Self::load`] and [`Self::store`] take their short way.
+    #[inline(always)]
+    pub fn is_at_hand(&mut self, address: Address) -> bool {
+        self.recent_word(address).is_some()
     }
 
     /// The eight bytes at `address`, if they lie in one page that was used lately.

@@ -39,7 +39,8 @@ pub struct Branch {
 #[derive(Clone, Copy, Debug)]
 enum BranchKind {
     Jump,
-    Call { return_address: Address },
+    /// With the length of the instruction.
+    Call(u8),
     Return,
 }
 
@@ -84,6 +85,7 @@ pub struct Burst {
 pub struct Interpreter {
     blocks: Blocks,
     overlay: Overlay,
+    spare_branches: Vec<Branch>,
 }
 
 impl Interpreter {
@@ -91,10 +93,17 @@ impl Interpreter {
     pub fn look_ahead(&mut self, registers: &mut Registers, source: &dyn Source, length: u32) -> Burst {
         self.overlay.clear();
         self.blocks.begin_burst();
-        let branches = Vec::with_capacity(length as usize / 4);
+        let mut branches = std::mem::take(&mut self.spare_branches);
+        branches.reserve(length as usize / 4);
         let mut machine = Machine { registers, memory: Memory::new(&mut self.overlay, source), branches, #[cfg(test)] executed: 0 };
         let end = run(&mut self.blocks, &mut machine, length as usize).err().unwrap_or(End::FullLength);
         Burst { branches: machine.branches, end, #[cfg(test)] instructions: machine.executed }
+    }
+
+    /// Lets the next burst use this one's memory, since fresh pages are dear in a virtual machine.
+    pub fn recycle(&mut self, burst: Burst) {
+        self.spare_branches = burst.branches;
+        self.spare_branches.clear();
     }
 
     /// The call stack at the start of the latest burst, which left `registers` behind. The thread must not have moved.

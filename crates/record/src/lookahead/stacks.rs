@@ -31,7 +31,7 @@ impl CallStack {
         for branch in branches {
             let caller_level = match branch.kind {
                 BranchKind::Jump => continue,
-                BranchKind::Call { .. } => branch.stack_pointer.plus(8),
+                BranchKind::Call(_) => branch.stack_pointer.plus(8),
                 BranchKind::Return => branch.stack_pointer,
             };
             if outermost.is_none_or(|(level, _)| caller_level > level) {
@@ -51,9 +51,9 @@ impl CallStack {
     /// Moves past a branch. Frames end when the stack pointer passes them, which covers `longjmp` and exceptions.
     pub fn follow(&mut self, branch: &Branch) {
         while self.0.pop_if(|frame| frame.slot < branch.stack_pointer).is_some() {}
-        if let BranchKind::Call { return_address } = branch.kind {
+        if let BranchKind::Call(length) = branch.kind {
             self.0.pop_if(|frame| frame.slot == branch.stack_pointer);
-            self.0.push(Frame { slot: branch.stack_pointer, return_address });
+            self.0.push(Frame { slot: branch.stack_pointer, return_address: branch.from.plus(length.into()) });
         }
     }
 

@@ -90,6 +90,7 @@ impl Sampler {
             self.output.add_sample(&Sample { task, branches, call_stack: call_stack.as_ref() });
             self.tally.count_sample(branches.len());
         }
+        self.interpreter.recycle(burst);
     }
 
     fn announce(&mut self, task: Task, mappings: Mappings) {
