@@ -47,6 +47,13 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
         }
     }
 
+    /// Starts to bring the first few entries into the cache.
+    pub fn prefetch(&self) {
+        if let Left(list) = &self.0 {
+            (0..list.len().min(8)).for_each(|index| super::prefetch(list, index));
+        }
+    }
+
     pub fn contains_key(&self, key: &Key) -> bool {
         self.get(key).is_some()
     }

@@ -101,13 +101,17 @@ impl ContextTree {
         self[node].children.values().copied()
     }
 
+    /// By id, with those that are out of reach.
+    pub fn nodes_mut(&mut self) -> impl IndexedParallelIterator<Item = (NodeId, &mut Node)> {
+        self.nodes.par_iter_mut().enumerate().map(|(index, node)| (NodeId(index as u32), node))
+    }
+
     /// Every node but the root, level by level, in sibling order.
     pub fn breadth_first(&self) -> Vec<NodeId> {
-        let mut order: Vec<_> = self.children(NodeId::ROOT).collect();
-        let mut next = 0;
-        while let Some(&node) = order.get(next) {
-            order.extend(self.children(node));
-            next += 1;
+        let (mut order, mut level): (_, Vec<_>) = (Vec::new(), self.children(NodeId::ROOT).collect());
+        while !level.is_empty() {
+            order.extend_from_slice(&level);
+            level = level.into_par_iter().with_min_len(1000).flat_map_iter(|node| self.children(node)).collect();
         }
         order
     }

@@ -11,7 +11,7 @@ mod text;
 
 use std::path::Path;
 
-pub(crate) use context_tree::{ContextTree, FrameRef, NodeId, SiblingKey, Walk, sibling_key};
+pub(crate) use context_tree::{ContextTree, FrameRef, Node, NodeId, SiblingKey, Walk, sibling_key};
 pub(crate) use gcov::GcovVersion;
 pub(crate) use merge::Weighted;
 pub(crate) use model::{Attributes, Context, Frame, FunctionProfile, Location, Profile, Traits};

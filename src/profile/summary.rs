@@ -1,12 +1,13 @@
 //! The distribution of a profile's counts, from which compilers and the pre-inliner take "hot" and "cold".
 
 use std::cmp::Reverse;
+use std::slice::from_ref;
 
 use rayon::prelude::*;
 
 use super::{Attributes, FunctionProfile, Profile};
-use crate::base::Name;
 use crate::base::parallel::{drop_later, grouped, sort_by_key};
+use crate::base::{Name, prefetch};
 
 /// The shares of all samples, in millionths, for which a summary gives the smallest count.
 const CUTOFFS: [u32; 16] = [
@@ -48,7 +49,11 @@ impl Summary {
     pub fn by_function<'a>(contexts: impl ParallelIterator<Item = (&'a Name, &'a FunctionProfile)>) -> Self {
         let sum = |group: Vec<&FunctionProfile>| {
             let mut sum = FunctionProfile::default();
-            group.into_iter().for_each(|function| sum.add(function));
+            for (turn, function) in group.iter().enumerate() {
+                group.get(turn + 8).into_iter().for_each(|it| prefetch(from_ref(&it.body), 0));
+                group.get(turn + 3).into_iter().for_each(|it| it.body.prefetch());
+                sum.add(function);
+            }
             sum
         };
         let sums: Vec<_> = grouped(contexts).into_par_iter().map(|(_, group)| sum(group)).collect();

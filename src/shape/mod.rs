@@ -79,7 +79,7 @@ pub(crate) fn shape_contexts(
         (nodes, thresholds)
     });
     if let Some(preinline) = &options.preinline {
-        tree = diagnostics.phase("pre-inline", |_| preinline::run(tree, &nodes, sizes, thresholds, preinline));
+        tree = diagnostics.phase("pre-inline", |_| preinline::run(tree, nodes, sizes, thresholds, preinline));
         traits.preinlined = true;
     }
     diagnostics.phase("shape", |_| {

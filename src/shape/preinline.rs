@@ -10,6 +10,7 @@ use super::candidate_heap::CandidateHeap;
 use super::promote::Workspace;
 use super::{CodeSizes, Thresholds};
 use crate::base::Guid;
+use crate::base::parallel::sort_by_key;
 use crate::profile::{Attributes, ContextTree, NodeId};
 
 /// The signed values wrap into unsigned arithmetic, as in llvm-profgen.
@@ -43,18 +44,20 @@ type Rank = (bool, u64, Reverse<u32>, Guid);
 /// `nodes` are the tree's, breadth first.
 pub(super) fn run(
     tree: ContextTree,
-    nodes: &[NodeId],
+    mut nodes: Vec<NodeId>,
     sizes: Option<&CodeSizes>,
     thresholds: Thresholds,
     options: &PreinlineOptions,
 ) -> ContextTree {
-    let mut inliner = Preinliner { contexts: Workspace::new(tree, nodes), sizes, thresholds, options };
+    let mut inliner = Preinliner { contexts: Workspace::new(tree, &nodes), sizes, thresholds, options };
     let tree = &inliner.contexts.tree;
     let call = |&node: &NodeId| {
         let parent = tree[node].parent;
         let calls = inliner.contexts.profile(parent).map_or(0, |_| inliner.call_count(node));
         (&tree[node].name, (parent != NodeId::ROOT).then(|| (&tree[parent].name, calls)))
     };
+    // In this order the nodes are read from memory one after another.
+    sort_by_key(&mut nodes, |&node| node);
     let graph = CallGraph::new(&nodes.par_iter().map(call).collect::<Vec<_>>(), thresholds.cold);
     for function in graph.top_down(options.sort_cycles) {
         if let Some(base) = inliner.contexts.gather(&function).filter(|&base| inliner.contexts.profile(base).is_some())
