@@ -2,7 +2,7 @@
 
 use super::placement::{Placement, Subject, SubjectId, Subjects, Translator};
 use super::tally::{Tally, Verdict};
-use crate::base::HashMap;
+use crate::base::{HashMap, Memo};
 use crate::recording::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
 
 /// How many address spaces' placements a thread keeps.
@@ -18,10 +18,13 @@ pub(crate) struct CountOptions {
     pub sample_period: Option<u64>,
 }
 
+/// The threads' counters lie side by side. The alignment keeps each, with the parser that holds it, on cache lines of
+/// its own.
+#[repr(align(128))]
 pub(crate) struct Counter<'a> {
     subjects: &'a dyn Subjects,
     options: CountOptions,
-    placements: HashMap<SpaceId, Placement>,
+    placements: Memo<SpaceId, Placement>,
     tally_indexes: HashMap<(SubjectId, Option<FileId>), usize>,
     touched: Vec<usize>,
     pub tallies: Vec<Tally>,
@@ -42,11 +45,11 @@ pub(crate) enum Elsewhere {
 
 impl<'a> Counter<'a> {
     pub fn new(subjects: &'a dyn Subjects, options: CountOptions) -> Self {
-        let (placements, tally_indexes, touched, tallies, elsewhere) = Default::default();
+        let (tally_indexes, touched, tallies, elsewhere) = Default::default();
         Self {
             subjects,
             options,
-            placements,
+            placements: Memo::new(MAX_PLACEMENTS),
             tally_indexes,
             touched,
             tallies,
@@ -60,10 +63,7 @@ impl<'a> Counter<'a> {
 impl SampleSink for Counter<'_> {
     #[inline]
     fn sample(&mut self, sample: &Sample, space: &AddressSpace) {
-        if self.placements.len() > MAX_PLACEMENTS {
-            self.placements.clear();
-        }
-        let placement = self.placements.entry(space.id).or_insert_with(|| {
+        let placement = self.placements.get(space.id, || {
             Placement::new(space, self.subjects, |subject: &Subject, file| {
                 *self.tally_indexes.entry((subject.id, file)).or_insert_with(|| {
                     self.tallies.push(Tally::new(subject.clone(), file));
@@ -71,8 +71,7 @@ impl SampleSink for Counter<'_> {
                 })
             })
         });
-        let sample =
-            &Sample { branches: if self.options.leading_address_only { &[] } else { sample.branches }, ..*sample };
+        let sample = if self.options.leading_address_only { &Sample { branches: &[], ..*sample } } else { sample };
         self.saw_branches |= !sample.branches.is_empty();
         self.saw_stacks |= !sample.branches.is_empty() && !matches!(sample.stack, Stack::NotRecorded);
 

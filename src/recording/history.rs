@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use super::address_space::{self, AddressSpace, FileId, MappedFile, Mapping, SpaceId};
-use crate::base::{BuildId, FileOffset, HashMap, HashSet, Pid, RuntimeAddress};
+use crate::base::{BuildId, FileOffset, HashMap, HashSet, Memo, Pid, RuntimeAddress};
 
 /// How many processes' address spaces a viewer keeps built.
 const MAX_VIEWS: usize = 1024;
@@ -217,22 +217,19 @@ pub(super) struct View {
 /// One thread's access to the history.
 pub(super) struct Viewer<'a> {
     history: &'a History,
-    views: HashMap<Option<Pid>, View>,
+    views: Memo<Option<Pid>, View>,
     kernel: (State, Arc<Vec<Mapping>>),
 }
 
 impl<'a> Viewer<'a> {
     pub fn new(history: &'a History) -> Self {
-        Self { history, views: HashMap::default(), kernel: Default::default() }
+        Self { history, views: Memo::new(MAX_VIEWS), kernel: Default::default() }
     }
 
     #[inline]
     pub fn view(&mut self, id: Option<Pid>, time: Time) -> &View {
-        if self.views.len() > MAX_VIEWS {
-            self.views.clear();
-        }
         let version = self.history.version.load(Ordering::Acquire);
-        let view = self.views.entry(id).or_default();
+        let view = self.views.get(id, View::default);
         if view.version != version || time < view.valid.0 || time >= view.valid.1 {
             view.refresh(self.history, id, time, &mut self.kernel);
             view.version = version;

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Classes, Primitives, align_right, is_padded_number};
+use super::{Classes, Primitives, align_right, is_padding};
 use crate::base::RuntimeAddress;
 use crate::recording::Branch;
 
@@ -59,20 +59,43 @@ impl Avx2 {
         }
     }
 
-    /// The values of two numbers of 16 digits, where a space or a zero byte counts as `0`.
     #[inline(always)]
-    fn values(self, digits: __m256i) -> [u64; 2] {
+    fn load_pair(self, [low, high]: [&[u8; 16]; 2]) -> __m256i {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_set_m128i(self.load(high), self.load(low)) }
+    }
+
+    /// The values of two numbers, if all 16 bytes of each are digits.
+    #[inline(always)]
+    fn values(self, digits: __m256i) -> Option<[u64; 2]> {
         // SAFETY: `self` proves AVX2, and any 16 bytes are a valid pair of `u64`.
         unsafe {
-            let nine_for_letters =
-                _mm256_and_si256(_mm256_cmpgt_epi8(digits, _mm256_set1_epi8(b'9' as i8)), _mm256_set1_epi8(9));
-            let nibbles = _mm256_add_epi8(_mm256_and_si256(digits, _mm256_set1_epi8(0xf)), nine_for_letters);
+            let lowered = _mm256_add_epi8(digits, _mm256_set1_epi8(-1));
+            let rows = _mm256_and_si256(_mm256_srli_epi16::<4>(lowered), _mm256_set1_epi8(0xf));
+            if _mm256_movemask_epi8(_mm256_add_epi8(lowered, _mm256_shuffle_epi8(self.load_pair([&TO_SIGN; 2]), rows)))
+                != 0
+            {
+                return None;
+            }
+            let nibbles = _mm256_sub_epi8(lowered, _mm256_shuffle_epi8(self.load_pair([&ABOVE_VALUE; 2]), rows));
             let bytes = _mm256_maddubs_epi16(nibbles, _mm256_set1_epi16(0x0110));
             let little_endian = _mm256_shuffle_epi8(bytes, _mm256_set1_epi64x(0x0002_0406_080a_0c0e));
-            std::mem::transmute(_mm256_castsi256_si128(_mm256_permute4x64_epi64::<0b1000>(little_endian)))
+            let both = _mm256_castsi256_si128(_mm256_permute4x64_epi64::<0b1000>(little_endian));
+            Some(std::mem::transmute::<__m128i, [u64; 2]>(both))
         }
     }
 }
+
+/// One less than a hex digit is at the start of its row of 16 in ASCII, or for `0` at the end. By that row: what to add
+/// so that all other bytes, and they alone, get the sign bit.
+const TO_SIGN: [u8; 16] = {
+    let mut rows = [0x80, 0x80, 0, 0, 0, 0x80, 0, 0x80, 0, 0, 0, 0, 0, 0, 0, 0];
+    (rows[2], rows[3], rows[4], rows[6]) = ((b'0' - 1).wrapping_neg(), 0x80 - b'9', 0x80 - b'F', 0x80 - b'f');
+    rows
+};
+
+/// By the same row: how far such a byte is above the digit's value.
+const ABOVE_VALUE: [u8; 16] = [0, 0, b'0' - 1, b'0' - 1, b'A' - 11, 0, b'a' - 11, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 
 impl Primitives for Avx2 {
     #[inline(always)]
@@ -100,22 +123,26 @@ impl Primitives for Avx2 {
     }
 
     #[inline(always)]
-    fn convert_pair(self, first: (&[u8; 16], usize), second: (&[u8; 16], usize)) -> [u64; 2] {
+    fn pair_converter(self, digits: [usize; 2]) -> impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]> {
+        let shuffles = self.load_pair([align_right(digits[0]), align_right(digits[1])]);
         // SAFETY: `self` proves AVX2.
-        self.values(unsafe {
-            let shuffles = _mm256_set_m128i(self.load(align_right(second.1)), self.load(align_right(first.1)));
-            _mm256_shuffle_epi8(_mm256_set_m128i(self.load(second.0), self.load(first.0)), shuffles)
-        })
+        let zeros = unsafe { _mm256_blendv_epi8(_mm256_setzero_si256(), _mm256_set1_epi8(b'0' as i8), shuffles) };
+        #[inline(always)]
+        move |texts| {
+            // SAFETY: `self` proves AVX2.
+            self.values(unsafe { _mm256_add_epi8(_mm256_shuffle_epi8(self.load_pair(texts), shuffles), zeros) })
+        }
     }
 
     #[inline(always)]
-    fn padded_number(self, bytes: &[u8; 16]) -> Option<u64> {
-        let bytes = self.load(bytes);
+    fn padded_pair(self, texts: [&[u8; 16]; 2]) -> Option<[u64; 2]> {
+        let bytes = self.load_pair(texts);
         // SAFETY: `self` proves AVX2.
-        let (spaces, widened) = unsafe {
-            (_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(b' ' as i8))) as u32, _mm256_zextsi128_si256(bytes))
+        let (spaces, digits) = unsafe {
+            let spaces = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(b' ' as i8));
+            let to_zeros = _mm256_and_si256(spaces, _mm256_set1_epi8((b'0' - b' ') as i8));
+            (_mm256_movemask_epi8(spaces) as u32, _mm256_add_epi8(bytes, to_zeros))
         };
-        let [value, _] = self.values(widened);
-        is_padded_number(spaces, self.digit_bits(bytes)).then_some(value)
+        self.values(digits).filter(|_| is_padding(spaces))
     }
 }

@@ -6,7 +6,7 @@
 use std::arch::x86_64::*;
 
 use super::avx2::Avx2;
-use super::{BATCH, Starts, WORD};
+use super::{BATCH, DENSEST, Starts, WORD};
 use crate::recording::Branch;
 
 #[derive(Clone, Copy)]
@@ -114,8 +114,7 @@ fn branches(cpu: Avx2, text: &[u8], length: usize, out: &mut Vec<Branch>) -> Opt
             let unusual =
                 _mm512_cmplt_epi8_mask(bytes, space) | _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(b'W' as i8));
             let bits = !spaces & (spaces << 1 | follows_space) & in_line;
-            // No entry is so short that more than eight start here.
-            if unusual & in_line != 0 || bits.count_ones() > 8 {
+            if unusual & in_line != 0 || bits.count_ones() as usize > DENSEST {
                 return None;
             }
             let offsets = _mm512_castsi512_si128(_mm512_maskz_compress_epi8(bits, load(&POSITIONS)));

@@ -90,11 +90,11 @@ trait Primitives: Copy {
     /// How many hex digits `bytes` start with.
     fn count_digits(self, bytes: &[u8; 16]) -> usize;
 
-    /// The values of two numbers, each the given count of digits at the start of its bytes.
-    fn convert_pair(self, first: (&[u8; 16], usize), second: (&[u8; 16], usize)) -> [u64; 2];
+    /// A function that gives the values of two numbers, if each of its texts starts with its count of digits.
+    fn pair_converter(self, digits: [usize; 2]) -> impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]>;
 
-    /// The value of a number that is padded on the left with spaces.
-    fn padded_number(self, bytes: &[u8; 16]) -> Option<u64>;
+    /// The values of two numbers that are padded on the left with spaces.
+    fn padded_pair(self, texts: [&[u8; 16]; 2]) -> Option<[u64; 2]>;
 }
 
 /// A window of 16 bytes at offset `n` is the shuffle that moves `n` digits to the right end, with zeros before them.
@@ -115,42 +115,73 @@ fn align_right(digits: usize) -> &'static [u8; 16] {
 
 /// How many words are found before they are parsed: usually a whole line.
 const BATCH: usize = 64;
-/// Their offsets. The last 64 bytes that are searched can add 32.
-type Starts = [u32; BATCH + 32];
+/// No entry is so short that more start within 64 bytes.
+const DENSEST: usize = 8;
+/// The words' offsets.
+type Starts = [u32; BATCH + DENSEST];
 /// The longest pair of addresses fits in this many bytes.
 const WORD: usize = 40;
 
 /// Finds the starts of the words first, so that no entry's parsing waits for the one before it.
 #[inline(always)]
 fn branches(cpu: impl Primitives, text: &[u8], length: usize, out: &mut Vec<Branch>) -> Option<()> {
-    let (mut starts, mut base, mut follows_space): (Starts, _, _) = ([0; _], 0, 1);
+    let (mut starts, mut base, mut follows_space): (Starts, u32, _) = ([0; _], 0, 1);
     u32::try_from(length).ok()?;
-    while base < length {
+    let mut blocks = text.get(..length.next_multiple_of(64))?.as_chunks().0;
+    while !blocks.is_empty() {
         let mut found = 0;
-        while base < length && found < BATCH {
-            let Classes { spaces, unusual } = cpu.classify(text.get(base..)?.first_chunk()?);
-            let in_line = u64::MAX >> 64usize.saturating_sub(length - base);
-            if unusual & in_line != 0 {
-                return None;
+        while found < BATCH
+            && let Some(block) = blocks.split_off_first()
+        {
+            let Classes { mut spaces, mut unusual } = cpu.classify(block);
+            if blocks.is_empty() {
+                std::hint::cold_path();
+                let in_line = u64::MAX >> (length.wrapping_neg() % 64);
+                (spaces, unusual) = (spaces | !in_line, unusual & in_line);
             }
-            let mut bits = !spaces & (spaces << 1 | follows_space) & in_line;
+            let mut bits = !spaces & (spaces << 1 | follows_space);
             let count = bits.count_ones() as usize;
             let mut note = |start: &mut u32| {
-                *start = (base as u32).wrapping_add(bits.trailing_zeros());
+                *start = base.wrapping_add(bits.trailing_zeros());
                 bits &= bits.wrapping_sub(1);
             };
+            if unusual != 0 {
+                return None;
+            }
             // Always writing three spares a branch that cannot be predicted. Surplus ones are overwritten.
             starts[found..found + 3].iter_mut().for_each(&mut note);
             if count > 3 {
-                starts[found + 3..found + count].iter_mut().for_each(note);
+                std::hint::cold_path();
+                starts[found..found + DENSEST].get_mut(3..count)?.iter_mut().for_each(note);
             }
-            (found, base, follows_space) = (found + count, base + 64, spaces >> 63);
+            (found, base, follows_space) = (found + count, base.wrapping_add(64), spaces >> 63);
         }
         let before = out.len();
         out.resize(before + found, Branch::default());
-        for (branch, &start) in out[before..].iter_mut().zip(&starts) {
-            *branch = entry(cpu, text.get(start as usize..)?.first_chunk()?, length - start as usize)?;
+        entries(cpu, text, length, &starts[..found], &mut out[before..])?;
+    }
+    Some(())
+}
+
+/// Successive addresses nearly always have equally many digits, so those are counted only where they change.
+#[inline(always)]
+fn entries(cpu: impl Primitives, text: &[u8], length: usize, mut starts: &[u32], mut out: &mut [Branch]) -> Option<()> {
+    while let [first, ..] = *starts {
+        let digits = shape(cpu, text.get(first as usize..)?.first_chunk()?, length - first as usize)?;
+        // No word is found in this whose addresses would run past the line's end.
+        let text = &text[..text.len().min(length - closing_slash(digits) - 1 + WORD)];
+        let (convert, mut done) = (cpu.pair_converter(digits), 0);
+        for (&start, branch) in starts.iter().zip(out.iter_mut()) {
+            let word = text.get(start as usize..start as usize + WORD).and_then(<[u8]>::first_chunk);
+            let Some(word) = word.filter(|word| is_punctuated(word, digits)) else { break };
+            let texts = [word[2..].first_chunk()?, word[5 + digits[0]..].first_chunk()?];
+            let Some([source, target]) = convert(texts) else { break };
+            *branch = Branch { source: RuntimeAddress(source), target: RuntimeAddress(target) };
+            done += 1;
         }
+        // An entry always fits its own shape; the filter only rules out a loop.
+        let done = Some(done).filter(|&done| done != 0)?;
+        (starts, out) = (&starts[done..], &mut out[done..]);
     }
     Some(())
 }
@@ -159,38 +190,40 @@ fn branches(cpu: impl Primitives, text: &[u8], length: usize, out: &mut Vec<Bran
 #[inline(always)]
 fn shape(cpu: impl Primitives, word: &[u8; WORD], left: usize) -> Option<[usize; 2]> {
     let source_digits = cpu.count_digits(word[2..].first_chunk()?).min(16);
-    let target_digits = cpu.count_digits(word[5 + source_digits..].first_chunk()?).min(16);
-    let end = 5 + source_digits + target_digits;
-    let is_plain = word.starts_with(b"0x")
-        && word[2 + source_digits..].starts_with(b"/0x")
-        && word[end] == b'/'
-        && source_digits != 0
-        && target_digits != 0
-        && end < left;
-    is_plain.then_some([source_digits, target_digits])
+    let digits = [source_digits, cpu.count_digits(word[5 + source_digits..].first_chunk()?).min(16)];
+    (digits[0] != 0 && digits[1] != 0 && is_punctuated(word, digits) && closing_slash(digits) < left).then_some(digits)
 }
 
 #[inline(always)]
-fn entry(cpu: impl Primitives, word: &[u8; WORD], left: usize) -> Option<Branch> {
-    let [source_digits, target_digits] = shape(cpu, word, left)?;
-    let (source, target) = (word[2..].first_chunk()?, word[5 + source_digits..].first_chunk()?);
-    let [source, target] = cpu.convert_pair((source, source_digits), (target, target_digits)).map(RuntimeAddress);
-    Some(Branch { source, target })
+fn closing_slash([source_digits, target_digits]: [usize; 2]) -> usize {
+    5 + source_digits + target_digits
+}
+
+#[inline(always)]
+fn is_punctuated(word: &[u8; WORD], digits: [usize; 2]) -> bool {
+    let between = word[2 + digits[0]..].first_chunk().map(|&four| u32::from_le_bytes(four) << 8);
+    word.starts_with(b"0x") && between == Some(u32::from_le_bytes(*b"\0/0x")) && word[closing_slash(digits)] == b'/'
 }
 
 #[inline(always)]
 fn frames(cpu: impl Primitives, text: &[u8], out: &mut Vec<RuntimeAddress>) -> usize {
-    let before = out.len();
-    for line in text.as_chunks::<FRAME_LINE>().0 {
-        let [b'\t', columns @ .., b'\n'] = line else { break };
-        let Some(address) = cpu.padded_number(columns) else { break };
+    let (before, mut lines) = (out.len(), text.as_chunks::<FRAME_LINE>().0);
+    while let [[b'\t', first @ .., b'\n'], [b'\t', second @ .., b'\n'], later @ ..] = lines
+        && let Some(pair) = cpu.padded_pair([first, second])
+    {
+        out.extend(pair.map(RuntimeAddress));
+        lines = later;
+    }
+    if let [[b'\t', last @ .., b'\n'], ..] = lines
+        && let Some([address, _]) = cpu.padded_pair([last, last])
+    {
         out.push(RuntimeAddress(address));
     }
     out.len() - before
 }
 
-/// Whether 16 bytes are spaces and then at least one digit, given one bit for each byte.
+/// Given one bit for each space in two texts of 16 bytes: whether the spaces come first in each, and do not fill it.
 #[inline(always)]
-fn is_padded_number(spaces: u32, digits: u32) -> bool {
-    spaces | digits == 0xffff && spaces & (spaces + 1) == 0 && digits != 0
+fn is_padding(spaces: u32) -> bool {
+    spaces & (spaces.wrapping_add(0x0001_0001) | 0x8000_8000) == 0
 }

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Classes, Primitives, align_right, is_padded_number};
+use super::{Classes, Primitives, align_right, is_padding};
 use crate::base::RuntimeAddress;
 use crate::recording::Branch;
 
@@ -92,17 +92,20 @@ impl Primitives for Neon {
     }
 
     #[inline(always)]
-    fn convert_pair(self, first: (&[u8; 16], usize), second: (&[u8; 16], usize)) -> [u64; 2] {
-        // SAFETY: `self` proves NEON.
-        [first, second]
-            .map(|(bytes, count)| self.value(unsafe { vqtbl1q_u8(self.load(bytes), self.load(align_right(count))) }))
+    fn pair_converter(self, digits: [usize; 2]) -> impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]> {
+        let convert = move |text: &[u8; 16], digits| {
+            // SAFETY: `self` proves NEON.
+            let aligned = unsafe { vqtbl1q_u8(self.load(text), self.load(align_right(digits))) };
+            (self.count_digits(text) >= digits).then(|| self.value(aligned))
+        };
+        move |[first, second]| Some([convert(first, digits[0])?, convert(second, digits[1])?])
     }
 
     #[inline(always)]
-    fn padded_number(self, bytes: &[u8; 16]) -> Option<u64> {
-        let bytes = self.load(bytes);
-        let (spaces, digits) = (self.spaces(bytes), self.digits(bytes));
-        let both = self.bits([spaces, digits, spaces, digits]) as u32;
-        is_padded_number(both & 0xffff, both >> 16).then(|| self.value(bytes))
+    fn padded_pair(self, texts: [&[u8; 16]; 2]) -> Option<[u64; 2]> {
+        let [first, second] = texts.map(|text| self.load(text));
+        let both = self.bits([self.spaces(first), self.spaces(second), self.digits(first), self.digits(second)]);
+        let (spaces, digits) = (both as u32, (both >> 32) as u32);
+        (spaces | digits == u32::MAX && is_padding(spaces)).then(|| [self.value(first), self.value(second)])
     }
 }

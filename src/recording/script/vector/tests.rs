@@ -58,6 +58,22 @@ fn check_branch_entries(kernel: Kernel) {
 }
 
 #[test]
+fn only_hex_digits_are_taken_in_an_entry_shaped_like_the_one_before() {
+    for kernel in Kernel::available().skip(1) {
+        for (byte, place) in (0..=u8::MAX).flat_map(|byte| [(byte, 16), (byte, 22)]) {
+            let mut text = [b"0x123/0x456/ 0x123/0x456/".as_slice(), &[b'\n'; 64]].concat();
+            text[place] = byte;
+            let digit = char::from(byte).to_digit(16).map(|value| u64::from(value) << 4);
+            let expected = digit.map(|it| if place == 16 { (0x103 | it, 0x456) } else { (0x123, 0x406 | it) });
+            let mut out = Vec::new();
+            let found = kernel.branches(&text, 25, &mut out).then(|| (out[1].source.0, out[1].target.0));
+            // A slash ends the target early.
+            assert_eq!(found, if (byte, place) == (b'/', 22) { Some((0x123, 4)) } else { expected }, "{byte:#x}");
+        }
+    }
+}
+
+#[test]
 fn frame_lines() {
     let kernel = Kernel::detect();
     for_seeds(20_000, |rng| {
