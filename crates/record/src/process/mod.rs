@@ -9,6 +9,7 @@ pub mod mend;
 pub mod permission;
 pub mod procfs;
 pub mod signals;
+pub mod small_pages;
 pub mod trace;
 
 use std::io;

@@ -14,6 +14,7 @@ use crate::output::PerfData;
 use crate::process::family::Family;
 use crate::process::procfs::{self, State};
 use crate::process::signals::{Notice, Signals};
+use crate::process::small_pages::SmallPages;
 use crate::process::{launch, permission};
 use crate::{Error, Settings, Summary, Target};
 use pace::Pace;
@@ -33,6 +34,7 @@ pub fn run(settings: &Settings) -> Result<Summary, Error> {
         Target::Process(id) => (permission::check_process(*id)?, None),
         Target::Command(words) => launch::launch(words, signals.inherited).map(|child| (Pid(child.id() as i32), Some(child)))?,
     };
+    let _small_pages = SmallPages::only();
     let mut job = Job { signals, root, child, exit_status: None, told_to_quit: false, suspension: None };
     // When a thread ends, the kernel lets go of whatever it still traces, even a thread that never stopped for it.
     let recorded = std::thread::scope(|scope| scope.spawn(|| record(settings, &mut job, output)).join());

@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 use super::average::Average;
 use crate::process::clock;
 
-/// The part of the allowance that we plan to use. The rest covers what cannot be timed from outside, such as caches.
-const PLANNED: f64 = 0.72;
+/// The part of the allowance that we plan to use. The rest is a margin for what cannot be timed from outside.
+const PLANNED: f64 = 0.88;
+/// A thread finds the caches cold after a stop, the more so the longer it was held. This is its loss for each second held.
+const LOSS_PER_HELD: f64 = 1.2;
 /// What it takes to wake the recorder for a stop and the thread after it, where an idle processor is a virtual one.
 const WAKE_UP: Duration = Duration::from_micros(250);
 /// Time saved up by cheap ticks can be spent while the program stays busy, but only what accrues in this many seconds.
@@ -69,7 +71,7 @@ impl Pace {
     pub fn tick(&mut self, usage: Usage) {
         let (now, cpu_time) = (Instant::now(), clock::own_cpu_time());
         // With no processor to spare, all of the recorder's work is at the program's expense.
-        let cost = (cpu_time - self.cpu_time_at_last_tick).max(usage.held + WAKE_UP * usage.stops);
+        let cost = (cpu_time - self.cpu_time_at_last_tick).max(usage.held.mul_f64(LOSS_PER_HELD) + WAKE_UP * usage.stops);
         self.budget.charge(cost, now - self.last_tick, usage.was_busy);
         self.spent += cost;
         // Jitter keeps the ticks from falling in step with a periodic program.
