@@ -83,6 +83,8 @@ impl Pace {
 /// The arithmetic of [`Pace`], in seconds and without clocks.
 struct Budget {
     share: f64,
+    /// The first tick decodes all that it meets, so it stands for the others only until there is one.
+    first_cost: Option<f64>,
     cost: Average,
     /// Allowance earned and not spent; negative after overspending.
     balance: f64,
@@ -90,7 +92,7 @@ struct Budget {
 
 impl Budget {
     fn new(share: f64) -> Self {
-        Self { share, cost: Average::default(), balance: 0.0 }
+        Self { share, first_cost: None, cost: Average::default(), balance: 0.0 }
     }
 
     /// Only busy ticks set the rate, so that it is right when an idle program gets busy.
@@ -98,15 +100,16 @@ impl Budget {
         let cost = cost.as_secs_f64();
         let most_saved = if was_busy { self.share * SAVING_SECONDS } else { 0.0 };
         self.balance = (self.balance + self.share * elapsed.as_secs_f64() - cost).min(most_saved);
-        if was_busy {
-            self.cost.add(cost);
+        match self.first_cost {
+            _ if !was_busy => {}
+            None => self.first_cost = Some(cost),
+            Some(_) => self.cost.add(cost),
         }
     }
 
     fn interval(&self) -> Duration {
-        let cost = self.cost.mean().unwrap_or(FIRST_GUESS.as_secs_f64());
-        // A debt is repaid, and savings are spent, over several ticks. The first ticks, which decode all that they
-        // meet, would otherwise keep the rate too low for long.
+        let cost = self.cost.mean().or(self.first_cost).unwrap_or(FIRST_GUESS.as_secs_f64());
+        // A debt is repaid, and savings are spent, over several ticks.
         let repayment = (-self.balance / 4.0).max(-cost / 2.0);
         Duration::from_secs_f64(((cost + repayment) / self.share).min(LONGEST_INTERVAL_SECONDS))
     }
