@@ -3,6 +3,8 @@
 use std::fmt::{self, Write};
 use std::time::{Duration, Instant};
 
+use super::Message;
+
 /// Warnings and phase times, in the order in which they arose.
 #[derive(Debug, Default)]
 pub(crate) struct Diagnostics {
@@ -10,7 +12,10 @@ pub(crate) struct Diagnostics {
     pub detailed: bool,
     /// The binary that warnings are about, when there are several.
     pub subject: Option<String>,
+    /// TEMPORARY: use `messages`.
     pub warnings: Vec<String>,
+    /// The warnings.
+    pub messages: Vec<Message>,
     pub phases: Vec<(&'static str, Duration)>,
     /// Listings that were asked for, bound for standard output.
     pub listing: Vec<u8>,
@@ -18,8 +23,17 @@ pub(crate) struct Diagnostics {
 
 impl Diagnostics {
     pub fn warn(&mut self, text: impl Into<String>) {
-        let text = text.into();
-        self.warnings.push(self.subject.as_ref().map_or_else(|| text.clone(), |subject| format!("{subject}: {text}")));
+        self.warn_of(Message::new(text));
+    }
+
+    /// Warns of a [`Cause`](super::Cause), or with a message that may hold one.
+    pub fn warn_of(&mut self, warning: impl Into<Message>) {
+        let warning = match &self.subject {
+            Some(subject) => warning.into().prefixed(format_args!("{subject}: ")),
+            None => warning.into(),
+        };
+        self.warnings.push(warning.to_string());
+        self.messages.push(warning);
     }
 
     pub fn warn_in_detail(&mut self, text: impl FnOnce() -> String) {

@@ -20,7 +20,7 @@ pub(crate) use address::{Address, BuildId, FileOffset, Pid, RuntimeAddress};
 pub(crate) use by_address::{Addressed, ByAddress};
 pub(crate) use diagnostics::{Diagnostics, Printable, percent};
 pub use error::Error;
-pub(crate) use error::{InFile, Result};
+pub(crate) use error::{Cause, InFile, Message, Result};
 pub(crate) use memo::Memo;
 pub(crate) use name::{Guid, Name};
 pub(crate) use prefetch::prefetch;

@@ -1,4 +1,4 @@
-//! Interned paths: a calling context is the id of (parent context, one more step).
+//! Interned paths: a calling context is the id of its parent context and one more label, such as a call site.
 
 use rayon::prelude::*;
 
@@ -10,7 +10,7 @@ pub(crate) struct PathId(u32);
 
 impl PathId {
     pub const EMPTY: Self = Self(0);
-    /// No path at all, for keys that are too hot to hold an `Option`.
+    /// Stands for no path at all, in keys that are too hot to hold an `Option`.
     pub const NONE: Self = Self(u32::MAX);
 
     pub fn index(self) -> usize {
@@ -18,58 +18,74 @@ impl PathId {
     }
 }
 
-/// A parent, counted from 1 so that no key is the default, and a step.
+/// The key under which a path is found from its parent.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Link<Step>(u32, Step);
+struct ChildKey<Label> {
+    /// The parent's id plus 1, so that no key is the default one, which marks a free slot.
+    parent: u32,
+    label: Label,
+}
 
-impl<Step: Key> Key for Link<Step> {
+impl<Label: Key> Key for ChildKey<Label> {
     #[inline(always)]
     fn bits(self) -> u64 {
-        u64::from(self.0) << 32 ^ self.1.bits()
+        u64::from(self.parent) << 32 ^ self.label.bits()
     }
 }
 
+/// Gives each distinct sequence of labels a [`PathId`].
 #[derive(Default)]
-pub(crate) struct Trie<Step: Key> {
-    /// The parent and last step of each path but the empty one.
-    nodes: Vec<(PathId, Step)>,
-    ids: Table<Link<Step>, PathId>,
+pub(crate) struct Trie<Label: Key> {
+    /// The parent and the last label of each path but the empty one.
+    nodes: Vec<(PathId, Label)>,
+    ids: Table<ChildKey<Label>, PathId>,
 }
 
-impl<Step: Key> Trie<Step> {
+impl<Label: Key> Trie<Label> {
+    /// The path `parent` with `label` appended.
     #[inline(always)]
-    pub fn push(&mut self, parent: PathId, step: Step) -> PathId {
-        *self.ids.entry(Link(parent.0 + 1, step), |_| {
-            self.nodes.push((parent, step));
+    pub fn push(&mut self, parent: PathId, label: Label) -> PathId {
+        *self.ids.entry(ChildKey { parent: parent.0 + 1, label }, |_| {
+            self.nodes.push((parent, label));
             PathId(self.nodes.len() as u32)
         })
     }
 
-    /// The path without its last step, and that step; `None` for the empty path.
+    /// The path without its last label, and that label; `None` for the empty path.
     #[inline]
-    pub fn pop(&self, path: PathId) -> Option<(PathId, Step)> {
+    pub fn pop(&self, path: PathId) -> Option<(PathId, Label)> {
         self.nodes.get(path.index().wrapping_sub(1)).copied()
     }
 
-    /// The steps of `path`, last first.
-    pub fn steps_backwards(&self, path: PathId) -> impl Iterator<Item = Step> {
-        std::iter::successors(self.pop(path), |&(parent, _)| self.pop(parent)).map(|(_, step)| step)
+    /// The labels of `path`, last first.
+    pub fn labels_backwards(&self, path: PathId) -> impl Iterator<Item = Label> {
+        std::iter::successors(self.pop(path), |&(parent, _)| self.pop(parent)).map(|(_, label)| label)
+    }
+
+    /// TEMPORARY
+    pub fn steps_backwards(&self, path: PathId) -> impl Iterator<Item = Label> {
+        self.labels_backwards(path)
+    }
+
+    /// TEMPORARY
+    pub fn last_steps(&self) -> impl Iterator<Item = Label> {
+        self.last_labels()
     }
 
     pub fn ids(&self) -> impl ParallelIterator<Item = PathId> {
         (0..self.nodes.len() as u32 + 1).into_par_iter().map(PathId)
     }
 
-    /// The last step of every path.
-    pub fn last_steps(&self) -> impl Iterator<Item = Step> {
-        self.nodes.iter().map(|&(_, step)| step)
+    /// The last label of every path.
+    pub fn last_labels(&self) -> impl Iterator<Item = Label> {
+        self.nodes.iter().map(|&(_, label)| label)
     }
 
     /// Adds all of `other`'s paths, and returns their new ids by old index.
     pub fn absorb(&mut self, other: &Self) -> Vec<PathId> {
         let mut new_ids = vec![PathId::EMPTY];
-        for &(parent, step) in &other.nodes {
-            new_ids.push(self.push(new_ids[parent.index()], step));
+        for &(parent, label) in &other.nodes {
+            new_ids.push(self.push(new_ids[parent.index()], label));
         }
         new_ids
     }
@@ -77,29 +93,34 @@ impl<Step: Key> Trie<Step> {
 
 /// Remembers the last path walked in a tree. Successive paths mostly start alike, and that part needs no look-ups.
 #[derive(Debug)]
-pub(crate) struct LastWalk<Step, Node>(Vec<(Step, Node)>);
+pub(crate) struct LastWalk<Label, Node>(Vec<(Label, Node)>);
 
-impl<Step, Node> Default for LastWalk<Step, Node> {
+impl<Label, Node> Default for LastWalk<Label, Node> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<Step: Copy + Eq, Node: Copy> LastWalk<Step, Node> {
+impl<Label: Copy + Eq, Node: Copy> LastWalk<Label, Node> {
+    /// Follows `labels` down from `root`, and calls `child` only from where they part from the last walk.
     #[inline]
     pub fn walk(
         &mut self,
         root: Node,
-        steps: impl IntoIterator<Item = Step>,
-        mut child: impl FnMut(Node, Step) -> Node,
+        labels: impl IntoIterator<Item = Label>,
+        mut child: impl FnMut(Node, Label) -> Node,
     ) -> Node {
         let mut node = root;
-        for (depth, step) in steps.into_iter().enumerate() {
-            if self.0.get(depth).is_none_or(|&(known, _)| known != step) {
-                self.0.truncate(depth);
-                self.0.push((step, child(node, step)));
-            }
-            node = self.0[depth].1;
+        for (depth, label) in labels.into_iter().enumerate() {
+            node = match self.0.get(depth) {
+                Some(&(last_label, last_node)) if last_label == label => last_node,
+                _ => {
+                    let found = child(node, label);
+                    self.0.truncate(depth);
+                    self.0.push((label, found));
+                    found
+                }
+            };
         }
         node
     }

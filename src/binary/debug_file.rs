@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use super::BinaryOptions;
 use super::object_file::ObjectFile;
+use super::{BinaryOptions, BinaryProblem};
 use crate::base::{BuildId, Error, Result};
 
 /// The file with `binary`'s DWARF, or `binary` itself if there is no other.
@@ -17,17 +17,14 @@ pub(super) fn find(binary: &ObjectFile, options: &BinaryOptions) -> Result<Objec
         return Ok(found.unwrap_or_else(|| binary.clone()));
     };
     let debug_file = ObjectFile::open(path)?;
-    match (binary.build_id(), debug_file.build_id()) {
-        (Some(ours), Some(theirs)) if ours != theirs && !options.ignore_build_id => Err(Error::in_file(
-            path,
-            format!(
-                "its build id is {theirs}, but that of {} is {ours}; give the debug file of the same build, or pass \
-                 --ignore-build-id",
-                binary.path.display()
-            ),
-        )),
-        _ => Ok(debug_file),
+    if let (Some(binary_id), Some(debug_file_id)) = (binary.build_id(), debug_file.build_id())
+        && binary_id != debug_file_id
+        && !options.ignore_build_id
+    {
+        let problem = BinaryProblem::DebugFileOfOtherBuild { binary: binary.path.clone(), binary_id, debug_file_id };
+        return Err(Error::caused_by(problem).about(path));
     }
+    Ok(debug_file)
 }
 
 fn search(binary: &ObjectFile, options: &BinaryOptions) -> Option<ObjectFile> {

@@ -9,7 +9,7 @@ use super::isa::Isa;
 use super::layout::{Layout, SectionAddresses, is_code};
 use super::object_file::{Bytes, ObjectFile};
 use super::symbols::Symbols;
-use super::{BinaryOptions, debug_file};
+use super::{BinaryOptions, BinaryProblem, debug_file};
 use crate::base::{BuildId, Error, InFile, Result};
 
 pub(crate) struct Image {
@@ -48,8 +48,7 @@ impl Image {
         })?;
         let sections = code_sections(&file, &parsed)?;
         if sections.is_empty() {
-            let why = "it has no code; if this is a separate debug file, give it to --debug-binary and the program to --binary";
-            return Err(Error::in_file(path, why));
+            return Err(Error::caused_by(BinaryProblem::NoCode).about(path));
         }
         let debug_file = debug_file::find(&file, options)?;
         let mut symbols = Symbols::read(&file)?;

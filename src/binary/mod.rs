@@ -14,6 +14,7 @@ mod layout;
 mod listing;
 mod object_file;
 mod probes;
+mod problem;
 mod suffixes;
 mod symbols;
 
@@ -32,6 +33,7 @@ pub(crate) use isa::Flow;
 pub(crate) use layout::LoadBias;
 pub(crate) use listing::{ListingOptions, X86Syntax, write_listing};
 pub(crate) use probes::{InstanceId, Probe, ProbeKind, Probes};
+pub(crate) use problem::BinaryProblem;
 
 use crate::base::{Address, Diagnostics, Result};
 
@@ -49,7 +51,11 @@ pub(crate) struct BinaryOptions {
     /// In a binary with probes, complete DWARF's list of functions from the symbol table.
     pub functions_from_symbols: bool,
     pub ignore_duplication_factors: bool,
-    /// Read discriminators and the names of a function's copies as GCC means them.
+    /// Read each discriminator as one number, whatever the binary says of them.
+    pub plain_discriminators: bool,
+    /// Count a call of a copy such as `f.isra.0` as a call of `f`.
+    pub copies_are_entries: bool,
+    /// TEMPORARY: set the two above.
     pub gcc_conventions: bool,
 }
 
@@ -65,9 +71,15 @@ impl Binary {
     pub fn index(image: Arc<Image>, options: &BinaryOptions, diagnostics: &mut Diagnostics) -> Result<Self> {
         let (debug_info, definitions) = dwarf::DebugInfo::index(&image, options, diagnostics)?;
         let from_symbols = options.functions_from_symbols && image.has_probes() && !image.layout.is_pe;
-        let functions = Functions::collect(definitions, &image, from_symbols, options.gcc_conventions, diagnostics);
+        let functions = Functions::collect(
+            definitions,
+            &image,
+            from_symbols,
+            options.gcc_conventions || options.copies_are_entries,
+            diagnostics,
+        );
         let scheme = match (image.symbols.marks_flow_sensitive(), options.ignore_duplication_factors) {
-            _ if options.gcc_conventions => DiscriminatorScheme::Plain,
+            _ if options.gcc_conventions || options.plain_discriminators => DiscriminatorScheme::Plain,
             (true, _) => DiscriminatorScheme::FlowSensitive,
             (false, true) => DiscriminatorScheme::PackedWithoutFactors,
             (false, false) => DiscriminatorScheme::Packed,

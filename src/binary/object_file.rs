@@ -8,12 +8,12 @@ use object::{CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSymbol,
 
 use super::layout::SectionAddresses;
 use crate::base::{BuildId, Error, InFile, Result};
-use crate::files::{MappedFile, expand};
+use crate::files::{FileContents, expand};
 
 /// Bytes of a file, or bytes made from them, which keep their owner alive.
 #[derive(Clone)]
 pub(super) struct Bytes {
-    owner: Arc<MappedFile>,
+    owner: Arc<FileContents>,
     range: Range<usize>,
 }
 
@@ -26,7 +26,7 @@ impl Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { range: 0..bytes.len(), owner: Arc::new(MappedFile::Read(bytes)) }
+        Self { range: 0..bytes.len(), owner: Arc::new(FileContents::Read(bytes)) }
     }
 }
 
@@ -41,12 +41,12 @@ impl Deref for Bytes {
 #[derive(Clone)]
 pub(super) struct ObjectFile {
     pub path: PathBuf,
-    data: Arc<MappedFile>,
+    data: Arc<FileContents>,
 }
 
 impl ObjectFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = Self { path: path.to_owned(), data: Arc::new(MappedFile::open(path)?) };
+        let file = Self { path: path.to_owned(), data: Arc::new(FileContents::open(path)?) };
         file.parse()?;
         Ok(file)
     }

@@ -38,7 +38,7 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<ExitCode> {
     let paths: Vec<_> = [options.before.as_path()].into_iter().chain(options.after.as_deref()).collect();
     let mut diagnostics = Diagnostics::default();
     let diff = on_workers(|| Diff::read(&paths, options.binary.as_deref(), &mut diagnostics));
-    diagnostics.warnings.iter().for_each(|warning| terminal.warn(warning));
+    terminal.warn_of_all(&diagnostics);
     let (diff, top) = (diff?, options.listing.top());
     print(if options.listing.json { diff.json(top) } else { diff.text(top) }.as_bytes())?;
     match diff.similarity().zip(options.fail_below) {

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 
-use super::{Terminal, on_workers};
+use super::{Terminal, formats, on_workers};
 use crate::base::bytes::split_once;
 use crate::base::number::decimal;
 use crate::base::{Diagnostics, Error, Result};
 use crate::files::write_output;
-use crate::profile::{Encoding, Format, GcovVersion, Profile, Weighted};
+use crate::profile::{Encoding, Format, Weighted, read_sum};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -36,7 +36,7 @@ pub(super) struct Options {
 }
 
 fn format_parser() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::NAMES).map(|name| Format::named(&name).unwrap_or_default())
+    PossibleValuesParser::new(formats::NAMES).map(|name| formats::named(&name).unwrap_or_default())
 }
 
 fn weighted(text: OsString) -> Result<Weighted, &'static str> {
@@ -49,14 +49,14 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
     if options.use_md5 && options.format != Format::ExtBinary {
         return Err(Error::new("--use-md5 needs --format=extbinary"));
     }
-    let gcov_version = GcovVersion::for_output(options.format, options.gcov_version)?;
+    let gcov_version = formats::gcov_version(options.format, options.gcov_version)?;
     let encoding = Encoding { format: options.format, md5_names: options.use_md5, gcov_version, ..Encoding::default() };
     let inputs = options.inputs.iter().map(|path| Weighted::once(path)).chain(options.weighted_input.iter().cloned());
     let mut diagnostics = Diagnostics::default();
     let bytes = on_workers(|| {
-        let sum = Profile::read_sum(inputs, &mut diagnostics)?;
+        let sum = read_sum(inputs, &mut diagnostics)?;
         sum.encode(Encoding { vtables: sum.has_vtables(), ..encoding })
     });
-    diagnostics.warnings.iter().for_each(|warning| terminal.warn(warning));
+    terminal.warn_of_all(&diagnostics);
     write_output(&options.output, &bytes?)
 }

@@ -2,11 +2,13 @@
 
 mod convert;
 mod diff;
+mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod manual;
 mod merge;
 mod record;
+mod remedies;
 mod report;
 mod subcommands;
 mod terminal;

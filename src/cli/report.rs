@@ -49,7 +49,7 @@ impl Listing {
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
     let mut diagnostics = Diagnostics::default();
     let text = on_workers(|| render(options, &mut diagnostics));
-    diagnostics.warnings.iter().for_each(|warning| terminal.warn(warning));
+    terminal.warn_of_all(&diagnostics);
     match &options.html {
         Some(path) => write_output(path, text?.as_bytes()),
         None => print(text?.as_bytes()),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::{Terminal, diff, manual, merge, print, record, report};
-use crate::base::Result;
+use crate::base::{Error, Result};
 
 #[derive(Parser)]
 #[command(name = "profgen", disable_help_subcommand = true)]
@@ -58,7 +58,7 @@ pub(super) fn run(terminal: &Terminal, words: Vec<OsString>) -> ExitCode {
     let result = match Subcommand::try_parse_from([(&terminal.program).into()].into_iter().chain(words)) {
         Ok(subcommand) => subcommand.run(terminal),
         Err(mistake) if mistake.use_stderr() => {
-            return terminal.fail(mistake.to_string().trim_start_matches("error: ").trim_end());
+            return terminal.fail(Error::new(mistake.to_string().trim_start_matches("error: ").trim_end()));
         }
         Err(help) => print(help.to_string().as_bytes()).map(|()| ExitCode::SUCCESS),
     };

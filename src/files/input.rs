@@ -1,18 +1,23 @@
 //! Inputs: files or pipes, plain or compressed.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::{MAX_EXPANDED_BYTES, text_encoding};
+use super::{FileKind, MAX_EXPANDED_BYTES};
 use crate::base::{Error, InFile, Result};
 
 /// How much is read ahead to recognize a format.
 const HEAD_BYTES: u64 = 4096;
 
-/// An opened input, with any compression and unusual text encoding taken off.
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const UTF16_BYTE_ORDER_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
+
+/// An opened input. It is decompressed, and text arrives as UTF-8 in which a line feed ends each line.
 pub(crate) struct Input {
     pub path: PathBuf,
     /// The first bytes, which `source` still delivers.
@@ -21,62 +26,63 @@ pub(crate) struct Input {
 }
 
 pub(crate) enum Source {
-    /// Any part can be read, by several threads at once.
-    File {
-        file: File,
-        length: u64,
-    },
+    /// A regular file, of which several threads can read any part at once.
+    File { file: File, length: u64 },
+    /// A pipe or a decoder, which can be read only once and in order.
     Stream(Box<dyn Read + Send>),
 }
 
-pub(super) fn stdin_for_dash(path: &Path) -> &Path {
-    if path == Path::new("-") { Path::new("/dev/stdin") } else { path }
-}
-
-/// With the usual 64 KiB, a pipe's two ends spend half their time waking each other. Other streams refuse the request.
-fn widen_pipe(stream: BorrowedFd) {
-    const BYTES: libc::c_int = 1 << 20;
-    // SAFETY: the descriptor is open, and this command takes a plain number.
-    #[cfg(target_os = "linux")]
-    unsafe {
-        libc::fcntl(stream.as_raw_fd(), libc::F_SETPIPE_SZ, BYTES);
+impl Source {
+    pub fn into_reader(self) -> Box<dyn Read + Send> {
+        match self {
+            Self::File { file, .. } => Box::new(file),
+            Self::Stream(stream) => stream,
+        }
     }
 }
 
 impl Input {
+    /// Real lines reach some hundred kilobytes, for deep contexts of long C++ names.
+    pub const MAX_LINE_BYTES: usize = 16 << 20;
+
     /// Opens `path`; `-` is standard input.
     pub fn open(path: &Path) -> Result<Self> {
-        let source = if path == Path::new("-") {
+        if path == Path::new("-") {
             widen_pipe(io::stdin().as_fd());
-            Source::Stream(Box::new(io::stdin()))
-        } else {
-            let file = File::open(path).in_file(path)?;
-            match file.metadata().in_file(path)? {
-                metadata if metadata.is_file() => Source::File { file, length: metadata.len() },
-                _ => {
-                    widen_pipe(file.as_fd());
-                    Source::Stream(Box::new(file))
-                }
-            }
-        };
-        Self::from_source(path, source)
+            return Self::from_source(path, Source::Stream(Box::new(io::stdin())));
+        }
+        let file = File::open(path).in_file(path)?;
+        let metadata = file.metadata().in_file(path)?;
+        if metadata.is_file() {
+            return Self::from_source(path, Source::File { file, length: metadata.len() });
+        }
+        widen_pipe(file.as_fd());
+        Self::from_source(path, Source::Stream(Box::new(file)))
     }
 
+    /// A file that needs no decoding stays a [`Source::File`], so that it can be read in parallel.
     pub fn from_source(path: &Path, source: Source) -> Result<Self> {
         let mut input = Self::peek(path, source)?;
-        if input.head.starts_with(b"\x1f\x8b") {
-            let decoder = flate2::bufread::MultiGzDecoder::new(BufReader::new(input.source.into_reader()));
-            input = Self::peek(path, Source::Stream(Box::new(decoder)))?;
-        } else if input.head.starts_with(b"\x28\xb5\x2f\xfd") {
-            let decoder = zstd::Decoder::new(input.source.into_reader()).in_file(path)?;
-            input = Self::peek(path, Source::Stream(Box::new(decoder)))?;
+        if input.head.starts_with(GZIP_MAGIC) {
+            let compressed = BufReader::new(input.source.into_reader());
+            input = Self::from_decoder(path, flate2::bufread::MultiGzDecoder::new(compressed))?;
+        } else if input.head.starts_with(ZSTD_MAGIC) {
+            input = Self::from_decoder(path, zstd::Decoder::new(input.source.into_reader()).in_file(path)?)?;
         }
-        if let Some(encoding) = text_encoding::detect(&input.head) {
-            input = Self::peek(path, Source::Stream(encoding.decode(input.source.into_reader())))?;
+        if UTF16_BYTE_ORDER_MARKS.iter().any(|mark| input.head.starts_with(mark)) {
+            input = Self::from_decoder(path, encoding_rs_io::DecodeReaderBytes::new(input.source.into_reader()))?;
+        }
+        if input.has_lone_carriage_returns() {
+            input = Self::from_decoder(path, CarriageReturnsAsLineFeeds(input.source.into_reader()))?;
         }
         Ok(input)
     }
 
+    fn from_decoder(path: &Path, decoder: impl Read + Send + 'static) -> Result<Self> {
+        Self::peek(path, Source::Stream(Box::new(decoder)))
+    }
+
+    /// Reads the first bytes without using them up.
     fn peek(path: &Path, mut source: Source) -> Result<Self> {
         let mut head = Vec::new();
         match &mut source {
@@ -93,23 +99,34 @@ impl Input {
         Ok(Self { path: path.to_owned(), head, source })
     }
 
-    /// Whether the start is something that no text file of ours holds.
+    fn has_lone_carriage_returns(&self) -> bool {
+        // A line feed may follow the head's last byte.
+        let Some((_, before_last)) = self.head.split_last() else { return false };
+        before_last.contains(&b'\r') && !self.head.contains(&b'\n') && self.kind() == FileKind::Text
+    }
+
+    /// Whether the input starts with a zero byte somewhere, which no text that we read has.
     pub fn is_binary(&self) -> bool {
         self.head.contains(&0)
     }
 
-    /// Says what kind of file this is, if it is one that people pass by mistake.
+    pub fn kind(&self) -> FileKind {
+        FileKind::of(&self.head)
+    }
+
+    /// The error for an input of the wrong kind: its name, then `lead`, then what it is. `lead` ends with the subject
+    /// of that sentence, as in "not a profile; it".
+    pub fn wrong_kind(&self, lead: &str) -> Error {
+        Error::caused_by(self.kind()).prefixed(format_args!("{lead} ")).about(&self.path)
+    }
+
+    /// TEMPORARY: use [`Self::wrong_kind`].
     pub fn looks_like(&self) -> &'static str {
-        match self.head.as_slice() {
-            [] => "is empty",
-            [b'P', b'E', b'R', b'F', b'I', b'L', b'E', ..] => "is a perf.data file: give it to --perfdata",
-            [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', ..] => "is a program: give it to --binary",
-            [_, _, 0xd0, 0xb1, 0xf4, 0xc9, ..] => "is a finished profile: give it to --llvm-sample-profile",
-            [0xfd, b'7', b'z', b'X', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => {
-                "is packed with something other than gzip or zstd: unpack it first"
-            }
-            _ if self.is_binary() => "holds binary data of an unknown kind",
-            _ => "holds text of another kind",
+        match self.kind() {
+            FileKind::PerfData => "is a perf.data file: give it to --perfdata",
+            FileKind::Program => "is a program: give it to --binary",
+            FileKind::Profile => "is a finished profile: give it to --llvm-sample-profile",
+            kind => kind.description(),
         }
     }
 
@@ -124,7 +141,6 @@ impl Input {
 
     /// Calls `visit` with each line's number and text, without white space at its end.
     pub fn for_each_line(self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        use std::io::BufRead;
         let mut reader = BufReader::with_capacity(1 << 16, self.source.into_reader());
         let mut line = Vec::new();
         for number in 1.. {
@@ -139,25 +155,72 @@ impl Input {
         Ok(())
     }
 
-    /// Real lines reach some hundred kilobytes, for deep contexts of long C++ names.
-    pub const MAX_LINE_BYTES: usize = 16 << 20;
-
     fn line_too_long(path: &Path, number: u64) -> Error {
         Error::in_file(path, format!("line {number} is longer than the limit of {} bytes", Self::MAX_LINE_BYTES))
     }
 }
 
-/// Takes off white space at the end, and the byte-order mark that starts a file or a part joined on with `cat`.
+/// Takes off white space at the end, and the byte order mark that starts a file or a part joined on with `cat`.
 #[inline]
 pub(crate) fn trim_line(line: &[u8]) -> &[u8] {
-    line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii_end()
+    line.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_end()
 }
 
-impl Source {
-    pub fn into_reader(self) -> Box<dyn Read + Send> {
-        match self {
-            Self::File { file, .. } => Box::new(file),
-            Self::Stream(stream) => stream,
+/// With the usual 64 KiB, a pipe's two ends spend half their time waking each other. Other streams refuse the request.
+fn widen_pipe(stream: BorrowedFd) {
+    const BYTES: libc::c_int = 1 << 20;
+    // SAFETY: the descriptor is open, and this command takes a plain number.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::fcntl(stream.as_raw_fd(), libc::F_SETPIPE_SZ, BYTES);
+    }
+}
+
+struct CarriageReturnsAsLineFeeds<R>(R);
+
+impl<R: Read> Read for CarriageReturnsAsLineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        for byte in &mut buffer[..length] {
+            if *byte == b'\r' {
+                *byte = b'\n';
+            }
         }
+        Ok(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(bytes: Vec<u8>) -> Input {
+        Input::from_source(Path::new("trace"), Source::Stream(Box::new(Cursor::new(bytes)))).unwrap()
+    }
+
+    fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
+
+    #[test]
+    fn a_byte_order_mark_is_followed() {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let decoded = open(utf16("\u{feff}é𝄞\rb\r", to_bytes)).read_whole().unwrap();
+            assert_eq!(decoded, "é𝄞\nb\n".as_bytes());
+        }
+    }
+
+    #[test]
+    fn utf16_without_a_mark_is_refused_by_name() {
+        let input = open(utf16("main:1:1\n", u16::to_le_bytes));
+        assert!(input.is_binary());
+        assert!(input.wrong_kind("it").to_string().starts_with("trace: it holds text with zero bytes"));
+        assert_eq!(open(vec![0; 64]).kind(), FileKind::OtherData);
+    }
+
+    #[test]
+    fn other_bytes_pass_unchanged() {
+        let latin1 = b"caf\xe9\r\nb\rc\n";
+        assert_eq!(open(latin1.to_vec()).read_whole().unwrap(), latin1);
     }
 }

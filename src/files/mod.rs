@@ -1,12 +1,13 @@
 //! Opening inputs however they were saved, and replacing outputs whole or not at all.
 
+mod contents;
 mod input;
-mod mapped;
+mod kind;
 mod output;
-mod text_encoding;
 
+pub(crate) use contents::FileContents;
 pub(crate) use input::{Input, Source, trim_line};
-pub(crate) use mapped::MappedFile;
+pub(crate) use kind::FileKind;
 pub(crate) use output::{HeldSignals, write_output};
 
 /// The most that one compressed section, or an input that is held in memory whole, may expand to.

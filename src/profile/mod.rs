@@ -62,6 +62,14 @@ pub(crate) struct Encoding {
     pub gcov_version: GcovVersion,
 }
 
+/// Reads and adds up `inputs`.
+pub(crate) fn read_sum(
+    inputs: impl Iterator<Item = Weighted>,
+    diagnostics: &mut crate::base::Diagnostics,
+) -> Result<Profile> {
+    Profile::read_sum(inputs, diagnostics)
+}
+
 impl Profile {
     /// Reads a profile in any of LLVM's formats, or in GCC's.
     pub fn read(path: &Path) -> Result<Self> {
@@ -77,7 +85,7 @@ impl Profile {
         } else if gcov::has_magic(&input.head) {
             gcov::read(&input.read_whole()?).in_file(&path)
         } else if input.is_binary() {
-            Err(Error::in_file(&path, format!("not an LLVM sample profile; it {}", input.looks_like())))
+            Err(input.wrong_kind("not an LLVM sample profile; it"))
         } else {
             text::read(input)
         }

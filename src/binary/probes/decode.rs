@@ -54,12 +54,14 @@ pub(super) fn decode(sections: &ProbeSections, placement: Placement) -> Result<(
         }
     }
     let instance = |Record { function, caller, probes }| match described[&function].clone() {
-        Some((name, checksum)) => Ok(Instance { name, checksum, caller, probes }),
-        None => Err(Error::new(format!(
-            "the function with GUID {} has probes but no entry in .pseudo_probe_desc; rebuild the binary, or pass \
-             --use-dwarf-correlation",
-            function.0
-        ))),
+        Some((name, checksum)) => Ok(Instance {
+            name,
+            checksum,
+            inlined_at: caller.map(|(caller, call_probe)| super::InlinedAt { caller, call_probe }),
+            caller,
+            probes,
+        }),
+        None => Err(Error::caused_by(crate::binary::BinaryProblem::ProbesWithoutDescriptor(function))),
     };
     Ok((records.into_iter().map(instance).collect::<Result<_>>()?, probes))
 }

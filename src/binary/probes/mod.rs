@@ -41,12 +41,23 @@ impl Addressed for Probe {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct InstanceId(u32);
 
+/// The call that an inlined instance replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InlinedAt {
+    /// The instance that the callee is inlined into.
+    pub caller: InstanceId,
+    /// The index of the call's probe in the caller, or 0 if that is unknown.
+    pub call_probe: u32,
+}
+
 /// A function's own body, or one inlined copy of it.
 #[derive(Debug)]
 pub(crate) struct Instance {
     pub name: Name,
     pub checksum: u64,
-    /// The instance that this one is inlined into, and the index of the call probe that it replaced (0 if unknown).
+    /// This is `None` for a function's own body.
+    pub inlined_at: Option<InlinedAt>,
+    /// TEMPORARY
     pub caller: Option<(InstanceId, u32)>,
     probes: Range<usize>,
 }
@@ -92,9 +103,14 @@ impl Probes {
         (0..self.instances.len() as u32).into_par_iter().map(InstanceId)
     }
 
-    /// The instances that `instance` is inlined into, innermost first, each with the index of the call.
+    /// The calls that `instance` was inlined through, innermost first.
+    pub fn inline_chain(&self, instance: InstanceId) -> impl Iterator<Item = InlinedAt> {
+        std::iter::successors(self[instance].inlined_at, |call| self[call.caller].inlined_at)
+    }
+
+    /// TEMPORARY
     pub fn callers(&self, instance: InstanceId) -> impl Iterator<Item = (InstanceId, u32)> {
-        std::iter::successors(self[instance].caller, |&(inner, _)| self[inner].caller)
+        self.inline_chain(instance).map(|call| (call.caller, call.call_probe))
     }
 
     /// The instance that physically holds `instance`.

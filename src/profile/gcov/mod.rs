@@ -43,11 +43,11 @@ impl GcovVersion {
         match number {
             None => Ok(Self::default()),
             Some(_) if format != Format::Gcc => Err(Error::new("--gcov-version needs --format=gcc")),
-            Some(number) => Self::numbered(number),
+            Some(number) => Self::from_number(number),
         }
     }
 
-    fn numbered(number: u32) -> Result<Self> {
+    pub fn from_number(number: u32) -> Result<Self> {
         let known = [Self::One, Self::Two, Self::Three, Self::Google].into_iter().find(|&it| it as u32 == number);
         known.ok_or_else(|| {
             Error::new(format!(

@@ -11,7 +11,7 @@ pub(in crate::profile) fn read(bytes: &[u8]) -> Result<Profile> {
     };
     let mut cursor = Cursor::new(bytes);
     let (_magic, version, _stamp) = (cursor.u32(), cursor.u32(), cursor.u32());
-    let version = GcovVersion::numbered(version.ok_or_else(|| damaged(bytes.len()))?)?;
+    let version = GcovVersion::from_number(version.ok_or_else(|| damaged(bytes.len()))?)?;
     let mut reader = Reader { cursor, version, names: Vec::new() };
     reader.profile().ok_or_else(|| damaged(reader.cursor.position()))
 }

@@ -10,14 +10,15 @@ use memmap2::{Mmap, UncheckedAdvice};
 use crate::base::{Error, InFile, Result};
 
 /// A file's contents, mapped if it is a regular file and else read.
-pub(crate) enum MappedFile {
+pub(crate) enum FileContents {
     Mapped(Mmap),
     Read(Vec<u8>),
 }
 
-impl MappedFile {
+impl FileContents {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = File::open(super::input::stdin_for_dash(path)).in_file(path)?;
+        let real_path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let mut file = File::open(real_path).in_file(path)?;
         if file.metadata().in_file(path)?.is_file() {
             // SAFETY: the mapping is read-only. As with every linker and debugger, a file that is rewritten in place
             // during the run is outside what we can guard against.
@@ -46,7 +47,7 @@ impl MappedFile {
     }
 }
 
-impl Deref for MappedFile {
+impl Deref for FileContents {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {

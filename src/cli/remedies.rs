@@ -1,0 +1,42 @@
+//! The words for the causes whose remedy is a flag. The phases report such a cause as a value.
+
+use crate::base::Message;
+use crate::binary::BinaryProblem;
+use crate::files::FileKind;
+
+/// The text of an error or a warning, as the command line prints it.
+pub(super) fn worded(message: &Message) -> String {
+    let wording =
+        message.cause().map(file_kind).or_else(|| message.cause().map(binary_problem)).or_else(|| converter(message));
+    match wording {
+        Some(wording) => message.with_cause_worded(&wording),
+        None => message.to_string(),
+    }
+}
+
+/// TEMPORARY: stands for `super::convert::remedies::wording`.
+fn converter(_: &Message) -> Option<String> {
+    None
+}
+
+fn file_kind(kind: &FileKind) -> String {
+    match kind {
+        FileKind::PerfData => format!("{kind}: give it to --perfdata"),
+        FileKind::Program => format!("{kind}: give it to --binary"),
+        FileKind::Profile => format!("{kind}: give it to --llvm-sample-profile"),
+        _ => kind.to_string(),
+    }
+}
+
+fn binary_problem(problem: &BinaryProblem) -> String {
+    let remedy = match problem {
+        BinaryProblem::NoCode => {
+            "; if this is a separate debug file, give it to --debug-binary and the program to --binary"
+        }
+        BinaryProblem::DebugFileOfOtherBuild { .. } => ", or pass --ignore-build-id",
+        BinaryProblem::ProbesWithoutDescriptor(_) => ", or pass --use-dwarf-correlation",
+        BinaryProblem::NoSymbolsToList => " or --debug-binary.",
+        BinaryProblem::NoSuchSymbol(_) => "; --disassemble-functions takes mangled names.",
+    };
+    format!("{problem}{remedy}")
+}
