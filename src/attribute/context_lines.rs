@@ -2,22 +2,21 @@
 
 use rayon::prelude::*;
 
-use super::flat_lines::{count_line, location};
-use super::{AttributeOptions, lift_calls, update_total};
-use crate::base::{Name, Result};
-use crate::binary::{Binary, FunctionId, InlineStacks};
-use crate::count::{Block, LineContext};
+use super::AttributeOptions;
+use super::frames::line_location;
+use super::ranges::RangesAndBranches;
+use super::records::{count_line, raise_lines_to_their_calls, update_total};
+use super::unsymbolized::LineContext;
+use crate::base::Name;
+use crate::binary::{Binary, InlineStacks};
 use crate::profile::{Attributes, ContextTree, FunctionProfile, Location, NodeId};
 
-/// For counters that were read from a file. Covers the sampled functions whole, for the pre-inliner.
-pub(super) fn symbolize(
-    binary: &Binary,
-    contexts: &[(LineContext, Block)],
-    sampled: &[FunctionId],
-) -> Result<InlineStacks> {
-    let runs = contexts.iter().flat_map(|(_, block)| &block.ranges).map(|(range, _)| range.addresses());
-    let sources = contexts.iter().flat_map(|(_, block)| &block.branches).map(|(edge, _)| edge.source);
-    binary.inline_stacks(runs.chain(binary.functions.ranges_of(sampled)).collect(), sources.collect())
+/// What one context's own counts come to.
+struct OwnProfile {
+    node: NodeId,
+    profile: Box<FunctionProfile>,
+    /// These count towards the callees' contexts too.
+    calls: Vec<Call>,
 }
 
 struct Call {
@@ -26,72 +25,83 @@ struct Call {
     count: u64,
 }
 
+/// Fills the profiles into `tree`, which has the nodes of `contexts`.
 pub(super) fn attribute(
     binary: &Binary,
     stacks: &InlineStacks,
     mut tree: ContextTree,
-    contexts: &[(LineContext, Block)],
+    contexts: &[(LineContext, RangesAndBranches)],
     options: AttributeOptions,
 ) -> ContextTree {
-    let profiles: Vec<_> =
-        contexts.par_iter().map(|(context, block)| profile_of(binary, stacks, *context, block)).collect();
-    let mut all_calls = Vec::new();
-    for ((context, _), (profile, calls)) in contexts.iter().zip(profiles) {
-        tree[context.node].profile = (context.node != NodeId::ROOT).then_some(profile);
-        all_calls.push((context.node, calls));
+    let own_profiles: Vec<_> =
+        contexts.par_iter().map(|(context, counts)| own_profile(binary, stacks, *context, counts)).collect();
+    let mut calls_by_caller = Vec::new();
+    for OwnProfile { node, profile, calls } in own_profiles {
+        // The root has the counts without a context. Only its calls are kept, as entries of their callees.
+        if node != NodeId::ROOT {
+            tree[node].profile = Some(profile);
+        }
+        calls_by_caller.push((node, calls));
     }
-    for (caller, calls) in all_calls {
+    for (caller, calls) in calls_by_caller {
         for Call { site, callee, count } in calls {
             let callee = tree.child(caller, site, &callee);
             tree.profile_mut(callee).add_head(count);
         }
     }
     for node in tree.children_first() {
-        credit_caller(&mut tree, node);
+        credit_inlined_call(&mut tree, node);
     }
     for node in tree.breadth_first() {
         if let Some(profile) = &mut tree[node].profile {
             if options.update_totals {
                 update_total(profile);
             }
-            lift_calls(profile);
+            raise_lines_to_their_calls(profile);
         }
     }
     tree
 }
 
-fn profile_of(
-    binary: &Binary,
-    stacks: &InlineStacks,
-    context: LineContext,
-    block: &Block,
-) -> (Box<FunctionProfile>, Vec<Call>) {
+fn own_profile(binary: &Binary, stacks: &InlineStacks, context: LineContext, counts: &RangesAndBranches) -> OwnProfile {
     let mut profile = Box::<FunctionProfile>::default();
     if context.was_inlined {
         profile.attributes.insert(Attributes::WAS_INLINED);
     }
-    for (range, count) in block.coverage(std::iter::empty()).into_iter().filter(|&(_, count)| count != 0) {
-        for position in stacks.within(range).filter_map(|it| it.position) {
+    for (range, count) in counts.coverage(std::iter::empty()) {
+        if count == 0 {
+            continue;
+        }
+        for position in stacks.within(range).filter_map(|instruction| instruction.position) {
             count_line(&mut profile, binary, position, count);
             profile.add_total(count);
         }
     }
     let mut calls = Vec::new();
-    for &(edge, count) in &block.branches {
-        let Some(range) = binary.functions.entered_at(edge.target) else { continue };
-        let (callee, position) = (binary.functions[range.function].canonical_name(), stacks.at(edge.source));
-        position.into_iter().for_each(|at| profile.record(location(binary, at)).add_target(&callee, count));
-        // As in llvm-profgen, the head count goes by the raw discriminator, while the body went by its base.
-        let site = position.map_or(Location::default(), |at| Location::new(at.offset.into(), at.discriminator.0));
+    for &(branch, count) in &counts.branches {
+        let Some(entered) = binary.functions.entered_at(branch.target) else { continue };
+        let callee = binary.functions[entered.function].canonical_name();
+        let mut site = Location::default();
+        if let Some(position) = stacks.at(branch.source) {
+            profile.record(line_location(binary, position)).add_target(&callee, count);
+            // As in llvm-profgen, the callee's context goes by the raw discriminator, while the line goes by its base.
+            site = Location::new(position.offset.into(), position.discriminator.0);
+        }
         calls.push(Call { site, callee, count });
     }
-    (profile, calls)
+    OwnProfile { node: context.node, profile, calls }
 }
 
-/// An inlined function is entered without a branch, so its caller's line is credited with an estimate.
-fn credit_caller(tree: &mut ContextTree, node: NodeId) {
-    let (parent, site, name) = (tree[node].parent, tree[node].site, tree[node].name.clone());
-    let Some(profile) = tree[node].profile.as_ref().filter(|it| it.head == 0 && parent != NodeId::ROOT) else { return };
+/// An inlined function is entered without a branch, so the line that called it is credited with an estimate.
+fn credit_inlined_call(tree: &mut ContextTree, node: NodeId) {
+    let callee = &tree[node];
+    let Some(profile) = &callee.profile else { return };
+    if profile.head != 0 || callee.parent == NodeId::ROOT {
+        return;
+    }
     let estimate = if profile.body.is_empty() { 1 } else { profile.entry_count() };
-    tree.profile_mut(parent).add_inlined_call(site, &name, estimate);
+    let caller = callee.parent;
+    let site = callee.site;
+    let name = callee.name.clone();
+    tree.profile_mut(caller).add_inlined_call(site, &name, estimate);
 }

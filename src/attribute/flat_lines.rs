@@ -2,94 +2,158 @@
 
 use rayon::prelude::*;
 
-use super::{AttributeOptions, VtableRead, by_function, descend};
-use crate::base::Name;
+use super::AttributeOptions;
+use super::flat::{build_functions, descend};
+use super::frames::{line_location, push_line_frames};
+use super::ranges::{Coverage, RangesAndBranches};
+use super::records::count_line;
+use crate::base::{Address, Name, Result};
 use crate::binary::{Binary, InlineStacks, Located, Position};
-use crate::count::{Block, Coverage, push_frames};
-use crate::profile::{FunctionProfile, Location};
+use crate::profile::{FrameRef, FunctionProfile};
 
-/// Instructions of one scope that ran equally often.
-struct Run<'a> {
+/// An instruction that read a vtable, and how often.
+pub(crate) struct VtableRead {
+    pub instruction: Address,
+    pub vtable: Name,
+    pub count: u64,
+}
+
+/// Neighbouring instructions of one scope that ran equally often.
+struct Piece<'a> {
     start: Position,
     instructions: &'a [Located],
     count: u64,
 }
 
-enum Item<'a> {
-    /// All runs of one scope.
-    Runs(&'a [Run<'a>]),
-    Call(Position, &'a Name, u64),
-    Vtable(Position, &'a VtableRead),
-    Entry(u64),
+/// A branch to the start of a function.
+struct Call {
+    source: Address,
+    callee: Name,
+    count: u64,
 }
 
-pub(super) fn location(binary: &Binary, position: Position) -> Location {
-    Location::new(position.offset.into(), position.discriminator.base(binary.scheme))
+/// Something that counts towards one top-level function.
+enum Credit<'a> {
+    /// All pieces of one scope within it.
+    Code(&'a [Piece<'a>]),
+    CallFrom(Position, &'a Call),
+    VtableRead(Position, &'a VtableRead),
+    /// It was called this often.
+    Entries(u64),
 }
 
-/// A line's count is that of its hottest instruction, times the source iterations that one execution stands for.
-pub(super) fn count_line(function: &mut FunctionProfile, binary: &Binary, position: Position, count: u64) {
-    let record = function.record(location(binary, position));
-    record.count = record.count.max(count.wrapping_mul(position.discriminator.duplication_factor(binary.scheme)));
+/// Finds the source positions that [`attribute`] needs.
+pub(super) fn symbolize(
+    binary: &Binary,
+    counts: &RangesAndBranches,
+    coverage: &Coverage,
+    vtable_reads: &[VtableRead],
+) -> Result<InlineStacks> {
+    let ranges = coverage.iter().map(|(range, _)| range.clone());
+    let sources = counts.branches.iter().map(|(branch, _)| branch.source);
+    let points = sources.chain(vtable_reads.iter().map(|read| read.instruction));
+    binary.inline_stacks(ranges.collect(), points.collect())
 }
 
 pub(super) fn attribute(
     binary: &Binary,
     stacks: &InlineStacks,
-    block: &Block,
+    counts: &RangesAndBranches,
     coverage: &Coverage,
     vtable_reads: &[VtableRead],
     options: AttributeOptions,
 ) -> Vec<(Name, FunctionProfile)> {
-    let callee =
-        |target| binary.functions.entered_at(target).map(|range| binary.functions[range.function].canonical_name());
-    let calls: Vec<_> = block
-        .branches
-        .par_iter()
-        .filter_map(|&(edge, count)| Some((edge.source, callee(edge.target)?, count)))
-        .collect();
-    let outermost = |position| &stacks[stacks.outwards(position).last().unwrap_or(position).scope].name;
-
-    let runs = coverage.par_iter().flat_map_iter(|&(ref range, count)| {
-        let runs = stacks.slice(range.clone()).chunk_by(|a, b| a.scope() == b.scope() && a.size != 0 && b.size != 0);
-        runs.filter(|run| run[0].size != 0)
-            .filter_map(move |instructions| Some(Run { start: instructions[0].position?, instructions, count }))
-    });
-    let mut runs: Vec<_> = runs.collect();
-    runs.par_sort_unstable_by_key(|run| run.start.scope);
-    let runs = runs.chunk_by(|a, b| a.start.scope == b.start.scope).map(|it| (outermost(it[0].start), Item::Runs(it)));
-    // As in llvm-profgen, a call from outside is looked up as address 1, where a discarded function may seem to be.
-    let callers = calls.iter().filter_map(|(source, callee, count)| {
-        stacks.at(*source).map(|it| (outermost(it), Item::Call(it, callee, *count)))
-    });
-    let callees = calls.iter().map(|(_, callee, count)| (callee, Item::Entry(*count)));
-    let vtables = vtable_reads
-        .iter()
-        .filter_map(|read| stacks.at(read.instruction).map(|it| (outermost(it), Item::Vtable(it, read))));
-
-    let frames = |position| {
-        let mut frames = Vec::new();
-        push_frames(&mut frames, stacks, position, binary.scheme);
-        frames
+    let calls = calls_among(binary, counts);
+    let pieces = pieces_by_scope(stacks, coverage);
+    let top_level_at = |position| {
+        let outermost = stacks.outwards(position).last().unwrap_or(position);
+        &stacks[outermost.scope].name
     };
-    by_function(runs.chain(callers).chain(callees).chain(vtables), |function, item| match item {
-        Item::Runs(runs) => {
-            let counted = || runs.iter().flat_map(|run| run.instructions.iter().map(|it| (it, run.count)));
-            let total = counted().fold(0u64, |sum, (it, count)| sum.saturating_add(count.wrapping_mul(it.size.into())));
-            let innermost = descend(function, &frames(runs[0].start), |_, it| it.add_total(total));
-            for (position, count) in counted().filter_map(|(it, count)| Some((it.position?, count))) {
-                match options.sum_instructions {
-                    true => innermost.record(location(binary, position)).add(count),
-                    false => count_line(innermost, binary, position, count),
+
+    let scopes = pieces.chunk_by(|one, next| one.start.scope == next.start.scope);
+    let code = scopes.map(|pieces| (top_level_at(pieces[0].start), Credit::Code(pieces)));
+    // As in llvm-profgen, a call from outside is looked up as address 1, where a discarded function may seem to be.
+    let callers = calls.iter().filter_map(|call| {
+        let position = stacks.at(call.source)?;
+        Some((top_level_at(position), Credit::CallFrom(position, call)))
+    });
+    let callees = calls.iter().map(|call| (&call.callee, Credit::Entries(call.count)));
+    let vtables = vtable_reads.iter().filter_map(|read| {
+        let position = stacks.at(read.instruction)?;
+        Some((top_level_at(position), Credit::VtableRead(position, read)))
+    });
+
+    let builder = Builder { binary, stacks, options };
+    build_functions(code.chain(callers).chain(callees).chain(vtables), |function, credit| builder.add(function, credit))
+}
+
+fn calls_among(binary: &Binary, counts: &RangesAndBranches) -> Vec<Call> {
+    let calls = counts.branches.par_iter().filter_map(|&(branch, count)| {
+        let entered = binary.functions.entered_at(branch.target)?;
+        Some(Call { source: branch.source, callee: binary.functions[entered.function].canonical_name(), count })
+    });
+    calls.collect()
+}
+
+/// Cuts the coverage wherever the scope changes, and sorts the pieces by scope.
+fn pieces_by_scope<'a>(stacks: &'a InlineStacks, coverage: &Coverage) -> Vec<Piece<'a>> {
+    let is_instruction = |located: &Located| located.size != 0;
+    let continues =
+        move |one: &Located, next: &Located| one.scope() == next.scope() && is_instruction(one) && is_instruction(next);
+    let pieces = coverage.par_iter().flat_map_iter(|&(ref range, count)| {
+        let stretches = stacks.slice(range.clone()).chunk_by(continues).filter(move |all| is_instruction(&all[0]));
+        stretches.filter_map(move |instructions| Some(Piece { start: instructions[0].position?, instructions, count }))
+    });
+    let mut pieces: Vec<_> = pieces.collect();
+    pieces.par_sort_unstable_by_key(|piece| piece.start.scope);
+    pieces
+}
+
+struct Builder<'a> {
+    binary: &'a Binary,
+    stacks: &'a InlineStacks,
+    options: AttributeOptions,
+}
+
+impl<'a> Builder<'a> {
+    fn add(&self, top_level: &mut FunctionProfile, credit: Credit) {
+        match credit {
+            Credit::Code(pieces) => self.add_code(top_level, pieces),
+            Credit::CallFrom(position, call) => {
+                let caller = descend(top_level, &self.frames(position), |_, _| {});
+                caller.record(line_location(self.binary, position)).add_target(&call.callee, call.count);
+            }
+            Credit::VtableRead(position, read) => {
+                let reader = descend(top_level, &self.frames(position), |_, _| {});
+                reader.add_vtable(line_location(self.binary, position), &read.vtable, read.count);
+            }
+            Credit::Entries(count) => top_level.add_head(count),
+        }
+    }
+
+    /// As in llvm-profgen, a total counts each instruction once for each of its bytes.
+    fn add_code(&self, top_level: &mut FunctionProfile, pieces: &[Piece]) {
+        let mut total = 0u64;
+        for piece in pieces {
+            for instruction in piece.instructions {
+                total = total.saturating_add(piece.count.wrapping_mul(instruction.size.into()));
+            }
+        }
+        let innermost = descend(top_level, &self.frames(pieces[0].start), |_, profile| profile.add_total(total));
+        for piece in pieces {
+            for position in piece.instructions.iter().filter_map(|instruction| instruction.position) {
+                if self.options.count_single_instructions {
+                    innermost.record(line_location(self.binary, position)).add(piece.count);
+                } else {
+                    count_line(innermost, self.binary, position, piece.count);
                 }
             }
         }
-        Item::Call(at, callee, count) => {
-            descend(function, &frames(at), |_, _| {}).record(location(binary, at)).add_target(callee, count)
-        }
-        Item::Vtable(at, read) => {
-            descend(function, &frames(at), |_, _| {}).add_vtable(location(binary, at), &read.vtable, read.count)
-        }
-        Item::Entry(count) => function.add_head(count),
-    })
+    }
+
+    fn frames(&self, position: Position) -> Vec<FrameRef<'a>> {
+        let mut frames = Vec::new();
+        push_line_frames(&mut frames, self.binary, self.stacks, position);
+        frames
+    }
 }

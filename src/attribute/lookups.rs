@@ -2,45 +2,65 @@
 
 use rayon::prelude::*;
 
-use super::context_lines;
+use super::ranges::RangesAndBranches;
+use super::unsymbolized::{LineContext, Unsymbolized};
 use crate::base::{Diagnostics, Result};
 use crate::binary::{Binary, FunctionId, InlineStacks, Probes};
-use crate::count::{Block, Counters};
 
 pub(crate) struct Lookups {
+    /// They are sorted.
     pub(super) sampled: Vec<FunctionId>,
-    /// Empty for a binary without probes.
+    /// These are empty for a binary without probes.
     pub(super) probes: Probes,
-    /// For contexts by lines only. They cover the sampled functions whole.
+    /// Only contexts by lines have these. They cover the sampled functions whole.
     pub(super) stacks: Option<InlineStacks>,
 }
 
 impl Lookups {
     pub fn for_functions(binary: &Binary, sampled: Vec<FunctionId>, diagnostics: &mut Diagnostics) -> Result<Self> {
-        let decode = |_: &mut _| binary.probes(Some(&sampled[..]).filter(|sampled| !sampled.is_empty()));
-        let probes = binary.image.has_probes().then(|| diagnostics.phase("decode probes", decode)).transpose()?;
-        Ok(Self { sampled, probes: probes.unwrap_or_default(), stacks: None })
+        let mut probes = Probes::default();
+        if binary.image.has_probes() {
+            // With nothing sampled, all probes are decoded, so that every function can still be given zeros.
+            let wanted = if sampled.is_empty() { None } else { Some(&sampled[..]) };
+            probes = diagnostics.phase("decode probes", |_| binary.probes(wanted))?;
+        }
+        Ok(Self { sampled, probes, stacks: None })
     }
 
-    /// `stacks` are those that counting left, if any.
-    pub fn for_counters(
+    /// Takes over the inline stacks that `unsymbolized` has left from naming its contexts.
+    pub fn for_unsymbolized(
         binary: &Binary,
-        counters: &Counters,
-        stacks: Option<InlineStacks>,
+        unsymbolized: &mut Unsymbolized,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let sampled = diagnostics.phase("attribute", |_| sampled_functions(binary, counters));
-        let mut lookups = Self { stacks, ..Self::for_functions(binary, sampled, diagnostics)? };
-        if let (Counters::ByFrames(_, contexts), None) = (counters, &lookups.stacks) {
-            let symbolize = |_: &mut _| context_lines::symbolize(binary, contexts, &lookups.sampled);
-            lookups.stacks = Some(diagnostics.phase("symbolize", symbolize)?);
+        let sampled = diagnostics.phase("attribute", |_| sampled_functions(binary, unsymbolized));
+        let mut lookups = Self::for_functions(binary, sampled, diagnostics)?;
+        if let Unsymbolized::LineContexts { contexts, stacks, .. } = unsymbolized {
+            lookups.stacks = Some(match stacks.take() {
+                Some(stacks) => stacks,
+                None => diagnostics.phase("symbolize", |_| symbolize(binary, contexts, &lookups.sampled))?,
+            });
         }
         Ok(lookups)
     }
 }
 
-fn sampled_functions(binary: &Binary, counters: &Counters) -> Vec<FunctionId> {
-    let calls = if let Counters::ByCalls(contexts) = counters { &contexts[..] } else { &[] };
-    let calls = calls.par_iter().flat_map_iter(|(calls, _)| calls.iter().copied());
-    binary.functions.containing(counters.blocks().into_par_iter().flat_map_iter(Block::sampled_addresses).chain(calls))
+fn sampled_functions(binary: &Binary, unsymbolized: &Unsymbolized) -> Vec<FunctionId> {
+    let probe_contexts = match unsymbolized {
+        Unsymbolized::ProbeContexts(contexts) => &contexts[..],
+        Unsymbolized::Flat(_) | Unsymbolized::LineContexts { .. } => &[],
+    };
+    let calls = probe_contexts.par_iter().flat_map_iter(|(calls, _)| calls.iter().copied());
+    let counted = unsymbolized.all_counts().into_par_iter().flat_map_iter(RangesAndBranches::sampled_addresses);
+    binary.functions.containing(counted.chain(calls))
+}
+
+fn symbolize(
+    binary: &Binary,
+    contexts: &[(LineContext, RangesAndBranches)],
+    sampled: &[FunctionId],
+) -> Result<InlineStacks> {
+    let ranges = contexts.iter().flat_map(|(_, counts)| &counts.ranges).map(|(range, _)| range.addresses());
+    let sources = contexts.iter().flat_map(|(_, counts)| &counts.branches).map(|(branch, _)| branch.source);
+    binary.inline_stacks(ranges.chain(binary.functions.ranges_of(sampled)).collect(), sources.collect())
 }

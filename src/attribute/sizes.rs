@@ -4,59 +4,66 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::Lookups;
+use super::lookups::Lookups;
 use crate::base::{HashMap, Result};
 use crate::binary::{Binary, FunctionId, InlineStacks, InstanceId, Position, Probes, ScopeId};
 use crate::profile::Location;
 use crate::shape::{CodeSizes, InlineChain};
 
-/// Measures the sampled functions.
+/// Measures the sampled functions, for the pre-inliner.
 pub(crate) fn code_sizes(binary: &Binary, Lookups { sampled, probes, stacks }: &Lookups) -> Result<CodeSizes> {
-    let with_code = || match stacks {
-        Some(stacks) => Ok(sizes_of_scopes(binary, stacks, sampled)),
-        None => binary
-            .inline_stacks(binary.functions.ranges_of(sampled).collect(), Vec::new())
-            .map(|stacks| sizes_of_scopes(binary, &stacks, sampled)),
+    let measure = || -> Result<_> {
+        if let Some(stacks) = stacks {
+            return Ok(sizes_of_scopes(binary, stacks, sampled));
+        }
+        let stacks = binary.inline_stacks(binary.functions.ranges_of(sampled).collect(), Vec::new())?;
+        Ok(sizes_of_scopes(binary, &stacks, sampled))
     };
-    let (sizes, mut zeros) = rayon::join(with_code, || zeros_for_probes(binary, probes, sampled));
-    zeros.extend(sizes?);
-    Ok(CodeSizes::new(zeros))
+    let (measured, mut sizes) = rayon::join(measure, || zeros_for_probes(binary, probes, sampled));
+    sizes.extend(measured?);
+    Ok(CodeSizes::new(sizes))
 }
 
 fn sizes_of_scopes(binary: &Binary, stacks: &InlineStacks, sampled: &[FunctionId]) -> Vec<(InlineChain, u32)> {
-    let bytes: Vec<_> = stacks.scopes().map(|_| AtomicU32::new(0)).collect();
+    let bytes_by_scope: Vec<_> = stacks.scopes().map(|_| AtomicU32::new(0)).collect();
     sampled.par_iter().flat_map_iter(|&id| &binary.functions[id].ranges).for_each(|range| {
-        for run in stacks.slice(range.clone()).chunk_by(|a, b| a.scope() == b.scope()) {
-            if let Some(scope) = run[0].scope() {
-                bytes[scope.index()].fetch_add(run.iter().map(|it| u32::from(it.size)).sum(), Relaxed);
+        for instructions in stacks.slice(range.clone()).chunk_by(|one, next| one.scope() == next.scope()) {
+            if let Some(scope) = instructions[0].scope() {
+                let bytes = instructions.iter().map(|instruction| u32::from(instruction.size)).sum();
+                bytes_by_scope[scope.index()].fetch_add(bytes, Relaxed);
             }
         }
     });
-    let site = |call: Position| match binary.image.has_probes() {
-        true => Location::new(call.discriminator.probe_index(), 0),
-        false => Location::new(call.offset.into(), call.discriminator.0),
+    let sizes = stacks.scopes().zip(bytes_by_scope.into_par_iter().map(AtomicU32::into_inner));
+    sizes.filter(|&(_, bytes)| bytes != 0).map(|(scope, bytes)| (chain_of(binary, stacks, scope), bytes)).collect()
+}
+
+fn chain_of(binary: &Binary, stacks: &InlineStacks, scope: ScopeId) -> InlineChain {
+    let site_of = |call: Position| {
+        if binary.image.has_probes() {
+            Location::new(call.discriminator.probe_index(), 0)
+        } else {
+            Location::new(call.offset.into(), call.discriminator.0)
+        }
     };
-    let chain = |scope: ScopeId| {
-        let calls = stacks[scope].caller.into_iter().flat_map(|call| stacks.outwards(call));
-        InlineChain::new(&stacks[scope].name, calls.map(|call| (site(call), &stacks[call.scope].name)))
-    };
-    let sizes = stacks.scopes().zip(bytes.into_par_iter().map(AtomicU32::into_inner));
-    sizes.filter(|&(_, bytes)| bytes != 0).map(|(scope, bytes)| (chain(scope), bytes)).collect()
+    let calls = stacks[scope].caller.into_iter().flat_map(|call| stacks.outwards(call));
+    InlineChain::new(&stacks[scope].name, calls.map(|call| (site_of(call), &stacks[call.scope].name)))
 }
 
 /// An inlined function that left probes and no code has size 0, which differs from an unknown size.
 fn zeros_for_probes(binary: &Binary, probes: &Probes, sampled: &[FunctionId]) -> Vec<(InlineChain, u32)> {
     let is_sampled = |name| binary.functions.named(name).is_some_and(|id| sampled.binary_search(&id).is_ok());
-    // As in llvm-profgen, only the last record of each name is looked at.
-    let top_level = probes.instances().filter(|&it| probes[it].caller.is_none() && is_sampled(&probes[it].name));
+    let top_level = probes.instances().filter(|&id| probes[id].inlined_at.is_none() && is_sampled(&probes[id].name));
+    // As in llvm-profgen, only the last top-level instance of each name is looked at.
     let last_of_name: HashMap<_, _> = top_level.map(|instance| (&probes[instance].name, instance)).collect();
-    let counts = |&instance: &InstanceId| {
+    let left_probes = |&instance: &InstanceId| {
         let outermost = probes.outermost(instance);
         !probes.of(instance).is_empty() && last_of_name.get(&probes[outermost].name) == Some(&outermost)
     };
-    let zero = |instance: InstanceId| {
-        let callers = probes.callers(instance).map(|(caller, index)| (Location::new(index, 0), &probes[caller].name));
+    let zero_size = |instance: InstanceId| {
+        let calls = probes.inline_chain(instance);
+        let callers = calls.map(|call| (Location::new(call.call_probe, 0), &probes[call.caller].name));
         (InlineChain::new(&probes[instance].name, callers), 0)
     };
-    probes.instances().filter(counts).map(zero).collect()
+    probes.instances().filter(left_probes).map(zero_size).collect()
 }

@@ -12,5 +12,5 @@ pub fn run(words: Vec<OsString>) {
 
 /// Turns options into settings, and does nothing with them.
 pub fn parse_options(words: Vec<OsString>) {
-    let _ = settings::from_options(&syntax::parse(words, "profgen").0, &Terminal::new("profgen"));
+    let _ = settings::from_options(&syntax::parse(words, "profgen").given, &Terminal::new("profgen"));
 }

@@ -6,17 +6,15 @@ use crate::files::FileKind;
 
 /// The text of an error or a warning, as the command line prints it.
 pub(super) fn worded(message: &Message) -> String {
-    let wording =
-        message.cause().map(file_kind).or_else(|| message.cause().map(binary_problem)).or_else(|| converter(message));
+    let wording = message
+        .cause()
+        .map(file_kind)
+        .or_else(|| message.cause().map(binary_problem))
+        .or_else(|| super::convert::remedies::wording(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),
         None => message.to_string(),
     }
-}
-
-/// TEMPORARY: stands for `super::convert::remedies::wording`.
-fn converter(_: &Message) -> Option<String> {
-    None
 }
 
 fn file_kind(kind: &FileKind) -> String {

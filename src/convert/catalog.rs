@@ -1,35 +1,28 @@
-//! The binaries of a conversion, and which of a recording's files each one is.
+//! The target binaries of a conversion: those that were asked for or, if none was, those that the recordings lead to.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Settings, load_binary, with_threads};
+use super::matching::{Match, Matcher, path_of};
+use super::settings::Settings;
+use super::threads::with_threads;
 use crate::base::{BuildId, Diagnostics, HashMap, Result};
-use crate::binary::{Binary, Functions, Image, build_id_path, read_build_id};
-use crate::count::{Subject, SubjectId, Subjects};
+use crate::binary::{Binary, BinaryOptions, Image, build_id_path, read_build_id};
+use crate::count::{IndexedBinary, TargetBinary, TargetFinder, TargetId};
 use crate::recording::MappedFile;
 
-/// Why a mapped file is taken for a binary, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Match {
-    /// The name or path is the same, and the build id is not.
-    OtherBuild,
-    Name,
-    Path,
-    BuildId,
+pub(crate) fn load_binary(path: &Path, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Binary> {
+    let options = &settings.binary_options;
+    let image = diagnostics.phase("open binary", |_| Image::open(path, options))?;
+    let binary =
+        diagnostics.phase("index functions", |diagnostics| Binary::index(Arc::new(image), options, diagnostics))?;
+    if settings.list_probe_descriptors {
+        binary.list_probe_descriptors(&mut diagnostics.listing)?;
+    }
+    Ok(binary)
 }
 
-pub(super) struct Entry {
-    pub subject: Subject,
-    real_path: PathBuf,
-    /// Binaries that were not asked for are indexed only if they turn out to be sampled.
-    binary: OnceLock<(Result<Arc<Binary>>, Vec<String>)>,
-}
-
-type FileKey = (Box<[u8]>, Option<BuildId>);
-
+/// All reading threads share this, and add to it when they meet a new file.
 pub(super) struct Catalog<'a> {
     settings: &'a Settings,
     state: Mutex<State>,
@@ -37,20 +30,25 @@ pub(super) struct Catalog<'a> {
 
 #[derive(Default)]
 struct State {
-    entries: Vec<Arc<Entry>>,
-    decided: HashMap<FileKey, Option<SubjectId>>,
+    /// They are in the order of their ids.
+    binaries: Vec<Matcher>,
+    /// The binary that each file met so far was taken for.
+    decided: HashMap<FileKey, Option<TargetId>>,
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
+/// Identifies a file across recordings.
+#[derive(PartialEq, Eq, Hash)]
+struct FileKey {
+    path: Box<[u8]>,
+    build_id: Option<BuildId>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn open(settings: &'a Settings, diagnostics: &mut Diagnostics) -> Result<Self> {
         let mut state = State::default();
-        for path in &settings.binaries {
-            let binary = load_binary(path, settings, diagnostics)?;
-            state.add(binary.image.clone(), OnceLock::from((Ok(Arc::new(binary)), Vec::new())));
+        for (index, path) in settings.binaries.iter().enumerate() {
+            let target = TargetBinary::new(TargetId(index), load_binary(path, settings, diagnostics)?);
+            state.binaries.push(Matcher::new(target, settings.kernel));
         }
         Ok(Self { settings, state: Mutex::new(state) })
     }
@@ -59,112 +57,78 @@ impl<'a> Catalog<'a> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn entries(&self) -> Vec<Arc<Entry>> {
-        self.state().entries.clone()
+    pub fn binaries(&self) -> Vec<Matcher> {
+        self.state().binaries.clone()
     }
 
-    /// The indexed binary, and the warnings that were not given when the catalog was opened.
-    pub fn binary<'e>(&self, entry: &'e Entry) -> &'e (Result<Arc<Binary>>, Vec<String>) {
-        entry.binary.get_or_init(|| {
-            let mut diagnostics = Diagnostics { detailed: self.settings.detailed_warnings, ..Diagnostics::default() };
-            // The caller is one of the readers, and the others may be waiting for it: so it brings its own threads.
-            let index = || Binary::index(entry.subject.image.clone(), &self.settings.binary_options, &mut diagnostics);
-            (with_threads(self.settings.threads, index).map(Arc::new), diagnostics.warnings)
+    /// Decides which binary a new file is. If none was asked for, the file itself may become one.
+    fn decide(&self, file: &MappedFile, binaries: &mut Vec<Matcher>) -> Option<TargetId> {
+        let mut best_match = None;
+        let mut best_id = None;
+        for binary in binaries.iter() {
+            let rating = binary.rate(file, file.build_id.as_ref());
+            if rating > best_match {
+                best_match = rating;
+                best_id = Some(binary.target.id);
+            }
+        }
+        if !self.settings.binaries.is_empty() || best_match >= Some(Match::Path) {
+            return best_id;
+        }
+        let id = TargetId(binaries.len());
+        let image = discover(file, &self.settings.binary_options)?;
+        binaries.push(Matcher::new(self.target_indexed_on_demand(id, Arc::new(image)), self.settings.kernel));
+        Some(id)
+    }
+
+    fn target_indexed_on_demand(&self, id: TargetId, image: Arc<Image>) -> TargetBinary {
+        let options = self.settings.binary_options.clone();
+        let threads = self.settings.threads;
+        let mut diagnostics = Diagnostics { detailed: self.settings.detailed_warnings, ..Diagnostics::default() };
+        TargetBinary::indexed_on_demand(id, image.clone(), move || {
+            // The caller may be one of the readers, with the others waiting for it. So this brings its own threads.
+            let binary = with_threads(threads, || Binary::index(image, &options, &mut diagnostics));
+            IndexedBinary { binary: binary.map(Arc::new), warnings: diagnostics.messages }
         })
     }
+}
 
-    /// `build_id` is the file's, if the recording has it.
-    pub fn rate(&self, entry: &Entry, file: &MappedFile, build_id: Option<&BuildId>) -> Option<Match> {
-        let image = &entry.subject.image;
-        let mut names =
-            [image.path(), &entry.real_path].into_iter().filter_map(|path| Some(path.file_name()?.as_bytes()));
-        let is_kernel = self.settings.kernel && !image.layout.is_module;
-        let by_name = match file.kernel_anchor() {
-            Some(_) => (is_kernel || names.any(|name| name.starts_with(b"vmlinux"))).then_some(Match::Name),
-            None if is_kernel => None,
-            None if as_path(&file.path).canonicalize().is_ok_and(|path| path == entry.real_path) => Some(Match::Path),
-            None if image.layout.is_module => (file.in_kernel
-                && names.any(|name| module_name(name) == module_name(file.name())))
-            .then_some(Match::Name),
-            None if image.layout.is_pe => {
-                names.any(|name| name.eq_ignore_ascii_case(file.name())).then_some(Match::Name)
-            }
-            None => names.any(|name| name == file.name()).then_some(Match::Name),
-        };
-        match build_id.zip(image.build_id.as_ref()) {
-            Some((theirs, ours)) if theirs.matches(ours) => Some(Match::BuildId),
-            Some(_) => by_name.map(|_| Match::OtherBuild),
-            None => by_name,
+impl TargetFinder for Catalog<'_> {
+    fn candidate_for(&self, file: &MappedFile) -> Option<Arc<TargetBinary>> {
+        let State { binaries, decided } = &mut *self.state();
+        let key = FileKey { path: file.path.clone(), build_id: file.build_id.clone() };
+        let TargetId(index) = (*decided.entry(key).or_insert_with(|| self.decide(file, binaries)))?;
+        Some(binaries[index].target.clone())
+    }
+
+    fn assumed_unmoved(&self) -> Vec<Arc<TargetBinary>> {
+        let asked_for = self.settings.binaries.len();
+        self.state().binaries[..asked_for].iter().map(|binary| binary.target.clone()).collect()
+    }
+}
+
+/// Looks for a recorded file at its path and in the caches of build ids. It is of use only with debug information.
+fn discover(file: &MappedFile, options: &BinaryOptions) -> Option<Image> {
+    let is_the_file = |path: &PathBuf| match (&file.build_id, read_build_id(path)) {
+        (Some(theirs), Some(ours)) if !options.ignore_build_id => theirs.matches(&ours),
+        _ => path.is_file(),
+    };
+    let path = places_to_look(file, options).into_iter().find(is_the_file)?;
+    let mut image = Image::open(&path, options).ok()?;
+    image.name = path_of(file).to_owned();
+    let is_of_use = image.code.has_symbols() && (image.has_dwarf() || image.has_probes());
+    is_of_use.then_some(image)
+}
+
+fn places_to_look(file: &MappedFile, options: &BinaryOptions) -> Vec<PathBuf> {
+    let mut places = vec![path_of(file).to_owned()];
+    if let Some(build_id) = &file.build_id {
+        let perf_cache = std::env::home_dir().map(|home| home.join(".debug"));
+        for root in options.debug_directories.iter().chain(&perf_cache) {
+            // Newer versions of perf keep a folder here, and older ones the file itself.
+            let entry = build_id_path(root, build_id);
+            places.extend([entry.join("elf"), entry]);
         }
     }
-
-    /// Looks for a recorded file at its path and in perf's cache of build ids.
-    fn discover(&self, file: &MappedFile) -> Option<Image> {
-        let roots = self
-            .settings
-            .binary_options
-            .debug_directories
-            .iter()
-            .cloned()
-            .chain(std::env::home_dir().map(|home| home.join(".debug")));
-        let cached = roots
-            .filter_map(|root| Some(build_id_path(&root, file.build_id.as_ref()?)))
-            .flat_map(|it| [it.join("elf"), it]);
-        let fits = |path: &PathBuf| match (&file.build_id, read_build_id(path)) {
-            (Some(theirs), Some(ours)) if !self.settings.binary_options.ignore_build_id => theirs.matches(&ours),
-            _ => path.is_file(),
-        };
-        let path = [as_path(&file.path).to_owned()].into_iter().chain(cached).find(fits)?;
-        let mut image = Image::open(&path, &self.settings.binary_options).ok()?;
-        image.name = as_path(&file.path).to_owned();
-        (image.code.has_symbols() && (image.has_dwarf() || image.has_probes())).then_some(image)
-    }
-}
-
-/// `snd-hda.ko.xz` and `[snd_hda]` are one module.
-fn module_name(name: &[u8]) -> Vec<u8> {
-    let stem = name.iter().filter(|byte| !b"[]".contains(byte)).take_while(|&&byte| byte != b'.');
-    stem.map(|&byte| if byte == b'-' { b'_' } else { byte }).collect()
-}
-
-impl State {
-    fn add(&mut self, image: Arc<Image>, binary: OnceLock<(Result<Arc<Binary>>, Vec<String>)>) -> SubjectId {
-        let (id, real_path) = (SubjectId(self.entries.len()), image.path().canonicalize().unwrap_or_default());
-        self.entries.push(Arc::new(Entry { subject: Subject { id, image }, real_path, binary }));
-        id
-    }
-}
-
-impl Subjects for Catalog<'_> {
-    fn candidate_for(&self, file: &MappedFile) -> Option<Subject> {
-        let (mut state, key) = (self.state(), (file.path.clone(), file.build_id.clone()));
-        let id = state.decided.get(&key).copied().unwrap_or_else(|| {
-            let rated = state
-                .entries
-                .iter()
-                .rev()
-                .filter_map(|entry| Some((self.rate(entry, file, file.build_id.as_ref())?, entry.subject.id)));
-            let id = match rated.max_by_key(|&(rating, _)| rating) {
-                Some((rating, id)) if rating >= Match::Path || !self.settings.binaries.is_empty() => Some(id),
-                _ if self.settings.binaries.is_empty() => {
-                    self.discover(file).map(|image| state.add(Arc::new(image), OnceLock::new()))
-                }
-                _ => None,
-            };
-            *state.decided.entry(key).or_insert(id)
-        });
-        id.map(|id| state.entries[id.0].subject.clone())
-    }
-
-    fn assumed(&self) -> Vec<Subject> {
-        let state = self.state();
-        state.entries.iter().take(self.settings.binaries.len()).map(|entry| entry.subject.clone()).collect()
-    }
-
-    fn with_functions(&self, subject: SubjectId, work: &mut dyn FnMut(&Functions)) {
-        let entry = self.state().entries[subject.0].clone();
-        if let (Ok(binary), _) = self.binary(&entry) {
-            work(&binary.functions);
-        }
-    }
+    places
 }

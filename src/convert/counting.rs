@@ -1,44 +1,38 @@
-//! Reads the recordings, settles which of their files each binary is, and accounts for every sample.
+//! The first phase: reads the recordings, makes each binary's counters, and accounts for every sample.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Settings;
-use super::catalog::{Catalog, Entry, Match};
-use crate::base::{BuildId, Diagnostics, Error, HashMap, Result};
+use super::catalog::Catalog;
+use super::matching::BestFiles;
+use super::settings::Settings;
+use crate::base::{Diagnostics, HashMap, Result};
 use crate::binary::{Binary, LoadBias};
-use crate::count::{Account, Counter, Elsewhere, Fate, Steps, SubjectId, Subjects, Tally, biases};
-use crate::recording::{self, FileId, MappedFile, Mapping, Outcome, ReadOptions, RecordingFormat};
+use crate::count::{
+    Account, Counters, CountingSink, DropReason, Elsewhere, FileCounts, SampleContents, TargetBinary, TargetFinder,
+    TargetId, Totals, load_biases,
+};
+use crate::recording::{self, MappedFile, Mapping, ReadOptions, ReadRecording, RecordingFormat, Skipped};
 
 pub(super) struct Counted {
-    pub binary: Arc<Binary>,
-    pub steps: Steps,
-    pub facts: Facts,
+    pub binaries: Vec<CountedBinary>,
+    pub account: Account,
 }
 
-/// What the recordings showed of one binary.
+pub(super) struct CountedBinary {
+    pub binary: Arc<Binary>,
+    pub counters: Counters,
+    pub mappings: MappingsSeen,
+}
+
+/// What the recordings showed of a binary's mappings.
 #[derive(Default)]
-pub(super) struct Facts {
+pub(super) struct MappingsSeen {
     pub was_mapped: bool,
-    /// Another file that has its build id, which a pipe showed only after the samples.
+    /// The path of another file that has its build id, which a pipe showed only after the samples.
     pub named_too_late: Option<String>,
     pub last_bias: LoadBias,
-    /// No sample had branches.
-    pub addresses_only: bool,
-    pub has_line_contexts: bool,
-    /// llvm-profgen stops with an error here, rather than write an empty profile.
-    pub is_fatal_to_the_original: bool,
-}
-
-#[derive(Default)]
-struct Totals {
-    subjects: BTreeMap<SubjectId, (Steps, Facts)>,
-    account: Account,
-    /// The samples in a binary that have no branches.
-    addresses: u64,
-    saw_branches: bool,
-    saw_stacks: bool,
 }
 
 pub(super) fn count(
@@ -46,8 +40,8 @@ pub(super) fn count(
     format: RecordingFormat,
     progress: &(dyn Fn(u64) + Sync),
     diagnostics: &mut Diagnostics,
-) -> Result<(Vec<Counted>, Account)> {
-    let catalog = Catalog::open(settings, diagnostics)?;
+) -> Result<Counted> {
+    let catalog = &Catalog::open(settings, diagnostics)?;
     let options = ReadOptions {
         pid: settings.pid,
         events: &settings.events,
@@ -55,165 +49,163 @@ pub(super) fn count(
         list_mappings: settings.list_mappings,
         progress,
     };
-    let mut totals = Totals::default();
+    let new_sink = || CountingSink::new(catalog, settings.count);
+    let mut sum = RecordingsSum::default();
     for path in &settings.inputs {
-        let read = |_: &mut _| recording::read(path, format, options, &|| Counter::new(&catalog, settings.count));
-        let outcome = diagnostics.phase("read and count", read)?;
-        diagnostics.phase("merge counts", |it| totals.add(path, outcome, &catalog, settings, it))?;
+        let recording = diagnostics.phase("read and count", |_| recording::read(path, format, options, &new_sink))?;
+        diagnostics.phase("merge counts", |diagnostics| sum.add(path, recording, catalog, settings, diagnostics))?;
     }
-
-    let Totals { mut subjects, mut account, addresses, saw_branches, saw_stacks } = totals;
-    account.add(if saw_branches { Fate::NoBranchStack } else { Fate::Used }, addresses);
-    if !saw_branches && addresses != 0 && !settings.count.leading_address_only {
-        diagnostics.warn(
-            "The samples have no branch stacks, so counts are estimated from time. Branches would add true counts, the \
-             targets of indirect calls and calling contexts: record with `perf record -b` or `profgen record`.",
-        );
-    }
-    let mut entries = catalog.entries();
-    if settings.binaries.is_empty() {
-        entries.retain(|entry| subjects.get(&entry.subject.id).is_some_and(|(steps, _)| !steps.is_empty()));
-        entries.sort_by(|a, b| a.subject.image.name.cmp(&b.subject.image.name));
-    }
-    let mut counted = Vec::new();
-    for entry in entries {
-        let (binary, warnings) = diagnostics.phase("index functions", |_| catalog.binary(&entry));
-        warnings.iter().for_each(|text| diagnostics.warn(format!("{}: {text}", entry.subject.image.name.display())));
-        let (mut steps, mut facts) = subjects.remove(&entry.subject.id).unwrap_or_default();
-        if saw_stacks && !settings.count.ignore_stacks {
-            steps.expect_contexts();
-        }
-        facts.addresses_only = !saw_branches;
-        facts.is_fatal_to_the_original = !facts.was_mapped && (settings.kernel || format == RecordingFormat::PerfData);
-        counted.push(Counted { binary: binary.clone()?, steps, facts });
-    }
-    Ok((counted, account))
+    sum.finish(catalog, settings, diagnostics)
 }
 
-fn lossy(file: &MappedFile) -> String {
-    String::from_utf8_lossy(&file.path).into_owned()
+/// What the recordings that have been read so far add up to.
+#[derive(Default)]
+struct RecordingsSum {
+    binaries: BTreeMap<TargetId, BinarySum>,
+    account: Account,
+    /// How many samples in a target binary have no branches. They are not in the account yet.
+    samples_without_branches: u64,
+    richest_sample: SampleContents,
 }
 
-impl Totals {
+#[derive(Default)]
+struct BinarySum {
+    totals: Totals,
+    mappings: MappingsSeen,
+}
+
+impl RecordingsSum {
     fn add(
         &mut self,
         path: &Path,
-        outcome: Outcome<Counter>,
+        recording: ReadRecording<CountingSink>,
         catalog: &Catalog,
         settings: &Settings,
         diagnostics: &mut Diagnostics,
     ) -> Result<()> {
-        let Outcome { sinks, skipped, lost, last_mappings, build_ids, warnings, listing } = outcome;
+        let ReadRecording { sinks, skipped, lost, last_mappings, build_ids, warnings, listing } = recording;
         diagnostics.listing.extend(listing);
-        warnings.into_iter().for_each(|text| diagnostics.warn(text));
-        self.account.lost_by_kernel = self.account.lost_by_kernel.saturating_add(lost);
-        self.account.add(Fate::OtherProcess, skipped.other_process);
-        self.account.add(Fate::OtherEvent, skipped.other_event);
-        self.account.add(Fate::Malformed, skipped.malformed);
-        self.account.add(Fate::AmbiguousAddress, skipped.ambiguous_address);
-
-        let files: HashMap<FileId, &MappedFile> = last_mappings.iter().map(|it| (it.file.id, &*it.file)).collect();
-        let mut tallies = BTreeMap::<SubjectId, Vec<Tally>>::new();
-        for sink in sinks {
-            self.saw_branches |= sink.saw_branches;
-            self.saw_stacks |= sink.saw_stacks;
-            sink.tallies.into_iter().for_each(|tally| tallies.entry(tally.subject.id).or_default().push(tally));
-            for (place, samples) in sink.elsewhere {
-                match place {
-                    Elsewhere::File(id) => self.account.add_elsewhere(&lossy(files[&id]), samples),
-                    Elsewhere::Kernel => self.account.add_elsewhere("[kernel]", samples),
-                    Elsewhere::Unmapped => self.account.add_elsewhere("[no mapped file]", samples),
-                }
-            }
+        for warning in warnings {
+            diagnostics.warn_of(warning);
         }
-        for entry in catalog.entries() {
-            let tallies = tallies.remove(&entry.subject.id).unwrap_or_default();
-            let choice = Choice::make(&entry, catalog, &last_mappings, &build_ids, &tallies);
-            choice.refuse_other_build(path, &entry, settings)?;
-            self.add_subject(&entry, &choice, tallies, diagnostics);
+        self.account_for_unread(skipped, lost);
+        let mut counts_by_binary = self.empty_sinks(sinks, &last_mappings);
+
+        for binary in catalog.binaries() {
+            let target = &binary.target;
+            let counts = counts_by_binary.remove(&target.id).unwrap_or_default();
+            let was_counted = |file: &MappedFile| {
+                counts.iter().any(|counts| counts.file == Some(file.id))
+                    || catalog.candidate_for(file).is_some_and(|candidate| candidate.id == target.id)
+            };
+            let best = BestFiles::choose(&binary, &last_mappings, &build_ids, was_counted);
+            if !settings.binary_options.ignore_build_id {
+                best.refuse_other_build(target, path)?;
+            }
+            self.add_binary(target, &best, counts, diagnostics);
         }
         Ok(())
     }
 
-    fn add_subject(&mut self, entry: &Entry, choice: &Choice, tallies: Vec<Tally>, diagnostics: &mut Diagnostics) {
-        let (image, (steps, facts)) = (&entry.subject.image, self.subjects.entry(entry.subject.id).or_default());
-        let is_chosen =
-            |tally: &Tally| tally.file.is_none_or(|id| choice.mappings.iter().any(|(it, _)| it.file.id == id));
-        let (chosen, others): (Vec<_>, Vec<_>) = tallies.into_iter().partition(is_chosen);
-        others.iter().for_each(|tally| self.account.add(Fate::OtherBuild, tally.samples()));
-        for tally in &chosen {
-            self.addresses = self.addresses.saturating_add(tally.book(&mut self.account));
+    fn account_for_unread(&mut self, skipped: Skipped, lost: u64) {
+        self.account.lost_by_kernel = self.account.lost_by_kernel.saturating_add(lost);
+        self.account.add_dropped(DropReason::OtherProcess, skipped.other_process);
+        self.account.add_dropped(DropReason::OtherEvent, skipped.other_event);
+        self.account.add_dropped(DropReason::Malformed, skipped.malformed);
+        self.account.add_dropped(DropReason::AmbiguousAddress, skipped.ambiguous_address);
+    }
+
+    /// Accounts for the samples outside the target binaries, and sorts the counts of the others by binary.
+    fn empty_sinks(&mut self, sinks: Vec<CountingSink>, mappings: &[Mapping]) -> BTreeMap<TargetId, Vec<FileCounts>> {
+        let files: HashMap<_, _> = mappings.iter().map(|mapping| (mapping.file.id, &mapping.file)).collect();
+        let mut counts_by_binary = BTreeMap::<TargetId, Vec<FileCounts>>::new();
+        for sink in sinks {
+            self.richest_sample = self.richest_sample.max(sink.richest_sample);
+            for counts in sink.files {
+                counts_by_binary.entry(counts.target.id).or_default().push(counts);
+            }
+            for (place, samples) in sink.elsewhere {
+                match place {
+                    Elsewhere::File(id) => self.account.add_outside(&files[&id].path_text(), samples),
+                    Elsewhere::Kernel => self.account.add_outside("[kernel]", samples),
+                    Elsewhere::Unmapped => self.account.add_outside("[no mapped file]", samples),
+                }
+            }
         }
-        if chosen.iter().any(|tally| tally.file.is_none() && tally.samples() != 0) {
+        counts_by_binary
+    }
+
+    fn add_binary(
+        &mut self,
+        target: &TargetBinary,
+        best: &BestFiles,
+        all: Vec<FileCounts>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        let image = &target.image;
+        let mut chosen = Vec::new();
+        for counts in all {
+            if counts.file.is_some_and(|file| !best.contains(file)) {
+                self.account.add_dropped(DropReason::OtherBuild, counts.samples());
+                continue;
+            }
+            counts.account_for_branches(&mut self.account);
+            self.samples_without_branches =
+                self.samples_without_branches.saturating_add(counts.samples_without_branches());
+            chosen.push(counts);
+        }
+        if chosen.iter().any(|counts| counts.file.is_none() && counts.samples() != 0) {
             diagnostics.warn(format!(
-                "No relevant mmap event is matched for {}, will use preferred address ({:#x}) as the base loading address!",
+                "No relevant mmap event is matched for {}, will use preferred address ({:#x}) as the base loading \
+                 address!",
                 image.path().file_name().unwrap_or_default().display(),
                 image.layout.preferred_base
             ));
         }
-        steps.absorb(chosen);
-        facts.was_mapped |= !choice.mappings.is_empty();
-        facts.named_too_late = choice.named_too_late.clone();
-        facts.last_bias =
-            choice.mappings.last().and_then(|(it, _)| biases(image, it).first().copied()).unwrap_or(facts.last_bias);
-    }
-}
 
-/// The files of one recording that match a binary best.
-struct Choice<'a> {
-    rating: Option<Match>,
-    mappings: Vec<(&'a Mapping, Option<&'a BuildId>)>,
-    named_too_late: Option<String>,
-}
-
-impl<'a> Choice<'a> {
-    fn make(
-        entry: &Entry,
-        catalog: &Catalog,
-        all: &'a [Mapping],
-        build_ids: &'a HashMap<Box<[u8]>, BuildId>,
-        tallies: &[Tally],
-    ) -> Self {
-        let rate = |mapping: &'a Mapping| {
-            let build_id = mapping.file.build_id.as_ref().or_else(|| build_ids.get(&mapping.file.path));
-            Some((catalog.rate(entry, &mapping.file, build_id)?, mapping, build_id))
-        };
-        let was_counted = |mapping: &Mapping| {
-            tallies.iter().any(|tally| tally.file == Some(mapping.file.id))
-                || catalog.candidate_for(&mapping.file).is_some_and(|subject| subject.id == entry.subject.id)
-        };
-        let (counted, missed): (Vec<_>, Vec<_>) =
-            all.iter().filter_map(rate).partition(|(_, mapping, _)| was_counted(mapping));
-        // A file at the binary's own path is the binary, even beside a copy that has a build id where it has none.
-        let rating = counted.iter().map(|&(rating, ..)| rating.min(Match::Path)).max();
-        let best = counted.into_iter().filter(|&(it, ..)| Some(it) >= rating);
-        Self {
-            rating,
-            mappings: best.map(|(_, mapping, build_id)| (mapping, build_id)).collect(),
-            named_too_late: missed
-                .iter()
-                .find(|(rating, it, _)| *rating == Match::BuildId && it.file.build_id.is_none())
-                .map(|(_, it, _)| lossy(&it.file)),
+        let BinarySum { totals, mappings } = self.binaries.entry(target.id).or_default();
+        totals.add(chosen);
+        mappings.named_too_late = best.named_too_late.map(MappedFile::path_text);
+        if let Some(mapping) = best.last_mapping() {
+            mappings.was_mapped = true;
+            mappings.last_bias = load_biases(image, mapping).first().copied().unwrap_or(mappings.last_bias);
         }
     }
 
-    fn refuse_other_build(&self, recording: &Path, entry: &Entry, settings: &Settings) -> Result<()> {
-        let image = &entry.subject.image;
-        match (self.rating, self.mappings.last(), &image.build_id) {
-            (Some(Match::OtherBuild), Some((mapping, Some(theirs))), Some(ours))
-                if !settings.binary_options.ignore_build_id =>
-            {
-                Err(Error::in_file(
-                    image.path(),
-                    format!(
-                        "its build id is {ours}, but {} recorded {} with build id {theirs}; give the binary that was recorded, \
-                     or pass --ignore-build-id if the code is the same",
-                        recording.display(),
-                        lossy(&mapping.file)
-                    ),
-                ))
+    fn finish(mut self, catalog: &Catalog, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Counted> {
+        self.account_for_samples_without_branches(settings, diagnostics);
+        let mut targets: Vec<_> = catalog.binaries().into_iter().map(|binary| binary.target).collect();
+        if settings.binaries.is_empty() {
+            targets.retain(|target| self.binaries.get(&target.id).is_some_and(|sum| !sum.totals.is_empty()));
+            targets.sort_by(|one, other| one.image.name.cmp(&other.image.name));
+        }
+        let mut binaries = Vec::new();
+        for target in targets {
+            let indexed = diagnostics.phase("index functions", |_| target.indexed());
+            for warning in &indexed.warnings {
+                diagnostics.warn_of(warning.clone().prefixed(format_args!("{}: ", target.image.name.display())));
             }
-            _ => Ok(()),
+            let BinarySum { totals, mappings } = self.binaries.remove(&target.id).unwrap_or_default();
+            let counters = diagnostics.phase("merge counts", |_| {
+                totals.into_counters(&target.image.code, self.richest_sample, settings.count)
+            });
+            binaries.push(CountedBinary { binary: indexed.binary.clone()?, counters, mappings });
+        }
+        Ok(Counted { binaries, account: self.account })
+    }
+
+    /// They give only estimates, which are not mixed with true counts. So they are used only if no sample has branches.
+    fn account_for_samples_without_branches(&mut self, settings: &Settings, diagnostics: &mut Diagnostics) {
+        if self.richest_sample != SampleContents::Address {
+            self.account.add_dropped(DropReason::NoBranchStack, self.samples_without_branches);
+            return;
+        }
+        self.account.add_used(self.samples_without_branches);
+        if self.samples_without_branches != 0 && !settings.count.leading_address_only {
+            diagnostics.warn(
+                "The samples have no branch stacks, so counts are estimated from time. Branches would add true counts, \
+                 the targets of indirect calls and calling contexts: record with `perf record -b` or `profgen record`.",
+            );
         }
     }
 }

@@ -1,101 +1,233 @@
-//! Says why samples gave an empty profile.
+//! Finds out why a profile is empty, and whether that is an error.
 
-use super::counting::Facts;
-use super::{Emptiness, Settings};
-use crate::base::{Diagnostics, Error, Result, percent};
+use std::fmt;
+use std::path::PathBuf;
+
+use super::counting::MappingsSeen;
+use super::phases::Output;
+use super::settings::{InputKind, Settings, WhenEmpty};
+use crate::attribute::Unsymbolized;
+use crate::base::{Cause, Diagnostics, Error, Result, percent};
 use crate::binary::Binary;
-use crate::count::{Account, Fate};
+use crate::count::{Account, DropReason};
+use crate::recording::RecordingFormat;
 
-/// How many of a recording's objects an error lists.
+/// How many of a recording's objects a message lists.
 const MAX_LISTED: usize = 10;
 
-/// Turns the objection to a profile, if there is one, into an error or a warning.
-pub(super) fn judge(
-    objection: Option<String>,
-    is_fatal_to_the_original: bool,
+#[derive(Debug)]
+pub(crate) struct EmptyProfile {
+    /// There is none if no binary was found.
+    binary: Option<PathBuf>,
+    pub cause: EmptyCause,
+    /// A sentence that lists where the samples are, if that helps with this cause.
+    where_samples_are: String,
+    /// Whether llvm-profgen stops with an error here, where it mostly writes the empty profile.
+    stops_llvm_profgen: bool,
+    /// Whether this is an error only because the settings do not allow an empty profile.
+    pub could_be_allowed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum EmptyCause {
+    NoBinaryFound,
+    NoSamples,
+    NamedTooLate { recorded_as: String },
+    KernelNotMapped,
+    NotMapped,
+    Stripped,
+    NoDebugInfo,
+    NoFunctionDescribed,
+    CodeOrCallersLackDebugInfo,
+    CodeLacksDebugInfo,
+    SamplesDropped { reason: DropReason, percent: f64 },
+    NoSampleInCode,
+    NoCountInFunction,
+}
+
+/// What there was to attribute.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CountsFound {
+    None,
+    InLineContexts,
+    Other,
+}
+
+impl CountsFound {
+    pub fn of(unsymbolized: &Unsymbolized) -> Self {
+        match unsymbolized {
+            _ if unsymbolized.is_empty() => Self::None,
+            Unsymbolized::LineContexts { .. } => Self::InLineContexts,
+            Unsymbolized::Flat(_) | Unsymbolized::ProbeContexts(_) => Self::Other,
+        }
+    }
+}
+
+pub(super) fn fail_or_warn(
+    empty: Option<EmptyProfile>,
     settings: &Settings,
     diagnostics: &mut Diagnostics,
 ) -> Result<()> {
-    match (objection, settings.emptiness) {
-        (Some(why), Emptiness::Fail) => {
-            return Err(Error::new(format!("{why}\n(--allow-empty writes the empty profile all the same)")));
+    let Some(empty) = empty else { return Ok(()) };
+    match settings.when_empty {
+        WhenEmpty::Fail => Err(Error::caused_by(EmptyProfile { could_be_allowed: true, ..empty })),
+        WhenEmpty::LikeLlvmProfgen if empty.stops_llvm_profgen => Err(Error::caused_by(empty)),
+        WhenEmpty::LikeLlvmProfgen | WhenEmpty::Warn => {
+            diagnostics.warn_of(empty);
+            Ok(())
         }
-        (Some(why), Emptiness::LikeTheOriginal) if is_fatal_to_the_original => return Err(Error::new(why)),
-        (Some(why), _) => diagnostics.warn(why),
-        (None, _) => {}
     }
-    Ok(())
 }
 
-pub(super) fn explain(
+pub(super) fn no_binary_found(account: &Account) -> EmptyProfile {
+    EmptyProfile { where_samples_are: where_samples_are(account), ..EmptyProfile::new(None, EmptyCause::NoBinaryFound) }
+}
+
+/// An unsymbolized profile may well have no counts. Those that it has should land in functions.
+pub(super) fn diagnose_unsymbolized(binary: &Binary, counts: CountsFound, output: &Output) -> Option<EmptyProfile> {
+    if counts == CountsFound::None || !output.nothing_attributed {
+        return None;
+    }
+    Some(EmptyProfile::new(Some(binary), lack_of(binary).unwrap_or(EmptyCause::NoCountInFunction)))
+}
+
+pub(super) fn diagnose_samples(
     binary: &Binary,
-    facts: &Facts,
-    has_counts: bool,
+    counts: CountsFound,
+    output: &Output,
+    mappings: &MappingsSeen,
     account: &Account,
     settings: &Settings,
-) -> String {
-    let others = Fate::ALL.into_iter().filter(|fate| !matches!(fate, Fate::Used | Fate::OutsideBinary));
-    let commonest =
-        others.max_by_key(|&fate| account.of(fate)).filter(|&fate| account.of(fate) > account.of(Fate::OutsideBinary));
-    let cause = if account.read() == 0 {
-        "the recording holds no samples; record for longer, or more often".to_owned()
-    } else if let Some(path) = &facts.named_too_late {
-        format!("it was recorded as {path}, which a pipe reveals only after the samples; give the recording as a file")
-    } else if !facts.was_mapped && settings.kernel && !has_counts {
-        "Kernel is requested, but no kernel is found in mmap events; record as root, with kernel.kptr_restrict=0"
-            .to_owned()
-    } else if !facts.was_mapped && !has_counts && commonest.is_none() {
-        format!(
-            "no mapping in the recording has its build id, path or name. Check --binary; a perf script needs \
-             --show-mmap-events{}",
-            objects(account)
-        )
-    } else if let Some(lack) = lack(binary) {
-        lack.to_owned()
-    } else if has_counts && facts.has_line_contexts && !settings.attribute.limits.keep_partial {
-        "the sampled code, or a caller in each of its stacks, has no debug information; compile it with -g, or pass \
-         --keep-partial-contexts"
-            .to_owned()
-    } else if has_counts {
-        "the sampled code has no debug information; compile it with -g, or check that this is the recorded build"
-            .to_owned()
-    } else if let Some(fate) = commonest {
-        format!("{:.0}% of the samples are {}", percent(account.of(fate), account.read()), fate.wording().1)
+) -> Option<EmptyProfile> {
+    if counts != CountsFound::None && !output.nothing_attributed {
+        return None;
+    }
+    let mut empty = EmptyProfile::new(Some(binary), likeliest_cause(binary, counts, mappings, account, settings));
+    if matches!(empty.cause, EmptyCause::NotMapped | EmptyCause::NoSampleInCode) {
+        empty.where_samples_are = where_samples_are(account);
+    }
+    let is_perf_data = settings.input_kind == InputKind::Recording(RecordingFormat::PerfData);
+    empty.stops_llvm_profgen = !mappings.was_mapped && (settings.kernel || is_perf_data);
+    Some(empty)
+}
+
+fn likeliest_cause(
+    binary: &Binary,
+    counts: CountsFound,
+    mappings: &MappingsSeen,
+    account: &Account,
+    settings: &Settings,
+) -> EmptyCause {
+    let was_never_seen = !mappings.was_mapped && counts == CountsFound::None;
+    let main_drop_reason = main_drop_reason(account);
+    if account.read() == 0 {
+        EmptyCause::NoSamples
+    } else if let Some(path) = &mappings.named_too_late {
+        EmptyCause::NamedTooLate { recorded_as: path.clone() }
+    } else if was_never_seen && settings.kernel {
+        EmptyCause::KernelNotMapped
+    } else if was_never_seen && main_drop_reason.is_none() {
+        EmptyCause::NotMapped
+    } else if let Some(lack) = lack_of(binary) {
+        lack
+    } else if counts == CountsFound::InLineContexts && !settings.attribute.limits.keep_partial {
+        EmptyCause::CodeOrCallersLackDebugInfo
+    } else if counts != CountsFound::None {
+        EmptyCause::CodeLacksDebugInfo
+    } else if let Some(reason) = main_drop_reason {
+        EmptyCause::SamplesDropped { reason, percent: percent(account.dropped(reason), account.read()) }
     } else {
-        format!(
-            "no sample lands on its instructions; check that this is the recorded build, and that it ran{}",
-            objects(account)
-        )
-    };
-    format!("{}: the profile is empty: {cause}", binary.image.path().display())
+        EmptyCause::NoSampleInCode
+    }
 }
 
-pub(super) fn explain_counters(binary: &Binary) -> String {
-    let mismatch = "no counter lands in a function; check that this is the binary, and these are the offset options, that they were made with";
-    format!("{}: the profile is empty: {}", binary.image.path().display(), lack(binary).unwrap_or(mismatch))
+/// The commonest reason, if it dropped more samples than were outside the binary.
+fn main_drop_reason(account: &Account) -> Option<DropReason> {
+    let commonest = DropReason::ALL.into_iter().max_by_key(|&reason| account.dropped(reason))?;
+    (account.dropped(commonest) > account.dropped(DropReason::OutsideBinary)).then_some(commonest)
 }
 
-pub(super) fn nothing_found(account: &Account) -> String {
-    format!(
-        "no sampled object was found with debug information; name one with --binary or --debug-file-directory{}",
-        objects(account)
-    )
-}
-
-fn lack(binary: &Binary) -> Option<&'static str> {
+/// What the binary lacks, if no sample could be attributed to it.
+fn lack_of(binary: &Binary) -> Option<EmptyCause> {
     if !binary.image.code.has_symbols() {
-        Some("the binary is stripped; give the unstripped one, or its debug file with --debug-binary")
+        Some(EmptyCause::Stripped)
     } else if !binary.image.has_dwarf() && !binary.image.has_probes() {
-        Some("the binary has no debug information; compile it with -g, or give its debug file with --debug-binary")
+        Some(EmptyCause::NoDebugInfo)
     } else if binary.functions.ids().next().is_none() {
-        Some("its debug information describes no function; if it is split, keep the .dwo files or give --dwp")
+        Some(EmptyCause::NoFunctionDescribed)
     } else {
         None
     }
 }
 
-fn objects(account: &Account) -> String {
-    let line = |&(path, samples): &(&str, u64)| format!("\n{:8.2}%  {path}", percent(samples, account.read()));
-    let lines: String = account.busiest_elsewhere().iter().take(MAX_LISTED).map(line).collect();
-    if lines.is_empty() { lines } else { format!(". The samples are in:{lines}") }
+fn where_samples_are(account: &Account) -> String {
+    let objects = account.other_objects();
+    let mut text = String::from(if objects.is_empty() { "" } else { ". The samples are in:" });
+    for object in objects.iter().take(MAX_LISTED) {
+        text += &format!("\n{:8.2}%  {}", percent(object.samples, account.read()), object.path);
+    }
+    text
+}
+
+impl EmptyProfile {
+    fn new(binary: Option<&Binary>, cause: EmptyCause) -> Self {
+        let binary = binary.map(|binary| binary.image.path().to_owned());
+        Self { binary, cause, where_samples_are: String::new(), stops_llvm_profgen: false, could_be_allowed: false }
+    }
+
+    /// The whole message, with `remedy` right after the cause.
+    pub fn text_with(&self, remedy: &str) -> String {
+        let Self { cause, where_samples_are, .. } = self;
+        match &self.binary {
+            Some(path) => format!("{}: the profile is empty: {cause}{remedy}{where_samples_are}", path.display()),
+            None => format!("{cause}{remedy}{where_samples_are}"),
+        }
+    }
+}
+
+impl Cause for EmptyProfile {}
+
+impl fmt::Display for EmptyProfile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text_with(""))
+    }
+}
+
+impl fmt::Display for EmptyCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NamedTooLate { recorded_as } => {
+                return write!(
+                    f,
+                    "it was recorded as {recorded_as}, which a pipe reveals only after the samples; give the recording \
+                     as a file"
+                );
+            }
+            Self::SamplesDropped { reason, percent } => return write!(f, "{percent:.0}% of the samples are {reason}"),
+            Self::NoBinaryFound => "no sampled object was found with debug information",
+            Self::NoSamples => "the recording holds no samples; record for longer, or more often",
+            Self::KernelNotMapped => {
+                "Kernel is requested, but no kernel is found in mmap events; record as root, with kernel.kptr_restrict=0"
+            }
+            Self::NotMapped => "no mapping in the recording has its build id, path or name",
+            Self::Stripped => "the binary is stripped; give the unstripped one, or its debug file",
+            Self::NoDebugInfo => "the binary has no debug information; compile it with -g, or give its debug file",
+            Self::NoFunctionDescribed => {
+                "its debug information describes no function; if it is split, keep the .dwo files"
+            }
+            Self::CodeOrCallersLackDebugInfo => {
+                "the sampled code, or a caller in each of its stacks, has no debug information; compile it with -g"
+            }
+            Self::CodeLacksDebugInfo => {
+                "the sampled code has no debug information; compile it with -g, or check that this is the recorded build"
+            }
+            Self::NoSampleInCode => {
+                "no sample lands on its instructions; check that this is the recorded build, and that it ran"
+            }
+            Self::NoCountInFunction => {
+                "no counter lands in a function; check that this is the binary, and these are the offset options, that \
+                 they were made with"
+            }
+        })
+    }
 }

@@ -3,9 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use super::{Destination, InputKind, Report, Settings, convert};
+use super::settings::{Destination, InputKind, Settings};
+use super::{Report, convert};
 use crate::base::Error;
-use crate::count::Fate;
 use crate::profile::Format;
 use crate::recording::RecordingFormat;
 
@@ -80,14 +80,16 @@ impl Conversion {
     /// `output` is then left as it was.
     pub fn write_to(mut self, output: impl AsRef<Path>) -> Result<Converted, Error> {
         self.0.destination = Destination::File(output.as_ref().to_owned());
-        self.0.set_format(self.0.encoding.format);
+        if self.0.encoding.format == Format::Gcc {
+            self.0.follow_gcc_rules();
+        }
         let mut report = Report::default();
         convert(&self.0, &|_| {}, &mut report)?;
         let account = report.account.unwrap_or_default();
         Ok(Converted {
             samples_read: account.read(),
-            samples_used: account.of(Fate::Used),
-            warnings: report.diagnostics.warnings,
+            samples_used: account.used(),
+            warnings: report.diagnostics.messages.iter().map(ToString::to_string).collect(),
         })
     }
 }

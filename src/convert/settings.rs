@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::attribute::AttributeOptions;
 use crate::base::{Address, HashSet, Pid};
 use crate::binary::{Binary, BinaryOptions};
-use crate::count::{ContextLimits, CountOptions};
-use crate::profile::{Encoding, Format};
+use crate::count::CountOptions;
+use crate::profile::Encoding;
 use crate::recording::RecordingFormat;
 use crate::shape::{PreinlineOptions, ShapeOptions};
 
@@ -21,7 +21,7 @@ pub(crate) enum InputKind {
 #[derive(Clone, Debug)]
 pub(crate) enum Destination {
     File(PathBuf),
-    /// A file for each binary, named after it.
+    /// Each binary gets a file in this folder, named after it.
     Directory(PathBuf),
 }
 
@@ -42,11 +42,11 @@ impl Destination {
 
 /// What to do when samples give an empty profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Emptiness {
+pub(crate) enum WhenEmpty {
     Fail,
     Warn,
     /// Fail only where llvm-profgen does.
-    LikeTheOriginal,
+    LikeLlvmProfgen,
 }
 
 /// What the addresses of an unsymbolized profile count from.
@@ -59,21 +59,24 @@ pub(crate) enum OffsetBase {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
-    /// With none, every sampled object that can be found.
+    /// If there are none, every sampled object that can be found is converted.
     pub binaries: Vec<PathBuf>,
     pub binary_options: BinaryOptions,
     pub input_kind: InputKind,
-    /// They are added up.
+    /// The inputs are added up.
     pub inputs: Vec<PathBuf>,
     pub data_access_traces: Vec<PathBuf>,
     pub destination: Destination,
     pub threads: usize,
 
+    /// Only the samples of this process count.
     pub pid: Option<Pid>,
+    /// Only the samples of these events count, unless there are none.
     pub events: Vec<String>,
     /// The binary is the kernel, whatever its name.
     pub kernel: bool,
     pub count: CountOptions,
+    /// Write the unsymbolized profile, and stop there.
     pub skip_symbolization: bool,
     pub offsets_from: OffsetBase,
     pub attribute: AttributeOptions,
@@ -85,7 +88,7 @@ pub(crate) struct Settings {
     pub encoding: Encoding,
     pub store_symbol_list: bool,
 
-    pub emptiness: Emptiness,
+    pub when_empty: WhenEmpty,
     pub density_cutoff: i32,
     pub density_threshold: f64,
     pub detailed_warnings: bool,
@@ -120,13 +123,7 @@ impl Settings {
             count: CountOptions::default(),
             skip_symbolization: false,
             offsets_from: OffsetBase::FirstExecutableSegment,
-            attribute: AttributeOptions {
-                fill_all_functions: false,
-                update_totals: false,
-                sum_instructions: false,
-                tail_call_depth: Some(u32::MAX - 1),
-                limits: ContextLimits::default(),
-            },
+            attribute: AttributeOptions::default(),
             shape: ShapeOptions {
                 hot_cutoff: 990_000,
                 cold_cutoff: 999_999,
@@ -143,7 +140,7 @@ impl Settings {
             text_is_flow_sensitive: false,
             encoding: Encoding::default(),
             store_symbol_list: false,
-            emptiness: Emptiness::Fail,
+            when_empty: WhenEmpty::Fail,
             density_cutoff: crate::shape::DENSITY_CUTOFF,
             density_threshold: crate::shape::ENOUGH_DENSITY,
             detailed_warnings: false,
@@ -152,12 +149,13 @@ impl Settings {
         }
     }
 
-    /// GCC knows neither probes nor calling contexts, so this comes after the settings for those.
-    pub fn set_format(&mut self, format: Format) {
-        self.encoding.format = format;
-        self.binary_options.gcc_conventions = format == Format::Gcc;
-        self.binary_options.ignore_probes |= format == Format::Gcc;
-        self.count.ignore_stacks |= format == Format::Gcc;
+    /// Makes the profile one that GCC can use. GCC knows neither probes nor calling contexts, so this overrides the
+    /// settings for those.
+    pub fn follow_gcc_rules(&mut self) {
+        self.binary_options.plain_discriminators = true;
+        self.binary_options.copies_are_entries = true;
+        self.binary_options.ignore_probes = true;
+        self.count.ignore_stacks = true;
     }
 
     pub(super) fn needs_code_sizes(&self) -> bool {

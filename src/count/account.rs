@@ -1,25 +1,30 @@
-//! What became of every sample.
+//! What became of every sample. Each one is either used or dropped for exactly one reason, so the parts add up.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 
-/// Each sample meets exactly one of these.
+/// Why a sample is not in the counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fate {
-    Used,
+pub(crate) enum DropReason {
     OutsideBinary,
+    /// It is in a file of the binary's name, and another file matches the binary better.
     OtherBuild,
     OtherProcess,
     OtherEvent,
+    /// It has only an address, while other samples have branches.
     NoBranchStack,
+    /// Its call stack is empty, while other samples have one.
     NoCallStack,
+    /// It was taken where the frame pointer is the caller's, so its call stack lacks a frame.
     InPrologOrEpilog,
+    /// Its address is an offset into a file that the recording does not name.
     AmbiguousAddress,
     Malformed,
 }
 
-impl Fate {
-    pub const ALL: [Self; 10] = [
-        Self::Used,
+impl DropReason {
+    pub const ALL: [Self; 9] = [
         Self::OutsideBinary,
         Self::OtherBuild,
         Self::OtherProcess,
@@ -31,36 +36,50 @@ impl Fate {
         Self::Malformed,
     ];
 
-    /// Its field in `--stats-json`, and how the summary puts it.
-    pub fn wording(self) -> (&'static str, &'static str) {
+    /// TEMPORARY
+    pub fn wording(self) -> (&'static str, String) {
+        (self.json_field(), format!("{self}{}", if self == Self::OtherProcess { " (--pid)" } else { "" }))
+    }
+
+    /// The name of its count in the JSON statistics. Scripts rely on these.
+    pub fn json_field(self) -> &'static str {
         match self {
-            Self::Used => ("used", "used"),
-            Self::OutsideBinary => ("outside_binary", "outside the binary"),
-            Self::OtherBuild => ("other_build", "in another file or build of the same name"),
-            Self::OtherProcess => ("other_process", "from other processes (--pid)"),
-            Self::OtherEvent => ("other_event", "of other events"),
-            Self::NoBranchStack => ("no_branch_stack", "without a branch stack, while others have one"),
-            Self::NoCallStack => ("no_call_stack", "without a call stack, while others have one"),
-            Self::InPrologOrEpilog => {
-                ("in_prolog_or_epilog", "in a prolog or epilog, where the call stack is unreliable")
-            }
-            Self::AmbiguousAddress => {
-                ("ambiguous_address", "at an offset into an unnamed file (add dso to perf script -F)")
-            }
-            Self::Malformed => ("malformed", "malformed"),
+            Self::OutsideBinary => "outside_binary",
+            Self::OtherBuild => "other_build",
+            Self::OtherProcess => "other_process",
+            Self::OtherEvent => "other_event",
+            Self::NoBranchStack => "no_branch_stack",
+            Self::NoCallStack => "no_call_stack",
+            Self::InPrologOrEpilog => "in_prolog_or_epilog",
+            Self::AmbiguousAddress => "ambiguous_address",
+            Self::Malformed => "malformed",
         }
     }
 }
 
-/// The runs of code between two branches of the used samples.
-#[derive(Clone, Copy, Debug, Default)]
+/// Completes the sentence "These samples are …".
+impl fmt::Display for DropReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OutsideBinary => "outside the binary",
+            Self::OtherBuild => "in another file or build of the same name",
+            Self::OtherProcess => "from other processes",
+            Self::OtherEvent => "of other events",
+            Self::NoBranchStack => "without a branch stack, while others have one",
+            Self::NoCallStack => "without a call stack, while others have one",
+            Self::InPrologOrEpilog => "in a prolog or epilog, where the call stack is unreliable",
+            Self::AmbiguousAddress => "at an offset into an unnamed file (add dso to perf script -F)",
+            Self::Malformed => "malformed",
+        })
+    }
+}
+
+/// How many of the used samples' runs of code there were of each [`RunKind`](super::RunKind).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RangeAccount {
     pub counted: u64,
-    /// Both ends are outside the binary.
     pub outside: u64,
-    /// One end is.
     pub one_end_outside: u64,
-    /// It runs backwards, or through a call, return or jump.
     pub bogus: u64,
 }
 
@@ -77,40 +96,57 @@ impl RangeAccount {
     }
 }
 
+/// A program or library that is no target binary, and how many samples fell into it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct OtherObject {
+    pub path: String,
+    pub samples: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Account {
-    fates: [u64; Fate::ALL.len()],
-    /// Where the samples outside the binary were, by path.
-    pub elsewhere: BTreeMap<String, u64>,
-    /// Samples that the kernel dropped, which are not among those read.
+    used: u64,
+    dropped: [u64; DropReason::ALL.len()],
+    /// The samples outside the target binaries, by the path of the object that they are in.
+    other_objects: BTreeMap<String, u64>,
+    /// How many samples the kernel had no room for. They are not among those read.
     pub lost_by_kernel: u64,
     pub ranges: RangeAccount,
 }
 
 impl Account {
-    #[inline]
-    pub fn add(&mut self, fate: Fate, samples: u64) {
-        self.fates[fate as usize] = self.fates[fate as usize].saturating_add(samples);
+    pub fn add_used(&mut self, samples: u64) {
+        self.used = self.used.saturating_add(samples);
     }
 
-    pub fn add_elsewhere(&mut self, object: &str, samples: u64) {
-        self.add(Fate::OutsideBinary, samples);
-        let count = self.elsewhere.entry(object.to_owned()).or_default();
+    pub fn add_dropped(&mut self, reason: DropReason, samples: u64) {
+        self.dropped[reason as usize] = self.dropped[reason as usize].saturating_add(samples);
+    }
+
+    /// Adds samples that are dropped because they are in the object at `path`.
+    pub fn add_outside(&mut self, path: &str, samples: u64) {
+        self.add_dropped(DropReason::OutsideBinary, samples);
+        let count = self.other_objects.entry(path.to_owned()).or_default();
         *count = count.saturating_add(samples);
     }
 
-    pub fn of(&self, fate: Fate) -> u64 {
-        self.fates[fate as usize]
-    }
-
     pub fn read(&self) -> u64 {
-        self.fates.into_iter().fold(0, u64::saturating_add)
+        self.dropped.into_iter().fold(self.used, u64::saturating_add)
     }
 
-    /// The other objects, most sampled first.
-    pub fn busiest_elsewhere(&self) -> Vec<(&str, u64)> {
-        let mut objects: Vec<_> = self.elsewhere.iter().map(|(path, &samples)| (path.as_str(), samples)).collect();
-        objects.sort_by_key(|&(_, samples)| std::cmp::Reverse(samples));
+    pub fn used(&self) -> u64 {
+        self.used
+    }
+
+    pub fn dropped(&self, reason: DropReason) -> u64 {
+        self.dropped[reason as usize]
+    }
+
+    /// The objects that the samples outside the target binaries are in, most sampled first.
+    pub fn other_objects(&self) -> Vec<OtherObject> {
+        let mut objects: Vec<_> =
+            self.other_objects.iter().map(|(path, &samples)| OtherObject { path: path.clone(), samples }).collect();
+        objects.sort_by_key(|object| Reverse(object.samples));
         objects
     }
 }

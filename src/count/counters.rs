@@ -1,155 +1,189 @@
-//! The result of counting. Counts wrap, as llvm-profgen's do.
+//! The waist of the converter: all that the samples say about one binary, in its link-time addresses.
+//!
+//! Counts of steps and addresses wrap, as llvm-profgen's do.
 
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-use rayon::prelude::*;
-
+use super::account::RangeAccount;
 use crate::base::Address;
-use crate::base::parallel::{add_up, sort_by_key};
-use crate::profile::{ContextTree, NodeId};
+use crate::base::trie::PathId;
 
-/// A run of instructions that executed without a taken branch. Both ends are included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct AddressRange {
-    pub first: Address,
-    pub last: Address,
-}
-
-impl AddressRange {
-    pub fn addresses(self) -> Range<Address> {
-        self.first..self.last.plus(1)
-    }
-}
-
-/// A taken branch. The source may be [`Address::EXTERNAL`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Edge {
-    pub source: Address,
-    pub target: Address,
-}
-
-/// The counters of one context.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Block {
-    pub ranges: Vec<(AddressRange, u64)>,
-    pub branches: Vec<(Edge, u64)>,
-}
-
-/// Sorted ranges that do not overlap, each with how often it ran. A count of 0 differs from no range.
-pub(crate) type Coverage = Vec<(Range<Address>, u64)>;
-
-impl Block {
-    pub fn is_empty(&self) -> bool {
-        self.ranges.is_empty() && self.branches.is_empty()
-    }
-
-    pub fn append(&mut self, other: &mut Self) {
-        self.ranges.append(&mut other.ranges);
-        self.branches.append(&mut other.branches);
-    }
-
-    /// Sorts the entries, and adds up equal ones.
-    pub fn normalize(&mut self) {
-        add_up(&mut self.ranges);
-        add_up(&mut self.branches);
-    }
-
-    /// The addresses that make their functions count as sampled.
-    pub fn sampled_addresses(&self) -> impl Iterator<Item = Address> {
-        let starts = self.ranges.iter().map(|(range, _)| range.first);
-        starts.chain(self.branches.iter().flat_map(|(edge, _)| [edge.source, edge.target]))
-    }
-
-    /// Adds up overlapping ranges, after adding `zeros` with count 0:
-    ///
-    /// ```text
-    /// 5  |--------|
-    /// 2       |--------|      gives   |-5-|-7-|-2-|-0-|
-    /// 0  |-----------------|
-    /// ```
-    pub fn coverage(&self, zeros: impl Iterator<Item = Range<Address>>) -> Coverage {
-        let ranges =
-            self.ranges.iter().map(|&(range, count)| (range.addresses(), count)).chain(zeros.map(|it| (it, 0)));
-        let mut edges: Vec<_> =
-            ranges.flat_map(|(it, count)| [(it.start, 1, count), (it.end, -1, count.wrapping_neg())]).collect();
-        sort_by_key(&mut edges, |&(address, ..)| address);
-        let (mut coverage, mut previous, mut open, mut sum) = (Vec::new(), Address(0), 0i64, 0u64);
-        for (address, opened, change) in edges {
-            if open > 0 && previous < address {
-                coverage.push((previous..address, sum));
-            }
-            (previous, open, sum) = (address, open + opened, sum.wrapping_add(change));
-        }
-        coverage
-    }
-}
-
-/// Sorts by key, and leaves each key once with its blocks joined and normalized.
-pub(super) fn join_blocks<Key: Ord + Send>(blocks: &mut Vec<(Key, Block)>) {
-    blocks.par_sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    blocks.par_chunk_by_mut(|a, b| a.0 == b.0).for_each(|alike| {
-        if let [(_, first), others @ ..] = alike {
-            first.ranges.reserve_exact(others.iter().map(|(_, it)| it.ranges.len()).sum());
-            first.branches.reserve_exact(others.iter().map(|(_, it)| it.branches.len()).sum());
-            others.iter_mut().for_each(|(_, other)| first.append(&mut std::mem::take(other)));
-            first.normalize();
-        }
-    });
-    blocks.dedup_by(|a, b| a.0 == b.0);
-}
-
-/// A context of source frames.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LineContext {
-    /// The root stands for the empty context.
-    pub node: NodeId,
-    /// Its function was inlined into the frame before, in some of the samples at least.
-    pub was_inlined: bool,
-}
-
-#[derive(Debug)]
-pub(crate) enum Counters {
-    Flat(Block),
-    /// For a binary with probes: by the addresses of the calls, outermost first.
-    ByCalls(Vec<(Vec<Address>, Block)>),
-    /// For a binary without: by source frames. The tree holds no profiles yet.
-    ByFrames(ContextTree, Vec<(LineContext, Block)>),
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    /// Each distinct step with how often it was seen, in all contexts together. They are sorted by target, then by
+    /// next source, then by source, so the steps that share a run of code are neighbours.
+    pub steps: Vec<(Step, u64)>,
+    /// The same counts, split up by calling context. This is present if call stacks were unwound.
+    pub contexts: Option<Contexts>,
+    /// Whether any step was counted without a context. If there are contexts too, they are incomplete.
+    pub has_flat_samples: bool,
+    /// How often each instruction was sampled, by the samples that have no branches. They are sorted.
+    pub addresses: Vec<(Address, u64)>,
+    /// Whether any sample of the recordings has branches, in this binary or elsewhere. If none has, the
+    /// `addresses` are all that there is to go by.
+    pub recorded_branches: bool,
+    pub stacks: StackStatistics,
 }
 
 impl Counters {
-    pub fn blocks(&self) -> Vec<&Block> {
-        match self {
-            Self::Flat(block) => vec![block],
-            Self::ByCalls(contexts) => contexts.iter().map(|(_, block)| block).collect(),
-            Self::ByFrames(_, contexts) => contexts.iter().map(|(_, block)| block).collect(),
-        }
+    /// Each distinct run of code between two branches with how often it was seen, in order.
+    pub fn runs(&self) -> impl Iterator<Item = (Run, u64)> {
+        let same_run = self.steps.chunk_by(|(one, _), (next, _)| one.run() == next.run());
+        same_run.filter_map(|steps| {
+            let (step, _) = steps[0];
+            let count = steps.iter().map(|&(_, count)| count).fold(0, u64::wrapping_add);
+            Some((step.run()?, count))
+        })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.blocks().into_iter().all(Block::is_empty)
+    pub fn range_account(&self) -> RangeAccount {
+        let mut account = RangeAccount::default();
+        for (run, count) in self.runs() {
+            let total = match run.kind {
+                RunKind::Range => &mut account.counted,
+                RunKind::Outside => &mut account.outside,
+                RunKind::OneEndOutside => &mut account.one_end_outside,
+                RunKind::Bogus => &mut account.bogus,
+            };
+            *total = total.saturating_add(count);
+        }
+        account
+    }
+
+    /// How many branches the samples hold that have an end in the binary.
+    pub fn branches_taken(&self) -> u64 {
+        self.steps.iter().map(|&(_, count)| count).fold(0, u64::saturating_add)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::base::testing::for_seeds;
+/// A taken branch, and the run of code from its target to the next taken branch.
+///
+/// Each address is that of an instruction, or else [`Address::EXTERNAL`]. Source and target are never both external.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Step {
+    pub source: Address,
+    pub target: Address,
+    /// A sample's newest branch has no next one.
+    pub next_source: Option<Address>,
+    /// Whether execution cannot get from the target to the next source without another taken branch.
+    pub is_impossible: bool,
+}
 
-    #[test]
-    fn coverage_is_the_sum_of_the_ranges_over_each_address() {
-        for_seeds(200, |rng| {
-            let mut range = || {
-                let first = rng.u64(..30);
-                (AddressRange { first: Address(first), last: Address(first + rng.u64(..8)) }, rng.u64(..3))
-            };
-            let block = Block { ranges: std::iter::repeat_with(&mut range).take(6).collect(), branches: Vec::new() };
-            let coverage = block.coverage(std::iter::empty());
-            for address in (0..40).map(Address) {
-                let over = block.ranges.iter().filter(|(range, _)| range.addresses().contains(&address));
-                let found: Vec<_> =
-                    coverage.iter().filter(|(range, _)| range.contains(&address)).map(|it| it.1).collect();
-                assert_eq!(found, Vec::from_iter(over.map(|it| it.1).reduce(|a, b| a + b)));
-            }
-        });
+impl Step {
+    /// The run of code after the branch, if its end is known.
+    pub fn run(self) -> Option<Run> {
+        let last = self.next_source?;
+        let kind = match (self.target == Address::EXTERNAL, last == Address::EXTERNAL) {
+            (true, true) => RunKind::Outside,
+            (true, false) | (false, true) => RunKind::OneEndOutside,
+            (false, false) if self.is_impossible => RunKind::Bogus,
+            (false, false) => RunKind::Range,
+        };
+        Some(Run { first: self.target, last, kind })
+    }
+}
+
+/// The code between two taken branches. Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Run {
+    pub first: Address,
+    pub last: Address,
+    pub kind: RunKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RunKind {
+    /// Its instructions ran one after another. Only this kind counts towards a profile.
+    Range,
+    /// Both ends are outside the binary.
+    Outside,
+    OneEndOutside,
+    /// It runs backwards, or through a call, a return or an unconditional jump.
+    Bogus,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Contexts {
+    pub paths: CallPaths,
+    /// They are sorted by the callers during the run, and then by step.
+    pub steps: Vec<(StepInContext, u64)>,
+}
+
+/// A step under particular callers. A call or a return changes the callers, so its branch and its run differ in them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StepInContext {
+    /// Its index in [`Counters::steps`].
+    pub step: u32,
+    pub callers_at_branch: PathId,
+    pub callers_in_run: PathId,
+}
+
+/// One frame of a call stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Caller {
+    /// The call instruction at this address.
+    Call(Address),
+    /// Any number of frames outside the binary.
+    External,
+    /// A frame that was returned to at an address with no call before it.
+    Unknown,
+}
+
+/// Call stacks as a tree, in which each path is a shorter one with one more caller.
+#[derive(Debug, Default)]
+pub(crate) struct CallPaths {
+    /// For each path but the empty one, in the order of their ids: the outer callers and the innermost one.
+    pub(super) links: Vec<(PathId, Caller)>,
+}
+
+impl CallPaths {
+    /// The callers of `path`, innermost first.
+    pub fn outwards(&self, path: PathId) -> impl Iterator<Item = Caller> {
+        let link = |path: PathId| self.links.get(path.index().checked_sub(1)?).copied();
+        std::iter::successors(link(path), move |&(outer, _)| link(outer)).map(|(_, caller)| caller)
+    }
+
+    /// The address of every call that is on a path, some more than once.
+    pub fn all_calls(&self) -> impl Iterator<Item = Address> {
+        self.links.iter().filter_map(|&(_, caller)| match caller {
+            Caller::Call(address) => Some(address),
+            Caller::External | Caller::Unknown => None,
+        })
+    }
+}
+
+/// How sound the call stacks were. The numbers count samples, unless they say otherwise.
+#[derive(Debug, Default)]
+pub(crate) struct StackStatistics {
+    pub with_stack: u64,
+    /// The sampled address is outside the binary.
+    pub external_leaf: u64,
+    /// The stack was cut off at a return address that has no call before it.
+    pub truncated: u64,
+    /// The return addresses at which stacks were cut off.
+    pub bad_returns: BTreeSet<Address>,
+    /// The frames were offsets into files that the recording does not name.
+    pub given_as_offsets: u64,
+    /// The branches were counted in their contexts.
+    pub unwound: u64,
+    /// The unwinding came to a run that cannot have executed, and went on without callers.
+    pub broken: u64,
+    /// How many calls from within the binary were not the innermost caller's.
+    pub mismatched_calls: u64,
+    /// How many calls from outside the binary were not the innermost caller's.
+    pub mismatched_external_calls: u64,
+}
+
+impl StackStatistics {
+    pub(super) fn add(&mut self, mut other: Self) {
+        self.with_stack = self.with_stack.saturating_add(other.with_stack);
+        self.external_leaf = self.external_leaf.saturating_add(other.external_leaf);
+        self.truncated = self.truncated.saturating_add(other.truncated);
+        self.bad_returns.append(&mut other.bad_returns);
+        self.given_as_offsets = self.given_as_offsets.saturating_add(other.given_as_offsets);
+        self.unwound = self.unwound.saturating_add(other.unwound);
+        self.broken = self.broken.saturating_add(other.broken);
+        self.mismatched_calls = self.mismatched_calls.saturating_add(other.mismatched_calls);
+        self.mismatched_external_calls = self.mismatched_external_calls.saturating_add(other.mismatched_external_calls);
     }
 }

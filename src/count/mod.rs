@@ -1,31 +1,32 @@
-//! From samples to counters of address ranges and branches, flat or per calling context.
+//! From samples to [`Counters`], which hold addresses and nothing else. Every output is made from them.
 //!
 //! The input is large, but what it says is small. So the threads that read it only count distinct *steps*, each a
-//! branch and the run of code after it, and the calling contexts that they are met in. Each distinct step is checked and symbolized afterwards, once.
+//! taken branch with the run of code after it, and the calling contexts that they are met in. A sample goes this way:
+//!
+//! 1. `sink` finds the target binaries that it touches, with the help of `placement`.
+//! 2. `file_counts` counts it for one of them: `step_table` counts its steps, and `unwind` finds their callers.
+//! 3. `totals` adds up all threads and all recordings, and makes the counters.
+//!
+//! The [`Account`] says what became of every sample on that way.
 
 mod account;
-mod compress;
 mod counters;
-mod line_contexts;
+mod effect;
+mod file_counts;
 mod placement;
-mod probe_contexts;
-mod range_warnings;
 mod sink;
-mod step;
 mod step_table;
-mod steps;
 mod sums;
-mod tally;
-mod timer;
-mod unsymbolized;
+mod target;
+#[cfg(test)]
+pub(crate) mod testing;
+mod totals;
 mod unwind;
 
-pub(crate) use account::{Account, Fate, RangeAccount};
-pub(crate) use compress::ContextLimits;
-pub(crate) use counters::{AddressRange, Block, Counters, Coverage, Edge, LineContext};
-pub(crate) use line_contexts::push_frames;
-pub(crate) use placement::{Subject, SubjectId, Subjects, biases};
-pub(crate) use sink::{CountOptions, Counter, Elsewhere};
-pub(crate) use steps::Steps;
-pub(crate) use tally::Tally;
-pub(crate) use unsymbolized::{read_unsymbolized, write_unsymbolized};
+pub(crate) use account::{Account, DropReason, DropReason as Fate};
+pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext};
+pub(crate) use file_counts::{CountOptions, FileCounts};
+pub(crate) use placement::load_biases;
+pub(crate) use sink::{CountingSink, Elsewhere, SampleContents};
+pub(crate) use target::{IndexedBinary, TargetBinary, TargetFinder, TargetId};
+pub(crate) use totals::Totals;

@@ -1,58 +1,70 @@
-//! Where the binaries of interest lie in an address space.
+//! Where the target binaries lie in an address space, and so which of their bytes a run-time address means.
 
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
+use super::target::{TargetBinary, TargetFinder};
 use crate::base::RuntimeAddress;
-use crate::binary::{CodeOffset, Functions, Image, LoadBias, Place, Span};
-use crate::recording::{AddressSpace, FileId, MappedFile, Mapping};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct SubjectId(pub usize);
-
-/// A binary whose samples are counted.
-#[derive(Clone)]
-pub(crate) struct Subject {
-    pub id: SubjectId,
-    pub image: Arc<Image>,
-}
-
-/// Decides which mapped files are binaries of interest.
-pub(crate) trait Subjects: Sync {
-    /// The binary that `file` may be. The samples of each such file are counted apart, so that the better match can
-    /// still be chosen at the end.
-    fn candidate_for(&self, file: &MappedFile) -> Option<Subject>;
-
-    /// The binaries that are taken to be at their link-time addresses, in text that does not show them mapped.
-    fn assumed(&self) -> Vec<Subject>;
-
-    /// Runs `work` on the binary's functions, unless they cannot be read.
-    fn with_functions(&self, subject: SubjectId, work: &mut dyn FnMut(&Functions));
-}
+use crate::binary::{Code, CodeOffset, Image, LoadBias, Place, Span};
+use crate::recording::{AddressSpace, FileId, Mapping};
 
 /// The load biases that `mapping` can give `image`, likeliest first.
-pub(crate) fn biases(image: &Image, mapping: &Mapping) -> Vec<LoadBias> {
-    let Some(anchor) = mapping.file.kernel_anchor() else {
-        return image.layout.biases(mapping.start, mapping.size, mapping.offset);
-    };
-    // perf puts the anchor symbol's run-time address in the offset.
-    let anchored = RuntimeAddress(mapping.offset.0);
-    let symbol = image.symbols.find(anchor).filter(|_| !anchor.is_empty());
-    vec![match symbol {
-        Some(symbol) => {
-            LoadBias::between(symbol.address, if mapping.contains(anchored) { anchored } else { mapping.start })
-        }
-        None => LoadBias::between(image.layout.preferred_base, mapping.start),
-    }]
+pub(crate) fn load_biases(image: &Image, mapping: &Mapping) -> Vec<LoadBias> {
+    match mapping.file.kernel_anchor() {
+        Some(anchor) => vec![kernel_bias(image, mapping, anchor)],
+        None => image.layout.biases(mapping.start, mapping.size, mapping.offset),
+    }
 }
 
-/// Some code of a binary, at its run-time address.
+/// perf places the kernel by a symbol, the `anchor`, whose run-time address it puts in the mapping's offset.
+fn kernel_bias(image: &Image, mapping: &Mapping, anchor: &[u8]) -> LoadBias {
+    if !anchor.is_empty()
+        && let Some(symbol) = image.symbols.find(anchor)
+    {
+        let stated = RuntimeAddress(mapping.offset.0);
+        let loaded_at = if mapping.contains(stated) { stated } else { mapping.start };
+        return LoadBias::between(symbol.address, loaded_at);
+    }
+    LoadBias::between(image.layout.preferred_base, mapping.start)
+}
+
+/// One target binary at one place in an address space.
+pub(super) struct Load {
+    pub target: Arc<TargetBinary>,
+    /// The mapped file that is taken for the binary. There is none if it is assumed to be at its link-time address.
+    pub file: Option<FileId>,
+    bias: LoadBias,
+}
+
+/// One mapping of a binary places all of its code, because perf does not report parts that are moved or remapped later.
+fn loads_in(space: &AddressSpace, finder: &dyn TargetFinder) -> Vec<Load> {
+    let mut loads: Vec<Load> = Vec::new();
+    for mapping in space.mappings().rev() {
+        let Some(target) = finder.candidate_for(&mapping.file) else { continue };
+        let file = Some(mapping.file.id);
+        let biases = load_biases(&target.image, mapping);
+        let is_part_of_known_load = loads.iter().any(|load| load.file == file && biases.contains(&load.bias));
+        if !is_part_of_known_load && let Some(&bias) = biases.first() {
+            loads.push(Load { target, file, bias });
+        }
+    }
+    if space.is_pooled() {
+        for target in finder.assumed_unmoved() {
+            if loads.iter().all(|load| load.target.id != target.id) {
+                loads.insert(0, Load { target, file: None, bias: LoadBias::default() });
+            }
+        }
+    }
+    loads
+}
+
+/// A span of a binary's code, at its run-time address.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Window {
     start: RuntimeAddress,
     span: Span,
-    /// Which of a thread's tallies counts it.
-    pub tally: usize,
+    /// The index of the thread's counts for the file that it belongs to.
+    pub owner: usize,
 }
 
 impl Window {
@@ -62,7 +74,7 @@ impl Window {
         (distance < self.span.length.into()).then_some(distance as u32)
     }
 
-    /// Without a branch, since calls to libraries cannot be predicted.
+    /// This takes no branch, since calls to libraries cannot be predicted.
     #[inline(always)]
     pub fn place_or_external(self, address: RuntimeAddress) -> Place {
         let distance = address.0.wrapping_sub(self.start.0);
@@ -70,47 +82,30 @@ impl Window {
     }
 }
 
-/// One mapping of a binary places all of its code: perf does not report parts that are moved or remapped later.
-#[derive(Default)]
+/// All the code of target binaries in one address space.
 pub(super) struct Placement {
-    /// Sorted by start.
+    /// They are sorted by start.
     windows: Vec<Window>,
-    /// The tally of all windows, if they have the same.
-    pub only_tally: Option<usize>,
+    /// The owner of the windows, if they all have the same.
+    pub only_owner: Option<usize>,
 }
 
 impl Placement {
-    /// `tally_for` gives the tally of a binary as a mapped file, or as assumed.
-    pub fn new(
-        space: &AddressSpace,
-        subjects: &dyn Subjects,
-        mut tally_for: impl FnMut(&Subject, Option<FileId>) -> usize,
-    ) -> Self {
-        let mut loads: Vec<(Subject, Option<FileId>, LoadBias)> = Vec::new();
-        for mapping in space.mappings().collect::<Vec<_>>().into_iter().rev() {
-            let Some(subject) = subjects.candidate_for(&mapping.file) else { continue };
-            let (file, biases) = (Some(mapping.file.id), biases(&subject.image, mapping));
-            if !loads.iter().any(|(_, known_file, bias)| *known_file == file && biases.contains(bias)) {
-                loads.extend(biases.first().map(|&bias| (subject, file, bias)));
-            }
-        }
-        for subject in subjects.assumed().into_iter().filter(|_| space.is_pooled()) {
-            if loads.iter().all(|(mapped, ..)| mapped.id != subject.id) {
-                loads.insert(0, (subject, None, LoadBias::default()));
-            }
-        }
+    /// `owner_of` gives the index of the counts that a load's samples go to.
+    pub fn new(space: &AddressSpace, finder: &dyn TargetFinder, mut owner_of: impl FnMut(&Load) -> usize) -> Self {
         let mut windows = Vec::new();
-        for (subject, file, bias) in loads {
-            let tally = tally_for(&subject, file);
-            windows.extend(subject.image.code.spans().iter().map(|&span| Window {
-                start: bias.apply(span.start),
-                span,
-                tally,
-            }));
+        for load in loads_in(space, finder) {
+            let owner = owner_of(&load);
+            for &span in load.target.image.code.spans() {
+                windows.push(Window { start: load.bias.apply(span.start), span, owner });
+            }
         }
         windows.sort_by_key(|window| window.start);
-        let only_tally = windows.first().map(|it| it.tally).filter(|&first| windows.iter().all(|it| it.tally == first));
-        Self { windows, only_tally }
+        let only_owner = match &windows[..] {
+            [first, others @ ..] if others.iter().all(|other| other.owner == first.owner) => Some(first.owner),
+            _ => None,
+        };
+        Self { windows, only_owner }
     }
 
     #[inline(never)]
@@ -120,19 +115,22 @@ impl Placement {
     }
 }
 
-/// Turns one process's addresses into places in one binary's code.
+/// Turns one process's addresses into places in one file's code. All other addresses are external.
 pub(super) struct Translator<'a> {
-    pub image: &'a Image,
+    pub code: &'a Code,
     placement: &'a Placement,
-    tally: usize,
-    /// The one that the last address was in.
+    owner: usize,
+    /// The window that the last address was in, which the next is likely to be in too.
     window: Window,
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(image: &'a Image, placement: &'a Placement, tally: usize) -> Self {
-        let window = placement.windows.first().copied().filter(|window| window.tally == tally).unwrap_or_default();
-        Self { image, placement, tally, window }
+    pub fn new(code: &'a Code, placement: &'a Placement, owner: usize) -> Self {
+        let window = match placement.windows.first() {
+            Some(&first) if first.owner == owner => first,
+            _ => Window::default(),
+        };
+        Self { code, placement, owner, window }
     }
 
     #[inline(always)]
@@ -140,24 +138,28 @@ impl<'a> Translator<'a> {
         if let Some(distance) = self.window.distance_to(address) {
             return self.window.span.place(distance);
         }
-        let other = if self.placement.windows.len() == 1 { None } else { self.placement.window_at(address) };
-        other.filter(|window| window.tally == self.tally).map_or(Place::EXTERNAL, |&window| {
+        if self.placement.windows.len() != 1
+            && let Some(&window) = self.placement.window_at(address)
+            && window.owner == self.owner
+        {
             self.window = window;
-            window.span.place((address.0 - window.start.0) as u32)
-        })
+            return window.span.place((address.0 - window.start.0) as u32);
+        }
+        Place::EXTERNAL
     }
 
-    /// The only window, as nearly always. It translates without the translator's searches.
+    /// The window, if there is just one, as nearly always. It translates without the translator's searches.
     #[inline]
     pub fn only_window(&self) -> Option<Window> {
         match self.placement.windows[..] {
-            [only] if only.tally == self.tally => Some(only),
+            [only] if only.owner == self.owner => Some(only),
             _ => None,
         }
     }
 
+    /// The instruction that starts at `address`.
     #[inline]
     pub fn locate(&mut self, address: RuntimeAddress) -> CodeOffset {
-        self.image.code.instruction_at(self.place(address))
+        self.code.instruction_at(self.place(address))
     }
 }

@@ -1,41 +1,53 @@
-//! One thread's counting: finds the binaries that a sample touches, and notes what became of it.
+//! One thread's counting: finds the target binaries that a sample touches, and notes what became of it.
 
-use super::placement::{Placement, Subject, SubjectId, Subjects, Translator};
-use super::tally::{Tally, Verdict};
+use super::file_counts::{CountOptions, FileCounts, SampleOutcome};
+use super::placement::{Load, Placement};
+use super::target::{TargetFinder, TargetId};
 use crate::base::{HashMap, Memo};
 use crate::recording::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
 
 /// How many address spaces' placements a thread keeps.
 const MAX_PLACEMENTS: usize = 4096;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct CountOptions {
-    /// Make flat counters from samples with call stacks.
-    pub ignore_stacks: bool,
-    /// Count each sample's own address, and none of its branches.
-    pub leading_address_only: bool,
-    /// Scale counts to stand for all events, of which one in this many was sampled.
-    pub sample_period: Option<u64>,
-}
-
-/// The threads' counters lie side by side. The alignment keeps each, with the parser that holds it, on cache lines of
-/// its own.
+/// The threads' sinks lie side by side. The alignment keeps each, with the parser that holds it, on cache lines of its
+/// own.
 #[repr(align(128))]
-pub(crate) struct Counter<'a> {
-    subjects: &'a dyn Subjects,
+pub(crate) struct CountingSink<'a> {
+    finder: &'a dyn TargetFinder,
     options: CountOptions,
     placements: Memo<SpaceId, Placement>,
-    tally_indexes: HashMap<(SubjectId, Option<FileId>), usize>,
+    /// The index in `files` of each file that is taken for a target binary.
+    file_indexes: HashMap<(TargetId, Option<FileId>), usize>,
+    /// The indexes of the files that the current sample touches.
     touched: Vec<usize>,
-    pub tallies: Vec<Tally>,
-    /// The samples that touched no binary of interest, by where they were.
+    pub files: Vec<FileCounts>,
+    /// The samples that touched no target binary, by where they were.
     pub elsewhere: HashMap<Elsewhere, u64>,
-    /// Whether any sample had a branch stack.
-    pub saw_branches: bool,
-    /// Whether any had a call stack too.
-    pub saw_stacks: bool,
+    /// The most that any sample held, in a target binary or not.
+    pub richest_sample: SampleContents,
 }
 
+/// What a sample holds, from the least to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SampleContents {
+    #[default]
+    Address,
+    Branches,
+    BranchesAndStack,
+}
+
+impl SampleContents {
+    #[inline]
+    fn of(sample: &Sample) -> Self {
+        match sample.stack {
+            _ if sample.branches.is_empty() => Self::Address,
+            Stack::NotRecorded => Self::Branches,
+            Stack::Addresses(_) | Stack::FileOffsets(_) => Self::BranchesAndStack,
+        }
+    }
+}
+
+/// Where a sample was that touched no target binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Elsewhere {
     File(FileId),
@@ -43,73 +55,88 @@ pub(crate) enum Elsewhere {
     Unmapped,
 }
 
-impl<'a> Counter<'a> {
-    pub fn new(subjects: &'a dyn Subjects, options: CountOptions) -> Self {
-        let (tally_indexes, touched, tallies, elsewhere) = Default::default();
+impl Elsewhere {
+    fn of(sample: &Sample, space: &AddressSpace) -> Self {
+        let address = match sample.branches.first() {
+            Some(newest) => newest.target,
+            None => sample.address.unwrap_or_default(),
+        };
+        match space.mapping_at(address) {
+            Some(mapping) => Self::File(mapping.file.id),
+            None if address.is_kernel() => Self::Kernel,
+            None => Self::Unmapped,
+        }
+    }
+}
+
+/// The file that answers for a sample in the account, and what it made of it.
+#[derive(Clone, Copy)]
+struct Claim {
+    outcome: SampleOutcome,
+    file_index: usize,
+}
+
+impl<'a> CountingSink<'a> {
+    pub fn new(finder: &'a dyn TargetFinder, options: CountOptions) -> Self {
         Self {
-            subjects,
+            finder,
             options,
             placements: Memo::new(MAX_PLACEMENTS),
-            tally_indexes,
-            touched,
-            tallies,
-            elsewhere,
-            saw_branches: false,
-            saw_stacks: false,
+            file_indexes: HashMap::default(),
+            touched: Vec::new(),
+            files: Vec::new(),
+            elsewhere: HashMap::default(),
+            richest_sample: SampleContents::default(),
         }
     }
 }
 
-impl SampleSink for Counter<'_> {
+impl SampleSink for CountingSink<'_> {
     #[inline]
     fn sample(&mut self, sample: &Sample, space: &AddressSpace) {
-        let placement = self.placements.get(space.id, || {
-            Placement::new(space, self.subjects, |subject: &Subject, file| {
-                *self.tally_indexes.entry((subject.id, file)).or_insert_with(|| {
-                    self.tallies.push(Tally::new(subject.clone(), file));
-                    self.tallies.len() - 1
-                })
-            })
-        });
         let sample = if self.options.leading_address_only { &Sample { branches: &[], ..*sample } } else { sample };
-        self.saw_branches |= !sample.branches.is_empty();
-        self.saw_stacks |= !sample.branches.is_empty() && !matches!(sample.stack, Stack::NotRecorded);
+        self.richest_sample = self.richest_sample.max(SampleContents::of(sample));
 
-        self.touched.clear();
-        if let Some(only) = placement.only_tally {
-            self.touched.push(only);
-        } else {
-            let addresses =
-                sample.branches.iter().flat_map(|branch| [branch.target, branch.source]).chain(sample.address);
-            for window in addresses.filter_map(|address| placement.window_at(address)) {
-                if !self.touched.contains(&window.tally) {
-                    self.touched.push(window.tally);
-                }
+        let file_index_of = |load: &Load| {
+            *self.file_indexes.entry((load.target.id, load.file)).or_insert_with(|| {
+                self.files.push(FileCounts::new(load.target.clone(), load.file));
+                self.files.len() - 1
+            })
+        };
+        let placement = self.placements.get(space.id, || Placement::new(space, self.finder, file_index_of));
+        list_touched_files(sample, placement, &mut self.touched);
+
+        // Every file that the sample touches counts it, but the account has it once: the best outcome claims it.
+        let mut best: Option<Claim> = None;
+        for &file_index in &self.touched {
+            if let Some(outcome) = self.files[file_index].count(sample, placement, file_index, self.options)
+                && best.is_none_or(|best| outcome < best.outcome)
+            {
+                best = Some(Claim { outcome, file_index });
             }
         }
-        // A sample that several binaries share is booked once: by the first that used it, or else the first it touched.
-        let mut booking: Option<(Verdict, usize)> = None;
-        for &index in &self.touched {
-            let Tally { subject, counts, .. } = &mut self.tallies[index];
-            let translator = Translator::new(&subject.image, placement, index);
-            let verdict =
-                counts.add(sample, translator, self.options, |work| self.subjects.with_functions(subject.id, work));
-            booking =
-                booking.filter(|&(best, _)| verdict.is_none_or(|it| best <= it)).or(verdict.map(|it| (it, index)));
+        match best {
+            Some(claim) => self.files[claim.file_index].claim(claim.outcome, sample.weight),
+            None => {
+                let count = self.elsewhere.entry(Elsewhere::of(sample, space)).or_default();
+                *count = count.saturating_add(sample.weight);
+            }
         }
-        let count = match booking {
-            Some((verdict, index)) => &mut self.tallies[index].booked[verdict as usize],
-            None => self.elsewhere.entry(whereabouts(sample, space)).or_default(),
-        };
-        *count = count.saturating_add(sample.weight);
     }
 }
 
-fn whereabouts(sample: &Sample, space: &AddressSpace) -> Elsewhere {
-    let address = sample.branches.first().map(|newest| newest.target).or(sample.address).unwrap_or_default();
-    match space.mapping_at(address) {
-        Some(mapping) => Elsewhere::File(mapping.file.id),
-        None if address.is_kernel() => Elsewhere::Kernel,
-        None => Elsewhere::Unmapped,
+/// Lists the files that the sample may be in, each once, that of its newest branch first.
+#[inline]
+fn list_touched_files(sample: &Sample, placement: &Placement, touched: &mut Vec<usize>) {
+    touched.clear();
+    if let Some(only) = placement.only_owner {
+        touched.push(only);
+        return;
+    }
+    let addresses = sample.branches.iter().flat_map(|branch| [branch.target, branch.source]).chain(sample.address);
+    for window in addresses.filter_map(|address| placement.window_at(address)) {
+        if !touched.contains(&window.owner) {
+            touched.push(window.owner);
+        }
     }
 }

@@ -2,74 +2,94 @@
 
 use std::hint::select_unpredictable;
 
+use super::effect::{CompactStep, Effect};
 use super::placement::Translator;
-use super::step::{Effect, Step};
 use crate::base::RuntimeAddress;
 use crate::base::table::{Fetched, Key, Table};
 use crate::binary::{Code, Place, PlacePair};
 use crate::recording::Branch;
 
-/// Counts from 1. The default stands for a branch outside the binary.
+/// Identifies a step in one [`StepTable`]. Ids count from 1.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct StepId(u32);
 
 impl StepId {
-    /// For hashing.
+    /// Stands for a branch of which neither end is an instruction of the binary.
+    const OUTSIDE: Self = Self(0);
+
+    /// Its index in [`StepTable::steps`].
+    pub fn index(self) -> usize {
+        self.0 as usize - 1
+    }
+
+    /// A number to hash.
     #[inline(always)]
     pub fn bits(self) -> u64 {
         self.0.into()
     }
 }
 
-/// A step before it is checked against the instructions.
+/// A step before it is known whether instructions start at its places.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(C, packed(4))]
-struct Places {
+struct UncheckedStep {
     branch: PlacePair,
-    run_end: Place,
+    next_source: Place,
 }
 
-impl Key for Places {
+impl Key for UncheckedStep {
     #[inline(always)]
     fn bits(self) -> u64 {
-        // A target has few possible ends, so the two may share bits.
-        self.branch.bits() ^ self.run_end.bits() << 17
+        // A target has few possible next sources, so the two may share bits.
+        self.branch.bits() ^ self.next_source.bits() << 17
     }
 }
 
-impl Places {
-    /// `None` if neither end of the branch is an instruction of the binary.
-    fn locate(self, code: &Code) -> Option<Step> {
-        let [source, target] = self.branch.places();
-        let [source, target, run_end] = [source, target, self.run_end].map(|it| code.instruction_at(it));
-        (!source.is_external() || !target.is_external()).then_some(Step { source, target, run_end })
+impl UncheckedStep {
+    /// Gives `None` if neither end of the branch is an instruction of the binary.
+    fn check(self, code: &Code) -> Option<CompactStep> {
+        let [source, target] = self.branch.places().map(|place| code.instruction_at(place));
+        let next_source = code.instruction_at(self.next_source);
+        if source.is_external() && target.is_external() {
+            return None;
+        }
+        Some(CompactStep { source, target, next_source })
     }
 }
 
-/// Packed, so that it fills half a cache line with its key.
+/// This is packed, so that it fills half a cache line together with its key.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
-struct Counted {
+struct Slot {
     count: u64,
     id: StepId,
     effect: Effect,
 }
 
-/// Steps are looked up by their places, so that each is checked against the instructions only once. Several ids
-/// stand for the same step if the samples have different addresses that are no instructions.
+/// A step that has been checked against the instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CheckedStep {
+    pub step: CompactStep,
+    pub effect: Effect,
+}
+
+/// Steps are looked up unchecked, so that each is checked against the instructions only once. Several ids stand for
+/// the same step if the samples have different addresses that are no instructions.
 #[derive(Default)]
 pub(super) struct StepTable {
-    counts: Table<Places, Counted>,
-    steps: Vec<(Step, Effect)>,
-    /// Room for one sample's steps.
-    fetched: Vec<Fetched<Places>>,
-    /// How many steps there were before the last sample.
+    slots: Table<UncheckedStep, Slot>,
+    steps: Vec<CheckedStep>,
+    /// This is room for one sample's steps, whose slots are on their way into the cache.
+    fetched: Vec<Fetched<UncheckedStep>>,
+    /// How many steps there were before the previous sample.
     known_before: usize,
 }
 
 impl StepTable {
-    /// Counts a sample's steps and calls `visit` with each, newest first. Drops the branches with both ends outside the
-    /// binary, so that their neighbours become adjacent.
+    /// Counts a sample's steps and calls `visit` with each, newest first.
+    ///
+    /// Branches with both ends outside the binary are dropped, so that their neighbours become adjacent. A call of a
+    /// library and the return from it thus have one run between them, which has both ends outside.
     #[inline(always)]
     pub fn count(
         &mut self,
@@ -78,31 +98,35 @@ impl StepTable {
         weight: u64,
         mut visit: impl FnMut(StepId, Effect),
     ) {
-        let code = &translator.image.code;
+        let code = translator.code;
         let length = match translator.only_window() {
-            Some(window) => self.prefetch(branches, move |it| window.place_or_external(it)),
-            None => self.prefetch(branches, |it| translator.place(it)),
+            Some(window) => self.prefetch(branches, move |address| window.place_or_external(address)),
+            None => self.prefetch(branches, |address| translator.place(address)),
         };
-        let Self { counts, steps, fetched, known_before } = self;
-        // New steps come in spells, and each is checked against the code at both of its ends.
-        if std::mem::replace(known_before, steps.len()) != steps.len() {
-            fetched[..length].iter().flat_map(|it| it.key.branch.places()).for_each(|place| code.prefetch(place));
+        let Self { slots, steps, fetched, known_before } = self;
+        // New steps come in spells, and each is checked against the code at both ends of its branch.
+        if *known_before != steps.len() {
+            *known_before = steps.len();
+            for place in fetched[..length].iter().flat_map(|step| step.key.branch.places()) {
+                code.prefetch(place);
+            }
         }
-        let mut new_step = |places: Places| {
-            let Some(step) = places.locate(code) else { return Counted::default() };
+        let mut new_slot = |unchecked: UncheckedStep| {
+            let Some(step) = unchecked.check(code) else { return Slot::default() };
             let effect = step.effect(code);
-            steps.push((step, effect));
-            Counted { count: 0, id: StepId(steps.len() as u32), effect }
+            steps.push(CheckedStep { step, effect });
+            Slot { count: 0, id: StepId(steps.len() as u32), effect }
         };
         let mut rest = &mut fetched[..length];
         while let Some(&mut step) = rest.split_off_first_mut() {
-            let counted = counts.fetched_entry(step, &mut new_step);
-            counted.count = counted.count.wrapping_add(weight);
-            let Counted { id, effect, .. } = *counted;
-            if id != StepId::default() {
+            let slot = slots.fetched_entry(step, &mut new_slot);
+            slot.count = slot.count.wrapping_add(weight);
+            let Slot { id, effect, .. } = *slot;
+            if id != StepId::OUTSIDE {
                 visit(id, effect);
             } else if let Some(older) = rest.first_mut() {
-                *older = counts.prefetch(Places { run_end: step.key.run_end, ..older.key });
+                // The branch turned out to be outside after all, so the older one's run goes on past it.
+                *older = slots.prefetch(UncheckedStep { next_source: step.key.next_source, ..older.key });
             }
         }
     }
@@ -114,28 +138,34 @@ impl StepTable {
         if self.fetched.len() < branches.len() {
             self.fetched.resize(branches.len(), Fetched::default());
         }
-        let (fetched, mut length, mut run_end) = (self.fetched.as_mut_slice(), 0, Place::NONE);
+        let fetched = self.fetched.as_mut_slice();
+        let mut length = 0;
+        let mut next_source = Place::NONE;
         for branch in branches {
-            let (source, target) = (place(branch.source), place(branch.target));
-            let branch = PlacePair::new(source, target);
-            fetched[length] = self.counts.prefetch(Places { branch, run_end });
+            let source = place(branch.source);
+            let branch = PlacePair::new(source, place(branch.target));
+            fetched[length] = self.slots.prefetch(UncheckedStep { branch, next_source });
+            // A branch that is outside the binary is overwritten by the next one.
             let is_inside = branch != PlacePair::new(Place::EXTERNAL, Place::EXTERNAL);
-            (length, run_end) = (length + usize::from(is_inside), select_unpredictable(is_inside, source, run_end));
+            length += usize::from(is_inside);
+            next_source = select_unpredictable(is_inside, source, next_source);
         }
         length
     }
 
-    #[inline(always)]
-    pub fn get(&self, id: StepId) -> (Step, Effect) {
-        self.steps[id.0.wrapping_sub(1) as usize]
+    /// The steps in the order of their ids.
+    pub fn steps(&self) -> &[CheckedStep] {
+        &self.steps
     }
 
-    pub fn len(&self) -> usize {
-        self.steps.len()
-    }
-
-    pub fn counts(&self) -> impl Iterator<Item = ((Step, Effect), u64)> {
-        let counted = self.counts.entries().map(|(_, counted)| (counted.id, counted.count));
-        counted.filter(|&(id, _)| id != StepId::default()).map(|(id, count)| (self.get(id), count))
+    /// Gives each step with its count, in no particular order. Afterwards, only [`Self::steps`] is left.
+    pub fn take_counts(&mut self) -> Vec<(CheckedStep, u64)> {
+        let mut counts = Vec::with_capacity(self.steps.len());
+        for (_, Slot { id, count, .. }) in std::mem::take(&mut self.slots).entries() {
+            if id != StepId::OUTSIDE {
+                counts.push((self.steps[id.index()], count));
+            }
+        }
+        counts
     }
 }

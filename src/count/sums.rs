@@ -1,57 +1,52 @@
-//! Counts of ranges or branches, sorted so that the threads' lists can be merged.
+//! Lists of counts that are kept sorted, so that the threads' lists can be merged.
 
 use crate::base::parallel::add_neighbours;
-use crate::base::table::Key;
-use crate::base::trie::PathId;
-use crate::binary::CodeOffset;
 
-/// The two ends of a range or of a branch, under some callers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Ends {
-    pub callers: PathId,
-    pub from: CodeOffset,
-    pub to: CodeOffset,
+/// A key that orders as one number does, which takes no branch for each of its fields.
+pub(super) trait Ranked: Copy + Eq {
+    fn rank(self) -> u128;
 }
 
-impl Ends {
-    /// Orders by the fields in turn, without a branch for each.
-    #[inline(always)]
-    fn rank(self) -> u128 {
-        (self.callers.index() as u128) << 64 | u128::from(self.from.bits() << 32 | self.to.bits())
+/// The entries are sorted, with each key once. Counts wrap.
+pub(super) struct Sums<Key>(pub Vec<(Key, u64)>);
+
+impl<Key> Default for Sums<Key> {
+    fn default() -> Self {
+        Self(Vec::new())
     }
 }
 
-/// Sorted, with each key once. Counts wrap.
-#[derive(Default)]
-pub(super) struct Sums(Vec<(Ends, u64)>);
-
-impl Sums {
-    pub fn new(mut entries: Vec<(Ends, u64)>) -> Self {
-        entries.sort_unstable_by_key(|(ends, _)| ends.rank());
+impl<Key: Ranked> Sums<Key> {
+    pub fn new(mut entries: Vec<(Key, u64)>) -> Self {
+        entries.sort_unstable_by_key(|(key, _)| key.rank());
         add_neighbours(&mut entries);
         Self(entries)
     }
 
-    pub fn entries(&self) -> &[(Ends, u64)] {
-        &self.0
-    }
-
-    pub fn under(&self, callers: PathId) -> &[(Ends, u64)] {
-        let rest = &self.0[self.0.partition_point(|(ends, _)| ends.callers < callers)..];
-        &rest[..rest.iter().take_while(|(ends, _)| ends.callers == callers).count()]
+    /// The index of a key that is in the list.
+    pub fn index_of(&self, key: Key) -> usize {
+        let rank = key.rank();
+        self.0.partition_point(|(listed, _)| listed.rank() < rank)
     }
 
     pub fn plus(self, other: Self) -> Self {
-        let (mut left, mut right) = (self.entries(), other.entries());
-        if left.is_empty() || right.is_empty() {
-            return if left.is_empty() { other } else { self };
+        if self.0.is_empty() {
+            return other;
         }
+        if other.0.is_empty() {
+            return self;
+        }
+        let mut left = &self.0[..];
+        let mut right = &other.0[..];
         let mut sums = Vec::with_capacity(left.len() + right.len());
-        while let ([(one, one_count), ..], [(other, other_count), ..]) = (left, right) {
-            let (takes_one, takes_other) = (one.rank() <= other.rank(), other.rank() <= one.rank());
-            let count = (one_count * u64::from(takes_one)).wrapping_add(other_count * u64::from(takes_other));
-            sums.push((if takes_one { *one } else { *other }, count));
-            (left, right) = (&left[takes_one.into()..], &right[takes_other.into()..]);
+        // Which list is ahead cannot be predicted, so arithmetic stands in for branches. Equal keys are both taken.
+        while let ([(left_key, left_count), ..], [(right_key, right_count), ..]) = (left, right) {
+            let takes_left = left_key.rank() <= right_key.rank();
+            let takes_right = right_key.rank() <= left_key.rank();
+            let count = (left_count * u64::from(takes_left)).wrapping_add(right_count * u64::from(takes_right));
+            sums.push((if takes_left { *left_key } else { *right_key }, count));
+            left = &left[takes_left.into()..];
+            right = &right[takes_right.into()..];
         }
         sums.extend(left.iter().chain(right));
         Self(sums)

@@ -1,170 +1,146 @@
-//! The virtual unwinder: a sample's call stack gives the callers at its newest branch, and undoing each call and
-//! return gives them at the earlier ones.
+//! The unwinder, which finds the callers of every step of a sample.
+//!
+//! The sample's call stack shows the callers during its newest step. Going back in time, undoing a call takes the
+//! innermost caller off the stack, and undoing a return puts on the call that it returned to. Here `step` has called
+//! `mix`, which calls `stir` twice, at the instructions `mix#1` and `mix#2`:
+//!
+//! ```text
+//! stack, leaf first:  stir, mix (after mix#2), step (after step#1)
+//!
+//! branch, newest first    the run after it       callers in that run    callers at the branch
+//! call   mix#2 → stir     (has no known end)     step#1 @ mix#2         step#1
+//! return stir  → mix      in mix, up to mix#2    step#1                 step#1 @ mix#1
+//! call   mix#1 → stir     in stir, to its end    step#1 @ mix#1         step#1
+//! ```
+//!
+//! Each row's callers at the branch are the next row's callers in the run. Which branch is a call or a return is
+//! decided in [`CompactStep::effect`](super::effect::CompactStep::effect).
 
-use std::collections::BTreeSet;
-
+use super::counters::StackStatistics;
+use super::effect::{CallSite, Effect};
 use super::placement::Translator;
-use super::step::Effect;
-use super::tally::Verdict;
-use crate::base::table::{Key, Table};
+use super::target::TargetBinary;
+use crate::base::table::Table;
 use crate::base::trie::{LastWalk, PathId, Trie};
 use crate::base::{FileOffset, RuntimeAddress};
-use crate::binary::{Code, CodeOffset, Flow, Functions, Place};
+use crate::binary::{Code, CodeOffset, Flow, Image, Place};
 use crate::recording::{Sample, Stack};
-
-/// A call instruction, [`CodeOffset::EXTERNAL`] for any number of frames outside the binary, or a stand-in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Caller(CodeOffset);
-
-impl Caller {
-    /// Left by a return to an address with no call before it. It matches no call, and is left out of contexts.
-    pub const UNKNOWN: Self = Self(CodeOffset::NONE);
-
-    pub fn at(call: CodeOffset) -> Self {
-        Self(call)
-    }
-
-    pub fn call(self) -> Option<CodeOffset> {
-        (self != Self::UNKNOWN).then_some(self.0)
-    }
-}
-
-impl Key for CodeOffset {
-    #[inline(always)]
-    fn bits(self) -> u64 {
-        Place::from(self).bits()
-    }
-}
-
-impl Key for Caller {
-    #[inline(always)]
-    fn bits(self) -> u64 {
-        self.0.bits()
-    }
-}
-
-/// In samples, but for the set and the calls.
-#[derive(Debug, Default)]
-pub(super) struct StackStatistics {
-    pub stacks: u64,
-    pub external_leaves: u64,
-    pub truncated: u64,
-    /// The return addresses, with no call before them, at which stacks were truncated.
-    pub bad_returns: BTreeSet<CodeOffset>,
-    pub given_as_offsets: u64,
-    pub unwound: u64,
-    pub broken: u64,
-    /// Calls that were not the innermost caller's, from outside the binary and from within.
-    pub mismatched_calls: [u64; 2],
-    pub has_contexts: bool,
-}
-
-impl StackStatistics {
-    pub fn add(&mut self, mut other: Self) {
-        self.stacks = self.stacks.saturating_add(other.stacks);
-        self.external_leaves = self.external_leaves.saturating_add(other.external_leaves);
-        self.truncated = self.truncated.saturating_add(other.truncated);
-        self.bad_returns.append(&mut other.bad_returns);
-        self.given_as_offsets = self.given_as_offsets.saturating_add(other.given_as_offsets);
-        self.unwound = self.unwound.saturating_add(other.unwound);
-        self.broken = self.broken.saturating_add(other.broken);
-        self.mismatched_calls = [0, 1].map(|it| self.mismatched_calls[it].saturating_add(other.mismatched_calls[it]));
-        self.has_contexts |= other.has_contexts;
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Unwinder {
-    pub paths: Trie<Caller>,
+    /// Each calling context is an id in this, so unwinding pushes and pops integers.
+    pub paths: Trie<CallSite>,
     pub statistics: StackStatistics,
-    /// From return addresses to the callers, and to the address at which the stack was truncated.
-    last_stack: LastWalk<Place, (PathId, Option<CodeOffset>)>,
+    /// The previous sample's return addresses, outermost first, each with what the stack came to up to there.
+    previous_stack: LastWalk<Place, ReadStack>,
     is_in_prolog_or_epilog: Table<CodeOffset, bool>,
 }
 
+pub(super) enum UnusableStack {
+    Empty,
+    /// The leaf is where the frame pointer is still, or again, the caller's. So the stack lacks a frame.
+    InPrologOrEpilog,
+}
+
+/// The outer part of a call stack, as far as it has been read.
+#[derive(Clone, Copy, Default)]
+struct ReadStack {
+    callers: PathId,
+    /// The innermost return address with no call before it. The frames outside it have been cut off.
+    bad_return: Option<CodeOffset>,
+}
+
+impl ReadStack {
+    /// Goes one frame further in.
+    #[inline]
+    fn enter(self, return_address: CodeOffset, code: &Code, paths: &mut Trie<CallSite>) -> Self {
+        if return_address.is_external() {
+            // External frames in a row count as one, and those at the very outside as none.
+            return match paths.pop(self.callers) {
+                None | Some((_, CallSite::EXTERNAL)) => self,
+                Some(_) => Self { callers: paths.push(self.callers, CallSite::EXTERNAL), ..self },
+            };
+        }
+        match code.call_before(return_address) {
+            Some(call) => Self { callers: paths.push(self.callers, CallSite(call)), ..self },
+            None => Self { callers: PathId::EMPTY, bad_return: Some(return_address) },
+        }
+    }
+}
+
 impl Unwinder {
-    /// The callers that the sample's stack shows, or why it cannot be used.
+    /// The callers that the stack of a sample with branches shows, or why the stack cannot be used.
     #[inline]
     pub fn callers(
         &mut self,
         sample: &Sample,
+        target: &TargetBinary,
         translator: &mut Translator,
-        with_functions: impl FnOnce(&mut dyn FnMut(&Functions)),
-    ) -> Result<PathId, Verdict> {
-        let (frames, are_offsets) = match sample.stack {
-            Stack::NotRecorded => (&[][..], false),
-            Stack::Addresses(frames) => (frames, false),
-            Stack::FileOffsets(frames) => (frames, true),
-        };
-        let (image, newest) = (translator.image, sample.branches[0].target);
+    ) -> Result<PathId, UnusableStack> {
+        let image = &*target.image;
         let code = &image.code;
-        // Where only user branches are recorded, they end where the kernel was entered: at the first user frame.
-        let first_user = frames.iter().position(|frame| !frame.is_kernel()).filter(|_| !newest.is_kernel());
-        let (&leaf, returns) = frames[first_user.unwrap_or(0)..].split_first().ok_or(Verdict::NoCallStack)?;
+        let newest_target = sample.branches[0].target;
+        let are_offsets = matches!(sample.stack, Stack::FileOffsets(_));
+        let [leaf, return_addresses @ ..] = frames_from(newest_target, sample.stack.frames()) else {
+            return Err(UnusableStack::Empty);
+        };
 
-        // An offset may be into another file. It is taken for ours if that makes sense of it.
-        let at_offset =
-            |frame: RuntimeAddress| image.layout.code_address(FileOffset(frame.0)).map(|it| code.locate(it));
-        let leaf = match are_offsets {
-            true => {
-                at_offset(leaf).filter(|_| !translator.locate(newest).is_external()).unwrap_or(CodeOffset::EXTERNAL)
-            }
-            false => translator.locate(leaf),
+        // An offset may be into another file. It is taken for one into ours if that makes sense of it.
+        let leaf = if !are_offsets {
+            translator.locate(*leaf)
+        } else if translator.locate(newest_target).is_external() {
+            CodeOffset::EXTERNAL
+        } else {
+            instruction_at_offset(image, *leaf)
         };
         let fetched_leaf = self.is_in_prolog_or_epilog.prefetch(leaf);
-        let returns = returns.iter().rev().map(|&frame| match are_offsets {
-            true => at_offset(frame).filter(|&it| code.call_before(it).is_some()).map_or(Place::EXTERNAL, Place::from),
-            false => translator.place(frame),
+        let places = return_addresses
+            .iter()
+            .rev()
+            .map(|&frame| if are_offsets { return_address_at_offset(image, frame) } else { translator.place(frame) });
+        let stack = self.previous_stack.walk(ReadStack::default(), places, |outer, place| {
+            outer.enter(code.instruction_at(place), code, &mut self.paths)
         });
-        let paths = &mut self.paths;
-        let (mut callers, bad_return) =
-            self.last_stack.walk((PathId::EMPTY, None), returns, |(callers, bad_return), frame| {
-                let frame = code.instruction_at(frame);
-                if frame.is_external() {
-                    let is_redundant = paths.pop(callers).is_none_or(|(_, last)| last == Caller(frame));
-                    return (if is_redundant { callers } else { paths.push(callers, Caller(frame)) }, bad_return);
-                }
-                code.call_before(frame)
-                    .map_or((PathId::EMPTY, Some(frame)), |call| (paths.push(callers, Caller(call)), bad_return))
-            });
 
-        let (statistics, weight) = (&mut self.statistics, sample.weight);
-        statistics.stacks = statistics.stacks.saturating_add(weight);
+        let statistics = &mut self.statistics;
+        statistics.with_stack = statistics.with_stack.saturating_add(sample.weight);
         if are_offsets {
-            statistics.given_as_offsets = statistics.given_as_offsets.saturating_add(weight);
+            statistics.given_as_offsets = statistics.given_as_offsets.saturating_add(sample.weight);
         }
-        if let Some(bad_return) = bad_return {
-            statistics.truncated = statistics.truncated.saturating_add(weight);
-            statistics.bad_returns.insert(bad_return);
+        if let Some(bad_return) = stack.bad_return {
+            statistics.truncated = statistics.truncated.saturating_add(sample.weight);
+            statistics.bad_returns.insert(code.address(bad_return));
         }
+
         if leaf.is_external() {
-            statistics.external_leaves = statistics.external_leaves.saturating_add(weight);
-            // The leaf and the external frames above it are one.
-            callers =
-                self.paths.pop(callers).filter(|&(_, last)| last == Caller(leaf)).map_or(callers, |(outer, _)| outer);
-        } else if *self
-            .is_in_prolog_or_epilog
-            .fetched_entry(fetched_leaf, |_| is_in_prolog_or_epilog(leaf, code, with_functions))
-        {
-            return Err(Verdict::InPrologOrEpilog);
+            statistics.external_leaf = statistics.external_leaf.saturating_add(sample.weight);
+            // The leaf and the external frames that called it count as one, and the leaf is no caller.
+            return Ok(match self.paths.pop(stack.callers) {
+                Some((outer, CallSite::EXTERNAL)) => outer,
+                _ => stack.callers,
+            });
         }
-        Ok(callers)
+        if *self.is_in_prolog_or_epilog.fetched_entry(fetched_leaf, |leaf| is_in_prolog_or_epilog(leaf, target)) {
+            return Err(UnusableStack::InPrologOrEpilog);
+        }
+        Ok(stack.callers)
     }
 
-    /// The callers before a step, from those after it. Once the trace stops making sense there are none, and the rest
-    /// of the sample counts without callers. `weight` is for the statistics.
+    /// Undoes a step: gives the callers at its branch, from those in the run after it.
+    ///
+    /// Once the trace stops making sense there are none, and the rest of the sample counts without callers. `weight`
+    /// only goes into the statistics.
     #[inline(always)]
-    pub fn step_back(&mut self, callers: Option<PathId>, effect: Effect, weight: u64) -> Option<PathId> {
-        let callers = callers?;
+    pub fn undo(&mut self, effect: Effect, callers_in_run: Option<PathId>, weight: u64) -> Option<PathId> {
+        let callers = callers_in_run?;
         match effect {
             Effect::None => Some(callers),
             Effect::Impossible => None,
-            Effect::ReturnTo(caller) => Some(self.paths.push(callers, caller)),
-            Effect::Call(caller) => match self.paths.pop(callers) {
-                Some((outer, last)) if last == caller => Some(outer),
+            Effect::ReturnTo(call) => Some(self.paths.push(callers, call)),
+            Effect::Call(call) => match self.paths.pop(callers) {
+                Some((outer, innermost)) if innermost == call => Some(outer),
                 Some(_) => {
-                    let calls = &mut self.statistics.mismatched_calls[usize::from(!caller.0.is_external())];
-                    *calls = calls.saturating_add(weight);
+                    self.note_mismatch(call, weight);
                     Some(callers)
                 }
                 None => Some(callers),
@@ -172,9 +148,19 @@ impl Unwinder {
         }
     }
 
+    #[inline(always)]
+    fn note_mismatch(&mut self, call: CallSite, weight: u64) {
+        let mismatches = if call == CallSite::EXTERNAL {
+            &mut self.statistics.mismatched_external_calls
+        } else {
+            &mut self.statistics.mismatched_calls
+        };
+        *mismatches = mismatches.saturating_add(weight);
+    }
+
+    /// Notes that all steps of a sample have been undone, which left `callers`.
     #[inline]
     pub fn finish_sample(&mut self, callers: Option<PathId>, weight: u64) {
-        self.statistics.has_contexts = true;
         self.statistics.unwound = self.statistics.unwound.saturating_add(weight);
         if callers.is_none() {
             self.statistics.broken = self.statistics.broken.saturating_add(weight);
@@ -182,25 +168,149 @@ impl Unwinder {
     }
 }
 
-/// In a function's first two instructions, and the two that end in a return, the frame pointer is the caller's.
-#[cold]
-fn is_in_prolog_or_epilog(
-    leaf: CodeOffset,
-    code: &Code,
-    with_functions: impl FnOnce(&mut dyn FnMut(&Functions)),
-) -> bool {
-    let mut found = [Some(leaf), code.next(leaf)].into_iter().flatten().any(|it| code.flow(it) == Flow::Return);
-    with_functions(&mut |functions| {
-        let [first, last] = [code.previous(leaf).unwrap_or(leaf), leaf].map(|it| code.address(it));
-        found |= functions.starts_within(first..last.plus(1)).any(|start| start == first || start == last);
-    });
-    found
+/// The part of a call stack that starts where the branches end. If only a program's own branches are recorded, that is
+/// where it entered the kernel, so the kernel's frames are left out.
+#[inline]
+fn frames_from(newest_target: RuntimeAddress, frames: &[RuntimeAddress]) -> &[RuntimeAddress] {
+    match frames.iter().position(|frame| !frame.is_kernel()) {
+        Some(first_user_frame) if !newest_target.is_kernel() => &frames[first_user_frame..],
+        _ => frames,
+    }
 }
 
-/// The calls of `path`, outermost first, without the innermost external frame and all that is outside it.
-pub(super) fn calls_of(paths: &Trie<Caller>, path: PathId) -> Vec<CodeOffset> {
-    let inside = paths.steps_backwards(path).take_while(|&caller| caller != Caller(CodeOffset::EXTERNAL));
-    let mut calls: Vec<_> = inside.filter_map(Caller::call).collect();
-    calls.reverse();
-    calls
+fn instruction_at_offset(image: &Image, frame: RuntimeAddress) -> CodeOffset {
+    match image.layout.code_address(FileOffset(frame.0)) {
+        Some(address) => image.code.locate(address),
+        None => CodeOffset::EXTERNAL,
+    }
+}
+
+fn return_address_at_offset(image: &Image, frame: RuntimeAddress) -> Place {
+    let instruction = instruction_at_offset(image, frame);
+    if image.code.call_before(instruction).is_some() { instruction.into() } else { Place::EXTERNAL }
+}
+
+/// In a function's first two instructions, and in the two that end with a return, the frame pointer is the caller's.
+#[cold]
+fn is_in_prolog_or_epilog(leaf: CodeOffset, target: &TargetBinary) -> bool {
+    let code = &target.image.code;
+    let is_return = |instruction| code.flow(instruction) == Flow::Return;
+    let in_epilog = is_return(leaf) || code.next(leaf).is_some_and(is_return);
+
+    let Some(functions) = target.functions() else { return in_epilog };
+    let previous = code.address(code.previous(leaf).unwrap_or(leaf));
+    let leaf = code.address(leaf);
+    let in_prolog = functions.starts_within(previous..leaf.plus(1)).any(|start| start == previous || start == leaf);
+    in_prolog || in_epilog
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::base::Address;
+    use crate::count::testing::{Fixture, LIBRARY, TestSample};
+    use crate::count::{Caller, Counters, DropReason};
+
+    /// The callers in the run and at the branch of the step from `source` to `target`, outermost first.
+    fn callers_of(counters: &Counters, source: Address, target: Address) -> [Vec<Caller>; 2] {
+        let contexts = counters.contexts.as_ref().unwrap();
+        let mut found = contexts.steps.iter().filter(|(in_context, _)| {
+            let (step, _) = counters.steps[in_context.step as usize];
+            step.source == source && step.target == target
+        });
+        let (in_context, _) = found.next().unwrap();
+        assert!(found.next().is_none());
+        [in_context.callers_in_run, in_context.callers_at_branch].map(|path| {
+            let mut callers: Vec<_> = contexts.paths.outwards(path).collect();
+            callers.reverse();
+            callers
+        })
+    }
+
+    fn calls(addresses: &[Address]) -> Vec<Caller> {
+        addresses.iter().copied().map(Caller::Call).collect()
+    }
+
+    #[test]
+    fn undoing_calls_and_returns_gives_the_callers_of_the_example() {
+        let walk = Fixture::lines();
+        let step_1 = walk.calls("step", "mix")[0];
+        let [mix_1, mix_2] = walk.calls("mix", "stir")[..] else { panic!() };
+        let (counters, _) = walk.count(&[walk.second_call_of_stir()]);
+
+        assert_eq!(callers_of(&counters, mix_2, walk.start("stir")), [calls(&[step_1, mix_2]), calls(&[step_1])]);
+        assert_eq!(
+            callers_of(&counters, walk.return_of("stir"), walk.after(mix_1)),
+            [calls(&[step_1]), calls(&[step_1, mix_1])]
+        );
+        assert_eq!(callers_of(&counters, mix_1, walk.start("stir")), [calls(&[step_1, mix_1]), calls(&[step_1])]);
+        assert_eq!(counters.stacks.mismatched_calls, 0);
+    }
+
+    #[test]
+    fn a_call_that_is_not_on_the_stack_leaves_the_stack_alone() {
+        let walk = Fixture::lines();
+        let step_1 = walk.calls("step", "mix")[0];
+        let mix_1 = walk.calls("mix", "stir")[0];
+        let stack = vec![walk.middle("stir"), walk.after(step_1)];
+        let (counters, _) = walk.count(&[TestSample { stack, branches: vec![(mix_1, walk.start("stir"))] }]);
+
+        assert_eq!(callers_of(&counters, mix_1, walk.start("stir")), [calls(&[step_1]), calls(&[step_1])]);
+        assert_eq!(counters.stacks.mismatched_calls, 1);
+    }
+
+    #[test]
+    fn the_steps_before_a_bogus_run_have_no_callers() {
+        let walk = Fixture::lines();
+        let mix_1 = walk.calls("mix", "stir")[0];
+        let mut sample = walk.second_call_of_stir();
+        // Without the return, the older call's run would lead from `stir` into `mix`.
+        sample.branches.remove(1);
+        let (counters, _) = walk.count(&[sample]);
+
+        let [_, at_branch] = callers_of(&counters, mix_1, walk.start("stir"));
+        assert_eq!(at_branch, []);
+        assert_eq!(counters.stacks.broken, 1);
+        assert_eq!(counters.range_account().bogus, 1);
+    }
+
+    #[test]
+    fn a_stack_is_cut_at_a_return_address_without_a_call() {
+        let walk = Fixture::lines();
+        let mix_2 = walk.calls("mix", "stir")[1];
+        let mut sample = walk.second_call_of_stir();
+        sample.stack.insert(2, walk.middle("stir"));
+        let (counters, _) = walk.count(&[sample]);
+
+        assert_eq!(callers_of(&counters, mix_2, walk.start("stir")), [calls(&[mix_2]), calls(&[])]);
+        assert_eq!(Vec::from_iter(counters.stacks.bad_returns), [walk.middle("stir")]);
+    }
+
+    #[test]
+    fn external_frames_in_a_row_are_one_and_the_outermost_are_none() {
+        let walk = Fixture::lines();
+        let step_1 = walk.calls("step", "mix")[0];
+        let mix_2 = walk.calls("mix", "stir")[1];
+        let mut sample = walk.second_call_of_stir();
+        sample.stack.splice(2..2, [LIBRARY, LIBRARY.plus(8)]);
+        sample.stack.push(LIBRARY);
+        let (counters, _) = walk.count(&[sample]);
+
+        let [in_run, _] = callers_of(&counters, mix_2, walk.start("stir"));
+        assert_eq!(in_run, [Caller::Call(step_1), Caller::External, Caller::Call(mix_2)]);
+    }
+
+    #[test]
+    fn samples_in_a_prolog_or_an_epilog_are_dropped() {
+        let walk = Fixture::lines();
+        let start = walk.start("stir");
+        let samples = [start, walk.after(start), walk.middle("stir"), walk.return_of("stir")].map(|leaf| {
+            let mut sample = walk.second_call_of_stir();
+            sample.stack[0] = leaf;
+            sample
+        });
+        let (_, account) = walk.count(&samples);
+
+        assert_eq!(account.dropped(DropReason::InPrologOrEpilog), 3);
+        assert_eq!(account.used(), 1);
+    }
 }

@@ -28,6 +28,11 @@ pub(crate) struct MappedFile {
 }
 
 impl MappedFile {
+    /// The path, for messages.
+    pub fn path_text(&self) -> String {
+        String::from_utf8_lossy(&self.path).into_owned()
+    }
+
     /// The last part of the path. Traces from Windows have backslashes.
     pub fn name(&self) -> &[u8] {
         &self.path[memchr::memrchr2(b'/', b'\\', &self.path).map_or(0, |separator| separator + 1)..]
@@ -85,13 +90,19 @@ pub(crate) struct AddressSpace {
 }
 
 impl AddressSpace {
+    /// The address space of text that shows no mappings.
+    #[cfg(test)]
+    pub fn pooled_and_empty() -> Self {
+        Self { id: SpaceId { pooled: true, ..SpaceId::default() }, ..Self::default() }
+    }
+
     /// Whether this is the mappings of all processes together, for a sample that does not say which it is from.
     pub fn is_pooled(&self) -> bool {
         self.id.pooled
     }
 
     /// Newest first.
-    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+    pub fn mappings(&self) -> impl DoubleEndedIterator<Item = &Mapping> {
         self.user.iter().rev().chain(self.kernel.iter().rev())
     }
 

@@ -8,15 +8,17 @@ mod address_space;
 mod chunks;
 mod history;
 mod perf_data;
+mod problems;
 mod script;
 
 use std::ops::AddAssign;
 use std::path::Path;
 
 pub(crate) use address_space::{AddressSpace, FileId, MappedFile, Mapping, SpaceId};
+pub(crate) use problems::RecordingProblem;
 pub(crate) use script::read_data_accesses;
 
-use crate::base::{BuildId, HashMap, Pid, Result, RuntimeAddress};
+use crate::base::{BuildId, HashMap, Message, Pid, Result, RuntimeAddress};
 use crate::files::Input;
 
 /// The deepest call stack that is accepted. The kernel's default limit is 127.
@@ -39,6 +41,17 @@ pub(crate) enum Stack<'a> {
     Addresses(&'a [RuntimeAddress]),
     /// The same as offsets into files that are not named, as some versions of `perf script` print them.
     FileOffsets(&'a [RuntimeAddress]),
+}
+
+impl<'a> Stack<'a> {
+    /// The frames, leaf first, whichever kind of number they are.
+    #[inline]
+    pub fn frames(self) -> &'a [RuntimeAddress] {
+        match self {
+            Self::NotRecorded => &[],
+            Self::Addresses(frames) | Self::FileOffsets(frames) => frames,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +114,7 @@ impl AddAssign for Skipped {
 }
 
 /// What is left when a recording has been read.
-pub(crate) struct Outcome<Sink> {
+pub(crate) struct ReadRecording<Sink> {
     pub sinks: Vec<Sink>,
     pub skipped: Skipped,
     /// Samples that the kernel reported it had no room for.
@@ -110,8 +123,8 @@ pub(crate) struct Outcome<Sink> {
     pub last_mappings: Vec<Mapping>,
     /// By path. Those of a stream come last, too late to be in the mappings.
     pub build_ids: HashMap<Box<[u8]>, BuildId>,
-    pub warnings: Vec<String>,
-    /// The lines of `--show-mmap-events`.
+    pub warnings: Vec<Message>,
+    /// A line for each mapping, if they were to be listed.
     pub listing: Vec<u8>,
 }
 
@@ -120,7 +133,7 @@ pub(crate) fn read<Sink: SampleSink>(
     format: RecordingFormat,
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<Outcome<Sink>> {
+) -> Result<ReadRecording<Sink>> {
     match format {
         RecordingFormat::PerfData if path.is_dir() => perf_data::read_directory(path, options, new_sink),
         _ => read_input(Input::open(path)?, format, options, new_sink),
@@ -132,7 +145,7 @@ pub(crate) fn read_input<Sink: SampleSink>(
     format: RecordingFormat,
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<Outcome<Sink>> {
+) -> Result<ReadRecording<Sink>> {
     match format {
         RecordingFormat::PerfData => perf_data::read(input, options, new_sink),
         RecordingFormat::PerfScript => script::read(input, options, new_sink),

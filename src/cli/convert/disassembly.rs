@@ -27,7 +27,7 @@ pub(super) fn show(settings: &Settings, given: &Given, terminal: &Terminal) -> R
         print(&Printable(&String::from_utf8_lossy(&diagnostics.listing)).to_string())?;
         write_listing(&binary, &options, &mut diagnostics, &mut print)
     });
-    diagnostics.warnings.iter().for_each(|warning| terminal.warn(warning));
+    terminal.warn_of_all(&diagnostics);
     // A listing is often read with `head` or `less`, and leaving those early is no failure.
     if reader_has_left { Ok(()) } else { result }
 }

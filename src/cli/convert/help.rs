@@ -16,6 +16,7 @@ Examples:
   profgen --perfdata perf.data --output-dir profiles       a profile for each sampled object
 ";
 
+/// The help or the version, if either was asked for.
 pub(super) fn requested(given: &Given, program: &str) -> Option<String> {
     if given.flag("version") {
         return Some(format!("profgen {} (matches llvm-profgen 22)\n", env!("CARGO_PKG_VERSION")));
@@ -46,10 +47,14 @@ pub(in crate::cli) fn placeholder(kind: Kind) -> String {
 }
 
 fn line(spec: &Spec) -> String {
-    let alias = spec.alias.filter(|alias| alias.len() <= 2).map_or(String::new(), |alias| format!("-{alias}, "));
+    let alias = match spec.alias {
+        Some(short) if short.len() <= 2 => format!("-{short}, "),
+        _ => String::new(),
+    };
     let usage = format!("  {alias}--{} {}", spec.name, placeholder(spec.kind));
-    match usage.len() < HELP_COLUMN {
-        true => format!("{usage:HELP_COLUMN$}{}\n", spec.help),
-        false => format!("{}\n{:HELP_COLUMN$}{}\n", usage.trim_end(), "", spec.help),
+    if usage.len() < HELP_COLUMN {
+        format!("{usage:HELP_COLUMN$}{}\n", spec.help)
+    } else {
+        format!("{}\n{:HELP_COLUMN$}{}\n", usage.trim_end(), "", spec.help)
     }
 }

@@ -3,66 +3,81 @@
 mod disassembly;
 pub(super) mod help;
 pub(super) mod options;
+pub(super) mod remedies;
 mod response_files;
 pub(super) mod settings;
+mod statistics;
 mod summary;
 pub(super) mod syntax;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use self::syntax::Given;
+use self::syntax::{Given, Parsed};
 use super::{Terminal, print};
 use crate::base::{Printable, Result};
 use crate::convert::{Report, Settings, convert};
-use crate::files::write_output;
 
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);
 
 pub(super) fn run(terminal: &mut Terminal, words: Vec<OsString>) -> ExitCode {
-    let is_bare = words.is_empty();
-    let (given, mut mistakes) = syntax::parse(words, &terminal.program);
+    let has_no_arguments = words.is_empty();
+    let Parsed { given, mut mistakes } = syntax::parse(words, &terminal.program);
     if let Some(text) = help::requested(&given, &terminal.program) {
-        return print(text.as_bytes()).map_or_else(|error| terminal.fail(error), |()| ExitCode::SUCCESS);
+        return exit_code(print(text.as_bytes()), terminal);
     }
     mistakes.extend(settings::missing(&given));
     if !mistakes.is_empty() {
-        mistakes.iter().for_each(|mistake| terminal.say(format!("{}: {mistake}", terminal.program)));
-        if is_bare {
+        for mistake in mistakes {
+            terminal.say(format!("{}: {mistake}", terminal.program));
+        }
+        if has_no_arguments {
             terminal.say(format!("Try '{} --help', which starts with examples.", terminal.program));
         }
         return ExitCode::FAILURE;
     }
     terminal.color = given.boolean("color").unwrap_or(terminal.color);
-    let job = if given.flag("show-disassembly-only") { disassembly::show } else { convert_and_tell };
-    let result = settings::from_options(&given, terminal).and_then(|settings| job(&settings, &given, terminal));
-    result.map_or_else(|error| terminal.fail(error), |()| ExitCode::SUCCESS)
+    exit_code(run_job(&given, terminal), terminal)
+}
+
+fn exit_code(result: Result<()>, terminal: &Terminal) -> ExitCode {
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => terminal.fail(error),
+    }
+}
+
+fn run_job(given: &Given, terminal: &Terminal) -> Result<()> {
+    let settings = settings::from_options(given, terminal)?;
+    if given.flag("show-disassembly-only") {
+        disassembly::show(&settings, given, terminal)
+    } else {
+        convert_and_tell(&settings, given, terminal)
+    }
 }
 
 fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> Result<()> {
-    let (start, bar, mut report) = (Instant::now(), progress_bar(settings), Report::default());
+    let start = Instant::now();
     let is_quiet = given.flag("quiet");
+    let bar = progress_bar(settings);
     let progress = |bytes| {
         if bar.is_hidden() && !is_quiet && start.elapsed() > PATIENCE {
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.inc(bytes);
     };
-    let result = convert(settings, &progress, &mut report);
+    let mut report = Report::default();
+    let converted = convert(settings, &progress, &mut report);
     bar.finish_and_clear();
 
-    report.diagnostics.warnings.iter().for_each(|warning| terminal.warn(warning));
-    let mut listing = Printable(&String::from_utf8_lossy(&report.diagnostics.listing)).to_string();
-    for density in report.written.iter().filter_map(|written| written.density).filter(|_| given.flag("show-density")) {
-        let share = f64::from(settings.density_cutoff) / 10_000.0;
-        listing += &format!("Functions with density >= {density:.1} account for {share:.2}% total sample counts.\n");
-    }
-    let result = result.and(print(listing.as_bytes()));
-    if let Some(text) = summary::text(&report).filter(|_| !is_quiet) {
+    terminal.warn_of_all(&report.diagnostics);
+    let result = converted.and(print(listing(&report, settings, given).as_bytes()));
+    if !is_quiet && let Some(text) = summary::text(&report) {
         terminal.say(text);
     }
     if given.flag("time") {
@@ -70,24 +85,35 @@ fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> 
     }
     // The account is most wanted when the profile came out empty, so it is written then too.
     match given.path("stats-json") {
-        Some(path) if result.is_ok() || report.account.is_some() => {
-            result.and(write_output(&path, &summary::json(&report)))
-        }
+        Some(path) if result.is_ok() || report.account.is_some() => result.and(statistics::write(&path, &report)),
         _ => result,
     }
 }
 
-/// Starts hidden, and draws only on a terminal.
+/// What the `--show-` options ask to have on standard output.
+fn listing(report: &Report, settings: &Settings, given: &Given) -> String {
+    let mut listing = Printable(&String::from_utf8_lossy(&report.diagnostics.listing)).to_string();
+    if given.flag("show-density") {
+        let share = f64::from(settings.density_cutoff) / 10_000.0;
+        for density in report.written.iter().filter_map(|written| written.density) {
+            listing +=
+                &format!("Functions with density >= {density:.1} account for {share:.2}% total sample counts.\n");
+        }
+    }
+    listing
+}
+
+/// The bar starts hidden, and draws only on a terminal.
 fn progress_bar(settings: &Settings) -> ProgressBar {
-    let plain_size = |path: &std::path::PathBuf| {
-        let is_packed = path.extension().is_some_and(|it| it == "gz" || it == "zst");
-        path.metadata().ok().filter(|it| it.is_file() && !is_packed).map(|it| it.len())
+    let bytes_to_read = |path: &PathBuf| {
+        let is_packed = path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
+        let metadata = path.metadata().ok()?;
+        (metadata.is_file() && !is_packed).then_some(metadata.len())
     };
-    let total: Option<u64> = settings.inputs.iter().map(plain_size).sum();
-    let template = if total.is_some() {
-        "{bar:40} {bytes}/{total_bytes}, {eta} left"
-    } else {
-        "{spinner} {bytes}, {bytes_per_sec}"
+    let total: Option<u64> = settings.inputs.iter().map(bytes_to_read).sum();
+    let template = match total {
+        Some(_) => "{bar:40} {bytes}/{total_bytes}, {eta} left",
+        None => "{spinner} {bytes}, {bytes_per_sec}",
     };
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden()).with_style(style)

@@ -2,7 +2,7 @@
 
 use Kind::{Choice, Count, Directory, File, Float, Names, Signed, Switch, Unsigned};
 
-use crate::profile::Format;
+use crate::cli::formats;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::cli) enum Kind {
@@ -11,10 +11,11 @@ pub(in crate::cli) enum Kind {
     Directory,
     Names,
     Choice(&'static [&'static str]),
-    /// 32 bits.
+    /// A signed number of 32 bits.
     Signed,
+    /// An unsigned number of 32 bits.
     Unsigned,
-    /// 64 bits.
+    /// An unsigned number of 64 bits.
     Count,
     Float,
 }
@@ -74,7 +75,7 @@ pub(in crate::cli) const GROUPS: &[(&str, &[Spec])] = &[
     ("Output", &[
         common("output", File, "The profile to write; - is standard output").or("o"),
         common("output-dir", Directory, "Write a profile per --binary or, with none, per sampled object"),
-        common("format", Choice(&Format::NAMES), "The profile's format [default: extbinary]"),
+        common("format", Choice(&formats::NAMES), "The profile's format [default: extbinary]"),
         common("gcov-version", Unsigned, "With --format=gcc: 1 for GCC 5 to 11, 2 for 12 to 15, 3 for 16 [default: 2]"),
         common("skip-symbolization", Switch, "Write address counters, to add up and convert later"),
         common("allow-empty", Switch, "Succeed even if the samples give an empty profile"),

@@ -12,30 +12,40 @@ const MAX_FILES: usize = 1000;
 
 /// The name of a file that does not exist stays a word.
 pub(super) fn expand(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
-    let (mut words, mut files) = (Vec::new(), 0);
+    const REFUSAL: &str = "cannot be used as a file of options; it";
+    let mut words = Vec::new();
+    let mut files_read = 0;
     pending.reverse();
     while let Some(word) = pending.pop() {
-        let Some(path) =
-            word.as_bytes().strip_prefix(b"@").map(|it| Path::new(OsStr::from_bytes(it))).filter(|it| it.exists())
-        else {
+        let Some(path) = existing_file(&word) else {
             words.push(word);
             continue;
         };
-        files += 1;
         let input = Input::open(path)?;
-        if files > MAX_FILES || input.is_binary() {
-            let why = if input.is_binary() { input.looks_like() } else { "includes itself" };
-            return Err(Error::in_file(path, format!("cannot be used as a file of options; it {why}")));
+        if input.is_binary() {
+            return Err(input.wrong_kind(REFUSAL));
+        }
+        files_read += 1;
+        if files_read > MAX_FILES {
+            return Err(Error::in_file(path, format!("{REFUSAL} includes itself")));
         }
         let text = input.read_whole()?;
-        pending.extend(split(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text)).into_iter().rev());
+        let without_byte_order_mark = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text);
+        pending.extend(split(without_byte_order_mark).into_iter().rev());
     }
     Ok(words)
 }
 
+fn existing_file(word: &OsStr) -> Option<&Path> {
+    let path = Path::new(OsStr::from_bytes(word.as_bytes().strip_prefix(b"@")?));
+    path.exists().then_some(path)
+}
+
 /// Quotes group, and a backslash quotes the next byte.
 pub(super) fn split(text: &[u8]) -> Vec<OsString> {
-    let (mut words, mut word, mut quote) = (Vec::new(), Vec::new(), None);
+    let mut words = Vec::new();
+    let mut word = Vec::new();
+    let mut quote = None;
     let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         match (byte, quote) {

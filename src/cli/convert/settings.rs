@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::syntax::Given;
 use crate::base::{Error, Pid, Result};
-use crate::cli::Terminal;
-use crate::convert::{Destination, Emptiness, InputKind, OffsetBase, Settings};
-use crate::profile::{Format, GcovVersion, Summary};
+use crate::cli::{Terminal, formats};
+use crate::convert::{Destination, InputKind, OffsetBase, Settings, WhenEmpty};
+use crate::profile::{Format, Summary};
 use crate::recording::RecordingFormat;
 use crate::shape::PreinlineOptions;
 
@@ -21,15 +21,22 @@ const INPUTS: [(&str, InputKind); 4] = [
 
 /// A line for each required option that is absent.
 pub(super) fn missing(given: &Given) -> Vec<String> {
-    let required = [("binary", true), ("output", !given.flag("show-disassembly-only"))];
-    let absent =
-        required.into_iter().filter(|&(name, is_required)| is_required && !given.has(name) && !given.has("output-dir"));
-    absent.map(|(name, _)| format!("for the --{name} option: must be specified at least once!")).collect()
+    let required: &[&str] = if given.has("output-dir") {
+        &[]
+    } else if given.flag("show-disassembly-only") {
+        &["binary"]
+    } else {
+        &["binary", "output"]
+    };
+    let absent = required.iter().filter(|name| !given.has(name));
+    absent.map(|name| format!("for the --{name} option: must be specified at least once!")).collect()
 }
 
 /// Sets `setting` if the option was given.
 fn set<T>(setting: &mut T, value: Option<T>) {
-    value.into_iter().for_each(|value| *setting = value);
+    if let Some(value) = value {
+        *setting = value;
+    }
 }
 
 pub(in crate::cli) fn from_options(given: &Given, terminal: &Terminal) -> Result<Settings> {
@@ -40,19 +47,21 @@ pub(in crate::cli) fn from_options(given: &Given, terminal: &Terminal) -> Result
         (file, None) => Destination::File(file.unwrap_or_default().into()),
     };
     let mut settings = Settings { inputs, ..Settings::new(input_kind, destination) };
-    binaries(given, &mut settings, terminal)?;
-    samples(given, &mut settings)?;
-    shaping(given, &mut settings)?;
-    output(given, &mut settings)?;
+    set_binaries(given, &mut settings, terminal)?;
+    set_counting(given, &mut settings)?;
+    set_shaping(given, &mut settings)?;
+    set_output(given, &mut settings)?;
     if given.flag("show-source-locations") && !given.flag("show-disassembly-only") {
         return Err(Error::new("--show-source-locations should work together with --show-disassembly-only!"));
     }
-    settings.emptiness = match given.boolean("allow-empty") {
-        Some(true) => Emptiness::Warn,
-        None if terminal.program.starts_with("llvm-profgen") => Emptiness::LikeTheOriginal,
-        _ => Emptiness::Fail,
+    settings.when_empty = match given.boolean("allow-empty") {
+        Some(true) => WhenEmpty::Warn,
+        None if terminal.program.starts_with("llvm-profgen") => WhenEmpty::LikeLlvmProfgen,
+        _ => WhenEmpty::Fail,
     };
-    set(&mut settings.threads, given.integer("threads").filter(|&it| it != 0).map(|it: usize| it.min(MAX_THREADS)));
+    if let Some(threads @ 1..) = given.integer::<usize>("threads") {
+        settings.threads = threads.min(MAX_THREADS);
+    }
     set(&mut settings.density_cutoff, given.integer("profile-density-cutoff-hot"));
     set(&mut settings.density_threshold, given.float("profile-density-threshold"));
     settings.detailed_warnings = given.flag("show-detailed-warning");
@@ -62,8 +71,10 @@ pub(in crate::cli) fn from_options(given: &Given, terminal: &Terminal) -> Result
 }
 
 fn require(what: &str, path: &Path) -> Result<()> {
-    let exists = path == Path::new("-") || path.try_exists().unwrap_or(true);
-    exists.then_some(()).ok_or_else(|| Error::new(format!("Input {what}({}) doesn't exist.", path.display())))
+    if path != Path::new("-") && matches!(path.try_exists(), Ok(false)) {
+        return Err(Error::new(format!("Input {what}({}) doesn't exist.", path.display())));
+    }
+    Ok(())
 }
 
 fn inputs(given: &Given) -> Result<(InputKind, Vec<PathBuf>)> {
@@ -83,7 +94,7 @@ fn inputs(given: &Given) -> Result<(InputKind, Vec<PathBuf>)> {
     Ok((kind, paths))
 }
 
-fn binaries(given: &Given, settings: &mut Settings, terminal: &Terminal) -> Result<()> {
+fn set_binaries(given: &Given, settings: &mut Settings, terminal: &Terminal) -> Result<()> {
     settings.binaries = given.texts("binary").map(PathBuf::from).collect();
     if matches!(settings.destination, Destination::File(_)) && settings.binaries.len() > 1 {
         terminal.warn("Only the last --binary is used; --output-dir writes a profile for each.");
@@ -91,9 +102,10 @@ fn binaries(given: &Given, settings: &mut Settings, terminal: &Terminal) -> Resu
     }
     settings.binaries.iter().try_for_each(|path| require("binary", path))?;
     let options = &mut settings.binary_options;
-    (options.debug_binary, options.dwp) = (given.path("debug-binary"), given.path("dwp"));
-    if settings.binaries.len() != 1 && (options.debug_binary.is_some() || options.dwp.is_some() || given.flag("kernel"))
-    {
+    options.debug_binary = given.path("debug-binary");
+    options.dwp = given.path("dwp");
+    let describes_one_binary = options.debug_binary.is_some() || options.dwp.is_some() || given.flag("kernel");
+    if describes_one_binary && settings.binaries.len() != 1 {
         return Err(Error::new(
             "--debug-binary, --dwp and --kernel need exactly one --binary; for several, see --debug-file-directory",
         ));
@@ -117,7 +129,7 @@ fn split_events(list: &str) -> Vec<String> {
     list.split(separates).map(str::to_owned).collect()
 }
 
-fn samples(given: &Given, settings: &mut Settings) -> Result<()> {
+fn set_counting(given: &Given, settings: &mut Settings) -> Result<()> {
     settings.data_access_traces = given.paths("data-access-perftrace");
     // The kernel's own mapping has this id, so scripts for llvm-profgen pass it to mean "any process".
     settings.pid = given.integer("pid").map(Pid).filter(|&pid| pid != Pid::KERNEL);
@@ -128,13 +140,14 @@ fn samples(given: &Given, settings: &mut Settings) -> Result<()> {
     settings.count.sample_period = given.integer("sample-period").filter(|&period| period > 1);
 
     let attribute = &mut settings.attribute;
-    attribute.sum_instructions = settings.count.leading_address_only;
+    attribute.count_single_instructions = settings.count.leading_address_only;
     attribute.fill_all_functions = given.flag("fill-zero-for-all-funcs");
     attribute.update_totals = given.flag("update-total-samples");
     set(&mut attribute.tail_call_depth, given.integer("max-search-depth").map(Some));
-    attribute.tail_call_depth =
-        attribute.tail_call_depth.filter(|_| given.boolean("infer-missing-frames") != Some(false));
-    if given.integer::<i32>("compress-recursion").is_some_and(|it| it < -1) {
+    if given.boolean("infer-missing-frames") == Some(false) {
+        attribute.tail_call_depth = None;
+    }
+    if given.integer::<i32>("compress-recursion").is_some_and(|longest| longest < -1) {
         return Err(Error::new("Value of --compress-recursion should >= -1"));
     }
     // A negative value is no `usize`, and so leaves the default: no limit.
@@ -145,7 +158,7 @@ fn samples(given: &Given, settings: &mut Settings) -> Result<()> {
     Ok(())
 }
 
-fn shaping(given: &Given, settings: &mut Settings) -> Result<()> {
+fn set_shaping(given: &Given, settings: &mut Settings) -> Result<()> {
     let shape = &mut settings.shape;
     for (name, cutoff) in
         [("profile-summary-cutoff-hot", &mut shape.hot_cutoff), ("profile-summary-cutoff-cold", &mut shape.cold_cutoff)]
@@ -155,8 +168,8 @@ fn shaping(given: &Given, settings: &mut Settings) -> Result<()> {
             return Err(Error::new(format!("--{name} must be from 0 to {}", Summary::MAX_CUTOFF)));
         }
     }
-    (shape.hot_count, shape.cold_count) =
-        (given.integer("profile-summary-hot-count"), given.integer("profile-summary-cold-count"));
+    shape.hot_count = given.integer("profile-summary-hot-count");
+    shape.cold_count = given.integer("profile-summary-cold-count");
     shape.trim_cold = given.flag("trim-cold-profile");
     shape.preinline = (given.boolean("csspgo-preinliner") != Some(false)).then(|| preinliner(given));
     let merge = given.boolean("csprof-merge-cold-context").unwrap_or(shape.preinline.is_none());
@@ -184,11 +197,14 @@ fn preinliner(given: &Given) -> PreinlineOptions {
     options
 }
 
-fn output(given: &Given, settings: &mut Settings) -> Result<()> {
+fn set_output(given: &Given, settings: &mut Settings) -> Result<()> {
     settings.skip_symbolization = given.flag("skip-symbolization");
-    let format = given.choice("format").and_then(Format::named).unwrap_or_default();
-    settings.set_format(format);
-    settings.encoding.gcov_version = GcovVersion::for_output(format, given.integer("gcov-version"))?;
+    let format = given.choice("format").and_then(formats::named).unwrap_or_default();
+    settings.encoding.format = format;
+    if format == Format::Gcc {
+        settings.follow_gcc_rules();
+    }
+    settings.encoding.gcov_version = formats::gcov_version(format, given.integer("gcov-version"))?;
     settings.encoding.md5_names = given.flag("use-md5");
     settings.encoding.vtables = given.flag("extbinary-write-vtable-type-prof");
     settings.encoding.summary_per_context = given.boolean("profile-summary-contextless") == Some(false);

@@ -1,12 +1,14 @@
 //! LLVM's option syntax: one dash or two, `=value` or the next word, and `=0` for switches.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::options::{self, Kind, Spec};
 use super::response_files;
 use crate::base::bytes::split_once;
+use crate::cli::remedies::worded;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Value {
@@ -20,45 +22,77 @@ enum Value {
 #[derive(Debug, Default)]
 pub(in crate::cli) struct Given(Vec<(&'static str, Value)>);
 
-/// Returns the options that are well formed, and a line about each word that is not.
-pub(in crate::cli) fn parse(words: Vec<OsString>, program: &str) -> (Given, Vec<String>) {
-    let mut words = match response_files::expand(words) {
-        Ok(words) => words.into_iter(),
-        Err(error) => return (Given::default(), vec![error.to_string()]),
-    };
-    let (mut given, mut mistakes, mut options_ended) = (Given::default(), Vec::new(), false);
-    while let Some(word) = words.next() {
-        if word == "--" && !std::mem::replace(&mut options_ended, true) {
-            continue;
-        }
-        let body =
-            word.as_bytes().strip_prefix(b"-").filter(|_| !options_ended).map(|it| it.strip_prefix(b"-").unwrap_or(it));
-        let (name, attached) = body
-            .map_or((&[][..], None), |it| split_once(it, b"=").map_or((it, None), |(name, value)| (name, Some(value))));
-        let Some(spec) = options::find(name) else {
-            mistakes.push(format!("Unknown command line argument '{}'.  Try: '{program} --help'", word.display()));
-            mistakes.extend(nearest(name).map(|spec| format!("Did you mean '--{}'?", spec.name)));
-            continue;
-        };
-        let attached = attached.map(|value| OsStr::from_bytes(value).to_owned());
-        let text = if spec.kind == Kind::Switch {
-            Some(attached.unwrap_or_default())
-        } else {
-            attached.or_else(|| words.next())
-        };
-        match text.ok_or_else(|| "requires a value!".to_owned()).and_then(|text| value(spec.kind, text)) {
-            Ok(value) => given.0.push((spec.name, value)),
-            Err(why) => mistakes.push(format!("for the --{} option: {why}", spec.name)),
-        }
-    }
-    (given, mistakes)
+#[derive(Default)]
+pub(in crate::cli) struct Parsed {
+    /// The options that are well formed.
+    pub given: Given,
+    /// A line about each word that is not.
+    pub mistakes: Vec<String>,
 }
 
-fn value(kind: Kind, raw: OsString) -> Result<Value, String> {
+pub(in crate::cli) fn parse(words: Vec<OsString>, program: &str) -> Parsed {
+    let mut words = match response_files::expand(words) {
+        Ok(words) => words.into_iter(),
+        Err(error) => return Parsed { given: Given::default(), mistakes: vec![worded(error.message())] },
+    };
+    let mut parsed = Parsed::default();
+    let mut options_ended = false;
+    while let Some(word) = words.next() {
+        if word == "--" && !options_ended {
+            options_ended = true;
+            continue;
+        }
+        let option = if options_ended { OptionWord::default() } else { OptionWord::split(word.as_bytes()) };
+        let Some(spec) = options::find(option.name) else {
+            parsed
+                .mistakes
+                .push(format!("Unknown command line argument '{}'.  Try: '{program} --help'", word.display()));
+            parsed.mistakes.extend(nearest(option.name).map(|spec| format!("Did you mean '--{}'?", spec.name)));
+            continue;
+        };
+        let text = match option.attached_value {
+            Some(value) => Some(OsStr::from_bytes(value).to_owned()),
+            None if spec.kind == Kind::Switch => Some(OsString::new()),
+            None => words.next(),
+        };
+        let value = match text {
+            Some(text) => parse_value(spec.kind, text),
+            None => Err("requires a value!".to_owned()),
+        };
+        match value {
+            Ok(value) => parsed.given.0.push((spec.name, value)),
+            Err(why) => parsed.mistakes.push(format!("for the --{} option: {why}", spec.name)),
+        }
+    }
+    parsed
+}
+
+/// The parts of `--name=value`. A word that is no option has an empty name.
+#[derive(Default)]
+struct OptionWord<'a> {
+    name: &'a [u8],
+    attached_value: Option<&'a [u8]>,
+}
+
+impl<'a> OptionWord<'a> {
+    fn split(word: &'a [u8]) -> Self {
+        let ([b'-', b'-', body @ ..] | [b'-', body @ ..]) = word else { return Self::default() };
+        match split_once(body, b"=") {
+            Some((name, value)) => Self { name, attached_value: Some(value) },
+            None => Self { name: body, attached_value: None },
+        }
+    }
+}
+
+fn parse_value(kind: Kind, raw: OsString) -> Result<Value, String> {
     let text = raw.to_string_lossy();
-    let integer_in = |range: std::ops::RangeInclusive<i128>, name: &str| {
-        let number = integer(&text).filter(|it| range.contains(it) && (*range.start() < 0 || !text.starts_with('-')));
-        number.map(Value::Integer).ok_or_else(|| format!("'{text}' value invalid for {name} argument!"))
+    let integer_in = |range: RangeInclusive<i128>, type_name: &str| {
+        // Not even `-0` is an unsigned number.
+        let sign_is_allowed = *range.start() < 0 || !text.starts_with('-');
+        match parse_integer(&text) {
+            Some(number) if sign_is_allowed && range.contains(&number) => Ok(Value::Integer(number)),
+            _ => Err(format!("'{text}' value invalid for {type_name} argument!")),
+        }
     };
     match kind {
         Kind::Switch => match &*text {
@@ -77,22 +111,26 @@ fn value(kind: Kind, raw: OsString) -> Result<Value, String> {
     }
 }
 
-/// Decimal, or with a prefix as in C.
-fn integer(text: &str) -> Option<i128> {
-    let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
-    let prefixes = [("0x", 16), ("0X", 16), ("0b", 2), ("0B", 2), ("0o", 8), ("0", 8)];
-    let prefixed = prefixes.into_iter().find_map(|(prefix, radix)| Some((text.strip_prefix(prefix)?, radix)));
-    let (digits, radix) = prefixed.filter(|_| text != "0").unwrap_or((text, 10));
-    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')).map(|it| sign * i128::from(it))
+/// An integer is decimal, or has a prefix as in C.
+fn parse_integer(text: &str) -> Option<i128> {
+    const PREFIXES: [(&str, u32); 6] = [("0x", 16), ("0X", 16), ("0b", 2), ("0B", 2), ("0o", 8), ("0", 8)];
+    let (sign, unsigned) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let (digits, radix) = match PREFIXES.into_iter().find(|(prefix, _)| unsigned.starts_with(prefix)) {
+        Some((prefix, radix)) if unsigned != "0" => (&unsigned[prefix.len()..], radix),
+        _ => (unsigned, 10),
+    };
+    if digits.starts_with('+') {
+        return None;
+    }
+    Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
 }
 
+/// The option that `name` may be a misspelling of.
 fn nearest(name: &[u8]) -> Option<&'static Spec> {
     let name = String::from_utf8_lossy(name);
-    let scored = options::all().map(|spec| (strsim::levenshtein(&name, spec.name), spec));
-    scored
-        .filter(|&(distance, _)| distance <= name.len() / 3)
-        .min_by_key(|&(distance, _)| distance)
-        .map(|(_, spec)| spec)
+    let distance_to = |spec: &Spec| strsim::levenshtein(&name, spec.name);
+    let nearest = options::all().min_by_key(|spec| distance_to(spec))?;
+    (distance_to(nearest) <= name.len() / 3).then_some(nearest)
 }
 
 impl Given {

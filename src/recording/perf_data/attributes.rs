@@ -1,9 +1,10 @@
 //! The recorded events (`struct perf_event_attr`), which decide the layout of their records.
 
-use crate::base::HashMap;
 use crate::base::bytes::Cursor;
+use crate::base::{Error, HashMap, Result};
 use crate::recording::ReadOptions;
 use crate::recording::history::Time;
+use crate::recording::problems::RecordingProblem;
 
 /// `PERF_SAMPLE_*`: the fields that samples have.
 pub(super) mod field {
@@ -163,17 +164,19 @@ impl Attributes {
     }
 
     /// Warnings about the choice of events, or why there is nothing to choose.
-    pub fn notes(&self, options: ReadOptions) -> Result<Vec<String>, String> {
+    pub fn notes(&self, options: ReadOptions) -> Result<Vec<String>> {
         let names: Vec<_> = self.events.iter().filter_map(|event| event.name.as_deref()).collect();
         if self.events.is_empty() {
-            return Err("it describes no event, so it was cut short at its start; record it again".into());
+            return Err(Error::new("it describes no event, so it was cut short at its start; record it again"));
         }
         if !options.events.is_empty() && !names.iter().any(|name| options.wants_event(name)) {
-            let names: Vec<_> = names.into_iter().map(String::from_utf8_lossy).collect();
-            return Err(match names.is_empty() {
-                true => "--perf-event needs the events' names, which this input lacks or has only at its end".into(),
-                false => format!("--perf-event names none of its events, which are: {}", names.join(", ")),
-            });
+            let names: Vec<_> = names.into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+            let problem = if names.is_empty() {
+                RecordingProblem::EventsHaveNoNames
+            } else {
+                RecordingProblem::NoSuchEvent { names }
+            };
+            return Err(Error::caused_by(problem));
         }
         let is_partial = |event: &Attribute| event.layout.has(field::BRANCH_STACK) && !event.layout.has_all_branches();
         let dumps_stacks = |event: &Attribute| event.layout.has_all_branches() && event.layout.has(field::STACK_USER);

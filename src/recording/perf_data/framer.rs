@@ -11,7 +11,7 @@ use super::features::Features;
 use super::header::Header;
 use super::records::{Broken, HEADER_BYTES, Record, kind};
 use crate::base::bytes::Cursor;
-use crate::base::{Error, Result};
+use crate::base::{Error, Message, Result};
 use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
 use crate::recording::history::{Event, History, Time};
@@ -57,7 +57,7 @@ pub(super) struct Facts {
     pub lost_records: u64,
     pub lost_samples: u64,
     pub has_raw_trace: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
     pub listing: Vec<u8>,
 }
 
@@ -303,11 +303,11 @@ impl<'a> DataFramer<'a> {
             (.., true) => "is cut short",
             _ => return,
         };
-        self.facts.warnings.push(format!(
+        self.facts.warnings.push(Message::new(format!(
             "{} {what} at byte {}; using the samples before that",
             path.display(),
             left.start
-        ));
+        )));
     }
 }
 

@@ -9,6 +9,7 @@ use super::features::{self, Features};
 use crate::base::bytes::Cursor;
 use crate::base::{Error, InFile, Result};
 use crate::files::{Input, Source};
+use crate::recording::problems::RecordingProblem;
 
 const PIPE_HEADER_BYTES: u64 = 16;
 /// The most that is read of what precedes the data, or of a feature section. Real ones take some megabytes at most.
@@ -36,12 +37,14 @@ impl Header {
     pub fn read(input: &mut Input) -> Result<Self> {
         let path = &input.path;
         if !input.head.starts_with(b"PERFILE2") {
-            let what = match input.head.first_chunk() {
-                Some(b"2ELIFREP") => "is from a big-endian machine, which is not supported",
-                Some(_) if !input.is_binary() => "holds text: if it is from `perf script`, give it to --perfscript",
-                _ => input.looks_like(),
-            };
-            return Err(Error::in_file(path, format!("not a perf.data file; it {what}")));
+            return Err(match input.head.first_chunk() {
+                Some(b"2ELIFREP") => Error::in_file(
+                    path,
+                    "not a perf.data file; it is from a big-endian machine, which is not supported",
+                ),
+                Some(_) if !input.is_binary() => Error::caused_by(RecordingProblem::TextAsPerfData).about(path),
+                _ => input.wrong_kind("not a perf.data file; it"),
+            });
         }
         let damaged = || Error::in_file(path, "its header is cut short or damaged; record or copy it again");
         let mut cursor = Cursor::at(&input.head, 8).ok_or_else(damaged)?;

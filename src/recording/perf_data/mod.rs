@@ -19,16 +19,16 @@ use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
 use super::history::History;
-use super::{Outcome, ReadOptions, SampleSink, Skipped};
+use super::{ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::number::decimal;
-use crate::base::{Error, InFile, Result};
+use crate::base::{Error, InFile, Message, Result};
 use crate::files::{Input, Source};
 
 pub(super) fn read<Sink: SampleSink>(
     mut input: Input,
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<Outcome<Sink>> {
+) -> Result<ReadRecording<Sink>> {
     let header = Header::read(&mut input)?;
     let parts = if header.is_directory { thread_files(&input.path)? } else { Vec::new() };
     let mut reader = Reader { input, header, parts, options, new_sink };
@@ -38,19 +38,19 @@ pub(super) fn read<Sink: SampleSink>(
     if reader.parts.is_empty() && (first.1.late_events == 0 || !can_reread) {
         return reader.finish(first);
     }
-    let (Outcome { listing, .. }, mut facts) = first;
+    let (ReadRecording { listing, .. }, mut facts) = first;
     let history = History::default();
     facts.events.sort_by_key(|&(time, _)| time);
     facts.events.iter().for_each(|(time, event)| history.append(*time, event));
     let (outcome, facts) = reader.pass(&history, Role::SamplesOnly)?;
-    reader.finish((Outcome { listing, ..outcome }, facts))
+    reader.finish((ReadRecording { listing, ..outcome }, facts))
 }
 
 pub(super) fn read_directory<Sink: SampleSink>(
     path: &Path,
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<Outcome<Sink>> {
+) -> Result<ReadRecording<Sink>> {
     if !path.join("data").is_file() {
         return Err(Error::in_file(
             path,
@@ -83,7 +83,7 @@ struct Reader<'a, Sink> {
 }
 
 impl<Sink: SampleSink> Reader<'_, Sink> {
-    fn pass(&mut self, history: &History, role: Role) -> Result<(Outcome<Sink>, Facts)> {
+    fn pass(&mut self, history: &History, role: Role) -> Result<(ReadRecording<Sink>, Facts)> {
         let (options, header, path) = (self.options, &self.header, self.input.path.as_path());
         let mut parsers: Vec<_> =
             (0..options.threads).map(|_| SampleParser::new(history, options.pid, (self.new_sink)())).collect();
@@ -110,7 +110,7 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         let mut skipped =
             Skipped { other_event: facts.unwanted_samples, malformed: facts.orphan_samples, ..Skipped::default() };
         parsers.iter().for_each(|parser| skipped += parser.skipped);
-        let outcome = Outcome {
+        let outcome = ReadRecording {
             sinks: parsers.into_iter().map(|parser| parser.sink).collect(),
             skipped,
             lost: facts.lost_records.max(facts.lost_samples),
@@ -122,7 +122,7 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         Ok((outcome, facts))
     }
 
-    fn finish(&self, (mut outcome, facts): (Outcome<Sink>, Facts)) -> Result<Outcome<Sink>> {
+    fn finish(&self, (mut outcome, facts): (ReadRecording<Sink>, Facts)) -> Result<ReadRecording<Sink>> {
         let path = &self.input.path;
         if facts.has_raw_trace && facts.branch_samples == 0 {
             return Err(Error::in_file(
@@ -146,7 +146,7 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
                 facts.late_events
             ));
         }
-        outcome.warnings.extend(notes.into_iter().map(|note| format!("{}: {note}", path.display())));
+        outcome.warnings.extend(notes.into_iter().map(|note| Message::new(format!("{}: {note}", path.display()))));
         Ok(outcome)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::events::{self, ids, prefixed_hex};
 use crate::base::bytes::split_once;
-use crate::base::{Error, FileOffset, HashMap, Pid, Result, RuntimeAddress};
+use crate::base::{FileOffset, HashMap, Pid, Result, RuntimeAddress};
 use crate::files::Input;
 use crate::recording::history::{Event, MapEvent};
 
@@ -24,9 +24,9 @@ pub(crate) fn read_data_accesses(
     pid: Option<Pid>,
     is_binary: impl Fn(&[u8]) -> bool,
 ) -> Result<HashMap<DataAccess, u64>> {
-    let input = Input::open(path).map_err(|error| Error::new(format!("Failed to open perf trace file: {error}")))?;
+    let input = Input::open(path).map_err(|error| error.prefixed("Failed to open perf trace file: "))?;
     if input.is_binary() || input.head.is_empty() {
-        return Err(Error::in_file(path, format!("not the text of `perf report -D`; the file {}", input.looks_like())));
+        return Err(input.wrong_kind("not the text of `perf report -D`; the file"));
     }
     let (mut mappings, mut accesses) = (BTreeMap::<RuntimeAddress, MapEvent>::new(), HashMap::default());
     input.for_each_line(|_, line| {

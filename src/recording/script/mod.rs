@@ -16,21 +16,19 @@ use self::framer::ScriptFramer;
 use self::parser::{Complaint, MAX_COMPLAINTS, ScriptParser};
 use super::chunks::{self, Extent};
 use super::history::{History, Strangers};
-use super::{Outcome, ReadOptions, SampleSink, Skipped};
-use crate::base::{Error, HashMap, Result};
+use super::problems::RecordingProblem;
+use super::{ReadOptions, ReadRecording, SampleSink, Skipped};
+use crate::base::{Error, HashMap, Message, Result};
 use crate::files::Input;
-
-const HOW_TO_MAKE: &str =
-    "make it with `perf script --show-mmap-events -F pid,ip,brstack`, or give the perf.data file to --perfdata";
 
 pub(super) fn read<Sink: SampleSink>(
     mut input: Input,
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<Outcome<Sink>> {
+) -> Result<ReadRecording<Sink>> {
     let path = input.path.clone();
     if input.is_binary() || input.head.is_empty() {
-        return Err(Error::in_file(&path, format!("Invalid perf script input! The file {}", input.looks_like())));
+        return Err(input.wrong_kind("Invalid perf script input! The file"));
     }
     let history = History::new(Strangers::InPool(options.pid));
     let mut framer = ScriptFramer::new(&path, &history, options.list_mappings);
@@ -44,16 +42,19 @@ pub(super) fn read<Sink: SampleSink>(
         && !parsers.iter().any(|parser| parser.saw_branches)
         && history.last_mappings().is_empty();
     if samples == 0 || is_other_text {
-        return Err(Error::in_file(&path, format!("Invalid perf script input! It holds no samples; {HOW_TO_MAKE}")));
+        return Err(Error::caused_by(RecordingProblem::ScriptWithoutSamples).about(&path));
     }
     let mut warnings = complaints(&mut parsers);
     if framer.ends_within_sample {
-        warnings.push(format!("{}: the text stops within a sample, so it was probably cut short", path.display()));
+        warnings.push(Message::new(format!(
+            "{}: the text stops within a sample, so it was probably cut short",
+            path.display()
+        )));
     }
     let mut skipped = Skipped::default();
     parsers.iter().for_each(|parser| skipped += parser.skipped);
     let (listing, sinks) = (framer.listing, parsers.into_iter().map(|parser| parser.sink).collect());
-    Ok(Outcome {
+    Ok(ReadRecording {
         sinks,
         skipped,
         lost: 0,
@@ -65,7 +66,7 @@ pub(super) fn read<Sink: SampleSink>(
 }
 
 /// Words the first few complaints of all threads. Their line numbers are known only now.
-fn complaints<Sink>(parsers: &mut [ScriptParser<Sink>]) -> Vec<String> {
+fn complaints<Sink>(parsers: &mut [ScriptParser<Sink>]) -> Vec<Message> {
     let mut complaints: Vec<_> = parsers.iter_mut().flat_map(|parser| parser.complaints.drain(..)).collect();
     complaints.sort_by_key(|complaint| (complaint.block, complaint.line));
     complaints.truncate(MAX_COMPLAINTS);
@@ -75,6 +76,6 @@ fn complaints<Sink>(parsers: &mut [ScriptParser<Sink>]) -> Vec<String> {
     };
     let mut warnings: Vec<_> = complaints.into_iter().map(word).collect();
     let more = parsers.iter().map(|parser| parser.complaint_count).sum::<u64>() - warnings.len() as u64;
-    warnings.extend((more != 0).then(|| format!("{more} more lines have such problems")));
+    warnings.extend((more != 0).then(|| Message::new(format!("{more} more lines have such problems"))));
     warnings
 }

@@ -14,10 +14,11 @@ use super::vector::{FRAME_LINE, Kernel};
 use super::{branches, events};
 use crate::base::bytes::excerpt;
 use crate::base::number::{decimal, hex};
-use crate::base::{Error, Pid, Result, RuntimeAddress};
+use crate::base::{Error, Message, Pid, Result, RuntimeAddress};
 use crate::files::trim_line;
 use crate::recording::chunks::{Chunk, Parser};
 use crate::recording::history::{History, Time, Viewer};
+use crate::recording::problems::RecordingProblem;
 use crate::recording::{Branch, MAX_STACK_DEPTH, ReadOptions, Sample, SampleSink, Skipped, Stack};
 
 /// How many lines are quoted in warnings.
@@ -32,14 +33,12 @@ pub(super) enum Problem {
 }
 
 impl Problem {
-    pub fn word(self, line: u64, text: &str) -> String {
+    pub fn word(self, line: u64, text: &str) -> Message {
         match self {
-            Self::Mapping => format!("Cannot parse mmap event: {text} "),
-            Self::Branch => format!("Invalid address in LBR record at line {line}: {text}"),
-            Self::NoEvent => {
-                format!("A --perf-event filter was specified, but no \"event\" field found in line {line}: {text}")
-            }
-            Self::Unrecognized => format!("Line {line} is not part of a sample: {text}"),
+            Self::Mapping => Message::new(format!("Cannot parse mmap event: {text} ")),
+            Self::Branch => Message::new(format!("Invalid address in LBR record at line {line}: {text}")),
+            Self::NoEvent => RecordingProblem::LineWithoutEvent { line, text: text.to_owned() }.into(),
+            Self::Unrecognized => Message::new(format!("Line {line} is not part of a sample: {text}")),
         }
     }
 }

@@ -1,0 +1,47 @@
+//! The errors and warnings of this phase that a setting can remedy.
+
+use std::fmt;
+
+use crate::base::{Cause, Diagnostics, Message, percent};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AttributeProblem {
+    StacksAreOffsets,
+    StacksAreMixed,
+    CallersLackDebugInfo,
+    /// This and the following are about the text of an unsymbolized profile.
+    TextIsEmpty,
+    RangeRunsBackwards,
+    ContextsNeedProbes,
+    ContextsNeedLines,
+}
+
+impl Cause for AttributeProblem {}
+
+impl fmt::Display for AttributeProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::StacksAreOffsets => {
+                "of call stacks are offsets into unnamed files, so a library's frame can be mistaken for the binary's."
+            }
+            Self::StacksAreMixed => "some samples have call stacks and some have none; convert them apart",
+            Self::CallersLackDebugInfo => {
+                "of ranges are left out, because they or one of their callers have no debug information."
+            }
+            Self::TextIsEmpty => "Invalid raw profile! It is empty",
+            Self::RangeRunsBackwards => "(the range starts after its end)",
+            Self::ContextsNeedProbes => "(its contexts are addresses, which takes a binary with probes)",
+            Self::ContextsNeedLines => "(expected addresses, as the binary has probes)",
+        })
+    }
+}
+
+impl AttributeProblem {
+    /// Warns in the form of [`Diagnostics::warn_share`].
+    pub(super) fn warn_of_share(self, part: u64, whole: u64, diagnostics: &mut Diagnostics) {
+        if part != 0 && whole != 0 {
+            let share = format!("{:.2}%({part}/{whole}) ", percent(part, whole));
+            diagnostics.warn_of(Message::from(self).prefixed(share));
+        }
+    }
+}

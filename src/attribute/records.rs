@@ -1,0 +1,41 @@
+//! The rules for a function's records that flat and context-sensitive profiles share.
+
+use super::frames::line_location;
+use super::ranges::Coverage;
+use crate::binary::{Binary, Position, Probe, Probes};
+use crate::profile::FunctionProfile;
+
+/// A line's count is that of its hottest instruction, times the source iterations that one execution stands for.
+pub(super) fn count_line(function: &mut FunctionProfile, binary: &Binary, position: Position, count: u64) {
+    let iterations = count.wrapping_mul(position.discriminator.duplication_factor(binary.scheme));
+    let record = function.record(line_location(binary, position));
+    record.count = record.count.max(iterations);
+}
+
+/// The probes on instructions within `coverage`, each with its count.
+pub(super) fn covered_probes<'a>(
+    binary: &Binary,
+    probes: &'a Probes,
+    coverage: &Coverage,
+) -> impl Iterator<Item = (&'a Probe, u64)> {
+    let covered = coverage.iter().flat_map(|(range, count)| probes.within(range.clone()).map(|probe| (probe, *count)));
+    covered.filter(|(probe, _)| !binary.image.code.locate(probe.address).is_external())
+}
+
+/// A line ran at least as often as it called. As in llvm-profgen, the lines of inlinees are left as they are.
+pub(super) fn raise_lines_to_their_calls(function: &mut FunctionProfile) {
+    for record in function.body.values_mut() {
+        let calls = record.targets.values().copied().fold(0, u64::wrapping_add);
+        record.count = record.count.max(calls);
+    }
+}
+
+/// Makes the total of the function, and of each inlinee, the sum of its records.
+pub(super) fn update_total(function: &mut FunctionProfile) {
+    let mut total = function.body.values().map(|record| record.count).fold(0, u64::saturating_add);
+    for inlinee in function.inlinees.values_mut() {
+        update_total(inlinee);
+        total = total.saturating_add(inlinee.total);
+    }
+    function.total = total;
+}

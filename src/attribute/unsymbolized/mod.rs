@@ -1,0 +1,95 @@
+//! Ranges and branches by calling context: what llvm-profgen calls an unsymbolized profile.
+//!
+//! Despite that name, the contexts of a binary without probes are lists of source frames. Only the counts within each
+//! context are still by address.
+
+mod line_contexts;
+mod probe_contexts;
+mod split;
+mod text;
+mod timer;
+
+use super::AttributeOptions;
+use super::problems::AttributeProblem;
+use super::ranges::RangesAndBranches;
+use crate::base::{Address, Diagnostics, Error, Result};
+use crate::binary::{Binary, InlineStacks};
+use crate::count::Counters;
+use crate::profile::{ContextTree, NodeId};
+
+#[derive(Debug)]
+pub(crate) enum Unsymbolized {
+    Flat(RangesAndBranches),
+    /// For a binary with probes. A context is the addresses of its calls, outermost first.
+    ProbeContexts(Vec<(Vec<Address>, RangesAndBranches)>),
+    /// For a binary without probes.
+    LineContexts {
+        /// This has a node for each context, and no profiles yet.
+        tree: ContextTree,
+        contexts: Vec<(LineContext, RangesAndBranches)>,
+        /// The inline stacks that naming the contexts took. Contexts that were read from text have none.
+        stacks: Option<InlineStacks>,
+    },
+}
+
+/// A context of source frames.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LineContext {
+    /// The root stands for the empty context.
+    pub node: NodeId,
+    /// Whether its function was inlined into the frame before, in some of the samples at least.
+    pub was_inlined: bool,
+}
+
+impl Unsymbolized {
+    pub fn from_counters(
+        binary: &Binary,
+        counters: Counters,
+        options: AttributeOptions,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let Counters { steps, contexts, has_flat_samples, addresses, recorded_branches, .. } = counters;
+        if !recorded_branches {
+            return Ok(Self::Flat(diagnostics.phase("estimate blocks", |_| {
+                if options.count_single_instructions {
+                    timer::single_instructions(&addresses)
+                } else {
+                    timer::estimate_blocks(binary, &addresses)
+                }
+            })));
+        }
+        let Some(contexts) = contexts else {
+            return Ok(Self::Flat(diagnostics.phase("merge counts", |_| split::flat(steps))));
+        };
+        if has_flat_samples {
+            return Err(Error::caused_by(AttributeProblem::StacksAreMixed));
+        }
+
+        let paths = &contexts.paths;
+        let by_path = diagnostics.phase("merge counts", |_| split::by_path(steps, contexts.steps));
+        if binary.image.has_probes() {
+            return Ok(diagnostics.phase("build contexts", |_| probe_contexts::build(paths, by_path, options.limits)));
+        }
+        let stacks = diagnostics.phase("symbolize", |_| line_contexts::symbolize(binary, paths, &by_path))?;
+        Ok(diagnostics.phase("build contexts", |diagnostics| {
+            line_contexts::build(binary, stacks, paths, &by_path, options.limits, diagnostics)
+        }))
+    }
+
+    /// The counts of every context.
+    pub(super) fn all_counts(&self) -> Vec<&RangesAndBranches> {
+        match self {
+            Self::Flat(counts) => vec![counts],
+            Self::ProbeContexts(contexts) => contexts.iter().map(|(_, counts)| counts).collect(),
+            Self::LineContexts { contexts, .. } => contexts.iter().map(|(_, counts)| counts).collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all_counts().into_iter().all(RangesAndBranches::is_empty)
+    }
+
+    pub fn has_contexts(&self) -> bool {
+        !matches!(self, Self::Flat(_))
+    }
+}

@@ -1,0 +1,248 @@
+//! llvm-profgen's text format for an unsymbolized profile. Addresses are offsets from a base, modulo 2^64.
+//!
+//! ```text
+//! [main:3 @ walk]      a header for each context, if there are contexts; with probes, [0x1b3 @ 0x166]
+//!   1                  the number of ranges
+//!   1a0-1c4:7
+//!   1                  the number of branches
+//!   1c4->1a0:6
+//! ```
+
+use std::io::Write;
+
+use rayon::prelude::*;
+
+use super::{LineContext, Unsymbolized};
+use crate::attribute::problems::AttributeProblem;
+use crate::attribute::ranges::{AddressRange, RangesAndBranches, TakenBranch, join_equal_contexts};
+use crate::base::bytes::{excerpt, split_once};
+use crate::base::number::{decimal, hex};
+use crate::base::{Address, Error, Name, Result};
+use crate::binary::Image;
+use crate::files::Input;
+use crate::profile::{ContextTree, NodeId, parse_context, push_context};
+
+impl Unsymbolized {
+    pub fn to_text(&self, base: Address) -> Vec<u8> {
+        let mut contexts: Vec<(Vec<u8>, &RangesAndBranches)> = match self {
+            Self::Flat(counts) => return counts_text(counts, base, ""),
+            Self::ProbeContexts(contexts) => {
+                contexts.par_iter().map(|(calls, counts)| (calls_text(calls, base), counts)).collect()
+            }
+            Self::LineContexts { tree, contexts, .. } => {
+                contexts.par_iter().map(|(context, counts)| (frames_text(tree, context.node), counts)).collect()
+            }
+        };
+        contexts.par_sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        let texts = contexts
+            .into_par_iter()
+            .map(|(header, counts)| [b"[", &header[..], b"]\n", &counts_text(counts, base, "  ")].concat());
+        texts.collect::<Vec<_>>().concat()
+    }
+
+    /// Reads and adds up any number of inputs. Whether `image` has probes decides which kind of header they must have.
+    pub fn read_text(inputs: impl Iterator<Item = Result<Input>>, base: Address, image: &Image) -> Result<Self> {
+        let mut reader = Reader { base, has_probes: image.has_probes(), ..Reader::default() };
+        for input in inputs {
+            reader.read(input?)?;
+        }
+        Ok(reader.finish())
+    }
+}
+
+fn calls_text(calls: &[Address], base: Address) -> Vec<u8> {
+    let offsets: Vec<_> = calls.iter().map(|call| format!("{:#x}", call.0.wrapping_sub(base.0))).collect();
+    offsets.join(" @ ").into_bytes()
+}
+
+fn frames_text(tree: &ContextTree, node: NodeId) -> Vec<u8> {
+    let mut text = Vec::new();
+    if node != NodeId::ROOT {
+        push_context(&mut text, &tree.context(node, usize::MAX));
+    }
+    text
+}
+
+fn counts_text(counts: &RangesAndBranches, base: Address, indent: &str) -> Vec<u8> {
+    let offset = |address: Address| address.0.wrapping_sub(base.0);
+    let mut text = Vec::new();
+    // Writing to a vector cannot fail.
+    let _ = writeln!(text, "{indent}{}", counts.ranges.len());
+    for (range, count) in &counts.ranges {
+        let _ = writeln!(text, "{indent}{:x}-{:x}:{count}", offset(range.first), offset(range.last));
+    }
+    let _ = writeln!(text, "{indent}{}", counts.branches.len());
+    for (branch, count) in &counts.branches {
+        let _ = writeln!(text, "{indent}{:x}->{:x}:{count}", offset(branch.source), offset(branch.target));
+    }
+    text
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Header {
+    Empty,
+    Calls(Vec<Address>),
+    Frames(NodeId),
+}
+
+/// What the next line must be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Expecting {
+    #[default]
+    HeaderOrRangeCount,
+    RangeCount,
+    Ranges {
+        left: u64,
+    },
+    BranchCount,
+    Branches {
+        left: u64,
+    },
+}
+
+/// A line of the form `FROM-TO:COUNT` or `FROM->TO:COUNT`.
+struct Entry {
+    from: Address,
+    to: Address,
+    count: u64,
+}
+
+impl Entry {
+    fn parse(line: &[u8], arrow: &[u8], base: Address) -> Option<Self> {
+        let (from, rest) = split_once(line, arrow)?;
+        let (to, count) = split_once(rest, b":")?;
+        let address = |text: &[u8]| hex(text.trim_ascii()).map(|offset| Address(offset.wrapping_add(base.0)));
+        Some(Self { from: address(from)?, to: address(to)?, count: decimal(count.trim_ascii())? })
+    }
+}
+
+/// What is wrong with a line, in the form that follows the line in a message.
+fn expected(what: &str) -> Error {
+    Error::new(format!("(expected {what})"))
+}
+
+#[derive(Default)]
+struct Reader {
+    base: Address,
+    has_probes: bool,
+    has_headers: bool,
+    expecting: Expecting,
+    tree: ContextTree,
+    contexts: Vec<(Header, RangesAndBranches)>,
+}
+
+impl Reader {
+    fn read(&mut self, input: Input) -> Result<()> {
+        if input.is_binary() {
+            return Err(input.wrong_kind("not an unsymbolized profile; it"));
+        }
+        let path = input.path.clone();
+        let contexts_before = self.contexts.len();
+        input.for_each_line(|number, line| match line.trim_ascii_start() {
+            [] | [b'#', ..] => Ok(()),
+            line => self.read_line(line).map_err(|fault| {
+                fault.prefixed(format_args!("Invalid raw profile at line {number}: {} ", excerpt(line))).about(&path)
+            }),
+        })?;
+        if self.contexts.len() == contexts_before {
+            return Err(Error::caused_by(AttributeProblem::TextIsEmpty).about(&path));
+        }
+        if self.expecting != Expecting::HeaderOrRangeCount {
+            return Err(Error::in_file(&path, "Invalid raw profile! It is cut short; copy or generate it again"));
+        }
+        // The files of many hosts mostly repeat each other.
+        join_equal_contexts(&mut self.contexts);
+        Ok(())
+    }
+
+    fn read_line(&mut self, line: &[u8]) -> Result<()> {
+        if self.expecting == Expecting::HeaderOrRangeCount {
+            self.expecting = Expecting::RangeCount;
+            if let Some(bracketed) = line.strip_prefix(b"[") {
+                let header =
+                    self.parse_header(bracketed.strip_suffix(b"]").ok_or_else(|| expected("a closing bracket"))?)?;
+                self.contexts.push((header, RangesAndBranches::default()));
+                self.has_headers = true;
+                return Ok(());
+            }
+            self.contexts.push((Header::Empty, RangesAndBranches::default()));
+        }
+        self.expecting = match self.read_counts(line)? {
+            Expecting::Ranges { left: 0 } => Expecting::BranchCount,
+            Expecting::Branches { left: 0 } => Expecting::HeaderOrRangeCount,
+            other => other,
+        };
+        Ok(())
+    }
+
+    /// Reads a line of the current context, and says what must follow it.
+    fn read_counts(&mut self, line: &[u8]) -> Result<Expecting> {
+        let current = self.contexts.len() - 1;
+        let (_, counts) = &mut self.contexts[current];
+        match self.expecting {
+            Expecting::HeaderOrRangeCount | Expecting::RangeCount => {
+                Ok(Expecting::Ranges { left: decimal(line).ok_or_else(|| expected("the number of ranges"))? })
+            }
+            Expecting::Ranges { left } => {
+                let entry = Entry::parse(line, b"-", self.base).ok_or_else(|| expected("START-END:COUNT"))?;
+                if entry.from > entry.to {
+                    return Err(Error::caused_by(AttributeProblem::RangeRunsBackwards));
+                }
+                counts.ranges.push((AddressRange { first: entry.from, last: entry.to }, entry.count));
+                Ok(Expecting::Ranges { left: left - 1 })
+            }
+            Expecting::BranchCount => {
+                Ok(Expecting::Branches { left: decimal(line).ok_or_else(|| expected("the number of branches"))? })
+            }
+            Expecting::Branches { left } => {
+                let entry = Entry::parse(line, b"->", self.base).ok_or_else(|| expected("SOURCE->TARGET:COUNT"))?;
+                counts.branches.push((TakenBranch { source: entry.from, target: entry.to }, entry.count));
+                Ok(Expecting::Branches { left: left - 1 })
+            }
+        }
+    }
+
+    /// `text` is what stands between the brackets.
+    fn parse_header(&mut self, text: &[u8]) -> Result<Header> {
+        if text.is_empty() {
+            return Ok(Header::Empty);
+        }
+        let parse_call = |word: &[u8]| {
+            let offset = hex(word.trim_ascii().strip_prefix(b"0x")?)?;
+            Some(Address(offset.wrapping_add(self.base.0)))
+        };
+        let calls: Option<Vec<_>> = text.split(|&byte| byte == b'@').map(parse_call).collect();
+        match calls {
+            Some(calls) if self.has_probes => Ok(Header::Calls(calls)),
+            Some(_) => Err(Error::caused_by(AttributeProblem::ContextsNeedProbes)),
+            None if self.has_probes => Err(Error::caused_by(AttributeProblem::ContextsNeedLines)),
+            None => {
+                let context = parse_context(text, |name| Name::new(name));
+                let context = context.ok_or_else(|| expected("NAME:OFFSET @ ... @ NAME"))?;
+                Ok(Header::Frames(self.tree.insert(context.frames())))
+            }
+        }
+    }
+
+    fn finish(mut self) -> Unsymbolized {
+        if !self.has_headers {
+            let (_, counts) = self.contexts.pop().unzip();
+            return Unsymbolized::Flat(counts.unwrap_or_default());
+        }
+        if self.has_probes {
+            let contexts = self.contexts.into_iter().map(|(header, counts)| match header {
+                Header::Calls(calls) => (calls, counts),
+                Header::Empty | Header::Frames(_) => (Vec::new(), counts),
+            });
+            return Unsymbolized::ProbeContexts(contexts.collect());
+        }
+        let contexts = self.contexts.into_iter().map(|(header, counts)| {
+            let node = match header {
+                Header::Frames(node) => node,
+                Header::Empty | Header::Calls(_) => NodeId::ROOT,
+            };
+            (LineContext { node, was_inlined: false }, counts)
+        });
+        Unsymbolized::LineContexts { tree: self.tree, contexts: contexts.collect(), stacks: None }
+    }
+}

@@ -1,0 +1,89 @@
+//! The words for the converter's causes whose remedy is a flag.
+
+use crate::attribute::AttributeProblem;
+use crate::base::Message;
+use crate::convert::{ConvertProblem, EmptyCause, EmptyProfile};
+use crate::count::DropReason;
+use crate::recording::RecordingProblem;
+
+/// The text for the message's cause, if that is one of the converter's.
+pub(in crate::cli) fn wording(message: &Message) -> Option<String> {
+    (message.cause().map(recording_problem))
+        .or_else(|| message.cause().map(attribute_problem))
+        .or_else(|| message.cause().map(convert_problem))
+        .or_else(|| message.cause().map(empty_profile))
+}
+
+/// How summaries describe the samples that were dropped for `reason`.
+pub(in crate::cli) fn describe(reason: DropReason) -> String {
+    format!("{reason}{}", flag_behind(reason))
+}
+
+fn flag_behind(reason: DropReason) -> &'static str {
+    if reason == DropReason::OtherProcess { " (--pid)" } else { "" }
+}
+
+fn recording_problem(problem: &RecordingProblem) -> String {
+    match problem {
+        RecordingProblem::TextAsPerfData => format!("{problem}: if it is from `perf script`, give it to --perfscript"),
+        RecordingProblem::ScriptWithoutSamples => format!("{problem}, or give the perf.data file to --perfdata"),
+        RecordingProblem::EventsHaveNoNames => {
+            "--perf-event needs the events' names, which this input lacks or has only at its end".into()
+        }
+        RecordingProblem::NoSuchEvent { names } => {
+            format!("--perf-event names none of its events, which are: {}", names.join(", "))
+        }
+        RecordingProblem::LineWithoutEvent { line, text } => {
+            format!("A --perf-event filter was specified, but no \"event\" field found in line {line}: {text}")
+        }
+    }
+}
+
+fn attribute_problem(problem: &AttributeProblem) -> String {
+    match problem {
+        AttributeProblem::StacksAreOffsets => format!("{problem} Add dso to perf script -F, or use --perfdata."),
+        AttributeProblem::StacksAreMixed => format!("{problem}, or pass --ignore-stack-samples"),
+        AttributeProblem::CallersLackDebugInfo => format!("{problem} --keep-partial-contexts keeps the latter."),
+        AttributeProblem::TextIsEmpty => format!("{problem}; make one with --skip-symbolization"),
+        AttributeProblem::RangeRunsBackwards => "(the range starts after its end; check --use-offset)".into(),
+        AttributeProblem::ContextsNeedProbes => {
+            "(its contexts are addresses, which takes a binary with probes and no --use-dwarf-correlation)".into()
+        }
+        AttributeProblem::ContextsNeedLines => {
+            "(expected addresses, as the binary has probes; for source frames pass --use-dwarf-correlation)".into()
+        }
+    }
+}
+
+fn convert_problem(problem: &ConvertProblem) -> String {
+    match problem {
+        ConvertProblem::CannotStartThreads { .. } => format!("{problem}; lower --threads"),
+        ConvertProblem::NeedsOneBinary => {
+            "--unsymbolized-profile and --llvm-sample-profile need exactly one --binary".into()
+        }
+        ConvertProblem::OtherBuild { .. } => format!("{problem}, or pass --ignore-build-id if the code is the same"),
+        ConvertProblem::VtablesNeedFlatLines => {
+            format!("{problem} Pass --ignore-stack-samples or --use-dwarf-correlation.")
+        }
+        ConvertProblem::HashedNamesNeedExtBinary => {
+            "-use-md5 is ignored. Specify --format=extbinary to enable it".into()
+        }
+        ConvertProblem::NoDensity => "The output profile is empty or the --profile-density-cutoff-hot option is set \
+                                      too low. Please check your command."
+            .into(),
+    }
+}
+
+fn empty_profile(empty: &EmptyProfile) -> String {
+    let remedy = match empty.cause {
+        EmptyCause::NoBinaryFound => "; name one with --binary or --debug-file-directory",
+        EmptyCause::NotMapped => ". Check --binary; a perf script needs --show-mmap-events",
+        EmptyCause::Stripped | EmptyCause::NoDebugInfo => " with --debug-binary",
+        EmptyCause::NoFunctionDescribed => " or give --dwp",
+        EmptyCause::CodeOrCallersLackDebugInfo => ", or pass --keep-partial-contexts",
+        EmptyCause::SamplesDropped { reason, .. } => flag_behind(reason),
+        _ => "",
+    };
+    let way_out = if empty.could_be_allowed { "\n(--allow-empty writes the empty profile all the same)" } else { "" };
+    empty.text_with(remedy) + way_out
+}

@@ -1,0 +1,178 @@
+//! The phases after counting, one function each, in the order in which they run.
+
+use std::path::PathBuf;
+
+use super::problems::ConvertProblem;
+use super::settings::Settings;
+use super::vtables;
+use crate::attribute::{self, Attributed, Lookups, Unsymbolized, VtableRead};
+use crate::base::parallel::drop_later;
+use crate::base::{Diagnostics, Result};
+use crate::binary::{Binary, DiscriminatorScheme, LoadBias};
+use crate::count::Counters;
+use crate::files::Input;
+use crate::profile::{self, ContextTree, Format, Profile, Traits, Weighted};
+use crate::shape::{self, CodeSizes};
+
+/// What every phase works with.
+pub(super) struct Phases<'a> {
+    pub binary: &'a Binary,
+    pub settings: &'a Settings,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+/// A profile with all that shaping it takes.
+pub(super) struct Unshaped {
+    attributed: Attributed,
+    traits: Traits,
+    /// These are measured only if the pre-inliner is going to need them.
+    sizes: Option<CodeSizes>,
+}
+
+/// The contents of a finished file.
+pub(super) struct Output {
+    pub binary: PathBuf,
+    pub bytes: Vec<u8>,
+    pub functions: Option<usize>,
+    pub density: Option<f64>,
+    /// Whether the profile had no function even before any trimming.
+    pub nothing_attributed: bool,
+}
+
+impl Phases<'_> {
+    pub fn split(&mut self, counters: Counters) -> Result<Unsymbolized> {
+        self.diagnostics.phase("merge counts", |diagnostics| attribute::check(self.binary, &counters, diagnostics));
+        Unsymbolized::from_counters(self.binary, counters, self.settings.attribute, self.diagnostics)
+    }
+
+    pub fn read_unsymbolized(&mut self) -> Result<Unsymbolized> {
+        let inputs = self.settings.inputs.iter().map(|path| Input::open(path));
+        let base = self.settings.offset_base(self.binary);
+        self.diagnostics.phase("read counters", |_| Unsymbolized::read_text(inputs, base, &self.binary.image))
+    }
+
+    /// Runs the rest of the phases. `bias` places the instructions of traces of data accesses.
+    pub fn attribute_and_finish(&mut self, unsymbolized: Unsymbolized, bias: LoadBias) -> Result<Output> {
+        if self.settings.skip_symbolization {
+            return Ok(self.encode_unsymbolized(&unsymbolized));
+        }
+        let vtable_reads = vtables::read(self.binary, &unsymbolized, bias, self.settings)?;
+        let unshaped = self.attribute(unsymbolized, &vtable_reads)?;
+        self.finish(unshaped)
+    }
+
+    fn attribute(&mut self, mut unsymbolized: Unsymbolized, vtable_reads: &[VtableRead]) -> Result<Unshaped> {
+        let lookups = Lookups::for_unsymbolized(self.binary, &mut unsymbolized, self.diagnostics)?;
+        // Measuring comes first, so that attribution can use its memory again.
+        let needs_sizes = unsymbolized.has_contexts() && self.settings.needs_code_sizes();
+        let sizes = if needs_sizes { Some(self.measure(&lookups)?) } else { None };
+        let options = self.settings.attribute;
+        let attributed =
+            attribute::attribute(self.binary, unsymbolized, &lookups, vtable_reads, options, self.diagnostics)?;
+        drop_later(lookups);
+        let mut traits = Traits::default();
+        traits.probe_based = self.binary.image.has_probes();
+        Ok(Unshaped { attributed, traits, sizes })
+    }
+
+    pub fn read_profiles(&mut self) -> Result<Unshaped> {
+        let inputs = self.settings.inputs.iter().map(|path| Weighted::once(path));
+        let Profile { mut traits, functions, .. } =
+            self.diagnostics.phase("read profile", |diagnostics| profile::read_sum(inputs, diagnostics))?;
+        traits.flow_sensitive |= self.settings.text_is_flow_sensitive;
+        if !traits.full_context {
+            return Ok(Unshaped { attributed: Attributed::Flat(functions), traits, sizes: None });
+        }
+        let mut sizes = None;
+        if self.settings.needs_code_sizes() {
+            let guids = functions.keys().flat_map(|context| context.frames()).map(|frame| frame.name.guid());
+            let named = self.binary.functions.with_guids(guids.collect());
+            let lookups = Lookups::for_functions(self.binary, named, self.diagnostics)?;
+            sizes = Some(self.measure(&lookups)?);
+        }
+        Ok(Unshaped { attributed: Attributed::Contexts(ContextTree::from_contexts(functions)), traits, sizes })
+    }
+
+    fn measure(&mut self, lookups: &Lookups) -> Result<CodeSizes> {
+        self.diagnostics.phase("measure code", |_| attribute::code_sizes(self.binary, lookups))
+    }
+
+    /// Shapes and encodes a profile.
+    pub fn finish(&mut self, unshaped: Unshaped) -> Result<Output> {
+        let nothing_attributed = unshaped.attributed.is_empty();
+        let profile = self.shape(unshaped);
+        self.warn_of_undecodable_code();
+        let density = self.check_density(&profile);
+        let functions = profile.functions.len();
+        let bytes = self.encode(profile)?;
+        let binary = self.binary.image.name.clone();
+        Ok(Output { binary, bytes, functions: Some(functions), density: Some(density), nothing_attributed })
+    }
+
+    fn shape(&mut self, Unshaped { attributed, mut traits, sizes }: Unshaped) -> Profile {
+        let options = &self.settings.shape;
+        traits.flow_sensitive |= self.binary.scheme == DiscriminatorScheme::FlowSensitive;
+        let mut profile = match attributed {
+            Attributed::Flat(functions) => {
+                let mut profile = Profile::default();
+                profile.traits = traits;
+                profile.functions = functions;
+                self.diagnostics.phase("shape", |_| shape::shape_flat(profile, options))
+            }
+            Attributed::Contexts(tree) => {
+                shape::shape_contexts(tree, traits, sizes.as_ref(), options, self.diagnostics)
+            }
+        };
+        drop_later(sizes);
+        if self.settings.store_symbol_list {
+            profile.symbol_list = self.binary.functions.symbol_list();
+        }
+        profile
+    }
+
+    /// Gives the profile's density, and warns if it is too low.
+    fn check_density(&mut self, profile: &Profile) -> f64 {
+        let density = self.diagnostics.phase("shape", |_| shape::density(profile, self.settings.density_cutoff));
+        if density == 0.0 {
+            self.diagnostics.warn_of(ConvertProblem::NoDensity);
+        } else if density < self.settings.density_threshold {
+            self.diagnostics.warn(format!(
+                "Sample PGO is estimated to optimize better with {:.1}x more samples. Please consider increasing \
+                 sampling rate or profiling for longer duration to get more samples.",
+                self.settings.density_threshold / density
+            ));
+        }
+        density
+    }
+
+    fn encode(&mut self, profile: Profile) -> Result<Vec<u8>> {
+        let encoding = self.settings.encoding;
+        if encoding.md5_names && encoding.format != Format::ExtBinary {
+            self.diagnostics.warn_of(ConvertProblem::HashedNamesNeedExtBinary);
+        }
+        let bytes = self.diagnostics.phase("encode", |_| profile.encode(encoding))?;
+        drop_later(profile);
+        Ok(bytes)
+    }
+
+    fn encode_unsymbolized(&mut self, unsymbolized: &Unsymbolized) -> Output {
+        let base = self.settings.offset_base(self.binary);
+        let bytes = self.diagnostics.phase("encode", |_| unsymbolized.to_text(base));
+        self.warn_of_undecodable_code();
+        let binary = self.binary.image.name.clone();
+        Output { binary, bytes, functions: None, density: None, nothing_attributed: false }
+    }
+
+    /// Code is decoded on demand, so this comes after the last phase that looks at it.
+    fn warn_of_undecodable_code(&mut self) {
+        let mut runs = 0;
+        for run in self.binary.image.code.undecodable() {
+            self.diagnostics
+                .warn_in_detail(|| format!("Invalid instructions at {:8x} - {:8x}", run.start, run.end.0 - 1));
+            runs += 1;
+        }
+        if runs != 0 {
+            self.diagnostics.warn(format!("Found {runs} invalid instructions"));
+        }
+    }
+}

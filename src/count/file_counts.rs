@@ -1,0 +1,218 @@
+//! One thread's counts for one mapped file that may be a target binary.
+
+use std::sync::Arc;
+
+use super::account::{Account, DropReason};
+use super::counters::StepInContext;
+use super::placement::{Placement, Translator};
+use super::step_table::{StepId, StepTable};
+use super::target::TargetBinary;
+use super::unwind::{UnusableStack, Unwinder};
+use crate::base::HashMap;
+use crate::base::table::{Fetched, Key, Table};
+use crate::base::trie::PathId;
+use crate::binary::CodeOffset;
+use crate::recording::{Branch, FileId, Sample, Stack};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CountOptions {
+    /// Make flat counters from samples with call stacks.
+    pub ignore_stacks: bool,
+    /// Count each sample's own address, and none of its branches.
+    pub leading_address_only: bool,
+    /// Scale counts to stand for all events, of which one in this many was sampled.
+    pub sample_period: Option<u64>,
+}
+
+/// What one binary made of a sample that touches it. The better outcomes come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum SampleOutcome {
+    CountedBranches,
+    CountedAddress,
+    InPrologOrEpilog,
+    NoCallStack,
+}
+
+pub(crate) struct FileCounts {
+    pub target: Arc<TargetBinary>,
+    /// The mapped file that was taken for the binary. There is none if it was assumed to be at its link-time address.
+    pub file: Option<FileId>,
+    pub(super) counts: Counts,
+    /// For each [`SampleOutcome`], how many samples this file answers for in the account.
+    claimed: [u64; 4],
+}
+
+impl FileCounts {
+    pub(super) fn new(target: Arc<TargetBinary>, file: Option<FileId>) -> Self {
+        Self { target, file, counts: Counts::default(), claimed: [0; 4] }
+    }
+
+    /// Counts a sample, or gives `None` if it is not in this file. `index` is what `placement` knows this file by.
+    #[inline]
+    pub(super) fn count(
+        &mut self,
+        sample: &Sample,
+        placement: &Placement,
+        index: usize,
+        options: CountOptions,
+    ) -> Option<SampleOutcome> {
+        let translator = &mut Translator::new(&self.target.image.code, placement, index);
+        let counts = &mut self.counts;
+        if sample.branches.is_empty() {
+            let weight = sample.weight.wrapping_mul(options.sample_period.unwrap_or(1));
+            return counts.add_address(translator.locate(sample.address?), weight);
+        }
+        if matches!(sample.stack, Stack::NotRecorded) {
+            let weight = match options.sample_period {
+                Some(period) => weight_per_run(sample, period, translator),
+                None => sample.weight,
+            };
+            return counts.add_flat(sample.branches, translator, weight);
+        }
+        if !sample.branches.iter().any(|branch| has_end_inside(branch, translator)) {
+            return None;
+        }
+        // As in llvm-profgen, a sample with an unusable stack is dropped even if the stacks are to be ignored.
+        match counts.unwinder.callers(sample, &self.target, translator) {
+            Ok(_) if options.ignore_stacks => counts.add_flat(sample.branches, translator, sample.weight),
+            Ok(callers) => counts.add_in_contexts(sample.branches, translator, callers, sample.weight),
+            Err(UnusableStack::InPrologOrEpilog) => Some(SampleOutcome::InPrologOrEpilog),
+            Err(UnusableStack::Empty) => Some(SampleOutcome::NoCallStack),
+        }
+    }
+
+    /// Makes this file the one that answers for a sample in the account.
+    #[inline]
+    pub(super) fn claim(&mut self, outcome: SampleOutcome, weight: u64) {
+        self.claimed[outcome as usize] = self.claimed[outcome as usize].saturating_add(weight);
+    }
+
+    /// How many samples this file answers for.
+    pub fn samples(&self) -> u64 {
+        self.claimed.into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// How many of them have only an address. Whether those are used depends on the whole input.
+    pub fn samples_without_branches(&self) -> u64 {
+        self.claimed[SampleOutcome::CountedAddress as usize]
+    }
+
+    /// Enters the samples with branches in the account.
+    pub fn account_for_branches(&self, account: &mut Account) {
+        account.add_used(self.claimed[SampleOutcome::CountedBranches as usize]);
+        account.add_dropped(DropReason::InPrologOrEpilog, self.claimed[SampleOutcome::InPrologOrEpilog as usize]);
+        account.add_dropped(DropReason::NoCallStack, self.claimed[SampleOutcome::NoCallStack as usize]);
+    }
+}
+
+#[inline]
+fn has_end_inside(branch: &Branch, translator: &mut Translator) -> bool {
+    !translator.locate(branch.target).is_external() || !translator.locate(branch.source).is_external()
+}
+
+/// A sample stands for `period` events, which its runs share equally.
+fn weight_per_run(sample: &Sample, period: u64, translator: &mut Translator) -> u64 {
+    let branches = sample.branches.iter().filter(|branch| has_end_inside(branch, translator)).count();
+    let runs = branches.saturating_sub(1).max(1);
+    sample.weight.wrapping_mul(period) / runs as u64
+}
+
+/// The key under which a step is counted in one context.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct ContextKey {
+    step: StepId,
+    /// This is [`PathId::NONE`] after the trace stopped making sense.
+    callers_in_run: PathId,
+}
+
+impl Key for ContextKey {
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        self.step.bits() << 32 | self.callers_in_run.index() as u64
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Counts {
+    /// This has each step's count in all contexts together.
+    pub steps: StepTable,
+    in_context: Table<ContextKey, u64>,
+    /// The previous sample's steps. They are counted one sample late, when their slots have reached the cache.
+    waiting: Vec<Fetched<ContextKey>>,
+    waiting_weight: u64,
+    /// How often each instruction was sampled, by the samples that have no branches.
+    pub addresses: HashMap<CodeOffset, u64>,
+    pub unwinder: Unwinder,
+    pub has_flat_samples: bool,
+    pub has_contexts: bool,
+}
+
+impl Counts {
+    #[inline]
+    fn add_address(&mut self, instruction: CodeOffset, weight: u64) -> Option<SampleOutcome> {
+        if instruction.is_external() {
+            return None;
+        }
+        let count = self.addresses.entry(instruction).or_default();
+        *count = count.wrapping_add(weight);
+        Some(SampleOutcome::CountedAddress)
+    }
+
+    #[inline(never)]
+    fn add_flat(&mut self, branches: &[Branch], translator: &mut Translator, weight: u64) -> Option<SampleOutcome> {
+        let mut has_steps = false;
+        self.steps.count(branches, translator, weight, |_, _| has_steps = true);
+        self.has_flat_samples |= has_steps;
+        has_steps.then_some(SampleOutcome::CountedBranches)
+    }
+
+    /// Undoes the steps one by one, starting from the callers that the sample's stack shows.
+    #[inline(never)]
+    fn add_in_contexts(
+        &mut self,
+        branches: &[Branch],
+        translator: &mut Translator,
+        callers_at_sample: PathId,
+        weight: u64,
+    ) -> Option<SampleOutcome> {
+        self.count_waiting();
+        self.waiting_weight = weight;
+        let mut callers = Some(callers_at_sample);
+        self.steps.count(branches, translator, weight, |step, effect| {
+            let key = ContextKey { step, callers_in_run: callers.unwrap_or(PathId::NONE) };
+            self.waiting.push(self.in_context.prefetch(key));
+            callers = self.unwinder.undo(effect, callers, weight);
+        });
+        if self.waiting.is_empty() {
+            return None;
+        }
+        self.has_contexts = true;
+        self.unwinder.finish_sample(callers, weight);
+        Some(SampleOutcome::CountedBranches)
+    }
+
+    fn count_waiting(&mut self) {
+        for key in self.waiting.drain(..) {
+            let count = self.in_context.fetched_entry(key, |_| 0);
+            *count = count.wrapping_add(self.waiting_weight);
+        }
+    }
+
+    /// Gives each step's count in each context, in no particular order. The ids of steps and paths are this thread's.
+    pub fn take_steps_in_context(&mut self) -> Vec<(StepInContext, u64)> {
+        self.count_waiting();
+        let mut counts = Vec::with_capacity(self.in_context.len());
+        for (key, count) in std::mem::take(&mut self.in_context).entries() {
+            // The callers at the branch follow from those in the run, so the table need not hold them.
+            let in_run = if key.callers_in_run == PathId::NONE { None } else { Some(key.callers_in_run) };
+            let at_branch = self.unwinder.undo(self.steps.steps()[key.step.index()].effect, in_run, 0);
+            let in_context = StepInContext {
+                step: key.step.index() as u32,
+                callers_at_branch: at_branch.unwrap_or(PathId::EMPTY),
+                callers_in_run: in_run.unwrap_or(PathId::EMPTY),
+            };
+            counts.push((in_context, count));
+        }
+        counts
+    }
+}

@@ -1,0 +1,135 @@
+//! For unit tests: the checked-in builds of `tests/programs/walk.c`, and made-up samples of them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Account, CountOptions, Counters, CountingSink, TargetBinary, TargetFinder, TargetId, Totals};
+use crate::base::{Address, Diagnostics, Name, RuntimeAddress};
+use crate::binary::{Binary, BinaryOptions, Flow, Image};
+use crate::recording::{AddressSpace, Branch, MappedFile, Sample, SampleSink, Stack};
+
+/// An address that is outside the fixtures.
+pub(crate) const LIBRARY: Address = Address(0x7f00_0000_0000);
+
+/// A sample of a binary that ran at its link-time addresses.
+#[derive(Clone)]
+pub(crate) struct TestSample {
+    /// The leaf and then the return addresses. If this is empty, no stacks were recorded.
+    pub stack: Vec<Address>,
+    /// The sources and targets, newest first.
+    pub branches: Vec<(Address, Address)>,
+}
+
+pub(crate) struct Fixture {
+    pub binary: Arc<Binary>,
+    target: Arc<TargetBinary>,
+}
+
+impl Fixture {
+    pub fn lines() -> Self {
+        Self::open("walk.dwarf")
+    }
+
+    pub fn probes() -> Self {
+        Self::open("walk.probe")
+    }
+
+    fn open(name: &str) -> Self {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+        let options = BinaryOptions::default();
+        let image = Arc::new(Image::open(&path, &options).unwrap());
+        let binary = Binary::index(image, &options, &mut Diagnostics::default()).unwrap();
+        let target = Arc::new(TargetBinary::new(TargetId(0), binary));
+        Self { binary: target.indexed().binary.clone().unwrap(), target }
+    }
+
+    fn instructions(&self, function: &str) -> Vec<Address> {
+        let code = &self.binary.image.code;
+        let id = self.binary.functions.named(&Name::new(function)).unwrap();
+        code.within(self.binary.functions[id].ranges[0].clone()).map(|offset| code.address(offset)).collect()
+    }
+
+    pub fn start(&self, function: &str) -> Address {
+        self.instructions(function)[0]
+    }
+
+    /// An instruction that is in neither prolog nor epilog, and follows no call.
+    pub fn middle(&self, function: &str) -> Address {
+        self.instructions(function)[2]
+    }
+
+    pub fn return_of(&self, function: &str) -> Address {
+        let code = &self.binary.image.code;
+        self.instructions(function).into_iter().find(|&at| code.flow(code.locate(at)) == Flow::Return).unwrap()
+    }
+
+    /// The direct calls and tail calls of `callee` in `caller`.
+    pub fn calls(&self, caller: &str, callee: &str) -> Vec<Address> {
+        let code = &self.binary.image.code;
+        let leads_to_callee = |&at: &Address| code.static_target(code.locate(at)) == Some(self.start(callee));
+        self.instructions(caller).into_iter().filter(leads_to_callee).collect()
+    }
+
+    pub fn after(&self, instruction: Address) -> Address {
+        let code = &self.binary.image.code;
+        code.address(code.next(code.locate(instruction)).unwrap())
+    }
+
+    /// The sample of the unwinder's example: `step` has called `mix`, which has just called `stir` for the second time.
+    pub fn second_call_of_stir(&self) -> TestSample {
+        let [mix_1, mix_2] = self.calls("mix", "stir")[..] else { panic!("mix calls stir twice") };
+        TestSample {
+            stack: vec![self.middle("stir"), self.after(mix_2), self.after(self.calls("step", "mix")[0])],
+            branches: vec![
+                (mix_2, self.start("stir")),
+                (self.return_of("stir"), self.after(mix_1)),
+                (mix_1, self.start("stir")),
+            ],
+        }
+    }
+
+    pub fn count(&self, samples: &[TestSample]) -> (Counters, Account) {
+        self.count_recordings(&[samples])
+    }
+
+    pub fn count_recordings(&self, recordings: &[&[TestSample]]) -> (Counters, Account) {
+        let options = CountOptions::default();
+        let mut totals = Totals::default();
+        let mut account = Account::default();
+        let mut richest_sample = Default::default();
+        for &samples in recordings {
+            let mut sink = CountingSink::new(self, options);
+            for sample in samples {
+                sample.give_to(&mut sink);
+            }
+            for file in &sink.files {
+                file.account_for_branches(&mut account);
+            }
+            richest_sample = sink.richest_sample.max(richest_sample);
+            totals.add(sink.files);
+        }
+        (totals.into_counters(&self.binary.image.code, richest_sample, options), account)
+    }
+}
+
+impl TargetFinder for Fixture {
+    fn candidate_for(&self, _: &MappedFile) -> Option<Arc<TargetBinary>> {
+        None
+    }
+
+    fn assumed_unmoved(&self) -> Vec<Arc<TargetBinary>> {
+        vec![self.target.clone()]
+    }
+}
+
+impl TestSample {
+    fn give_to(&self, sink: &mut CountingSink) {
+        let loaded = |address: Address| RuntimeAddress(address.0);
+        let frames: Vec<_> = self.stack.iter().copied().map(loaded).collect();
+        let branches: Vec<_> =
+            self.branches.iter().map(|&(from, to)| Branch { source: loaded(from), target: loaded(to) }).collect();
+        let stack = if frames.is_empty() { Stack::NotRecorded } else { Stack::Addresses(&frames) };
+        let sample = Sample { weight: 1, address: frames.first().copied(), stack, branches: &branches };
+        sink.sample(&sample, &AddressSpace::pooled_and_empty());
+    }
+}

@@ -1,0 +1,193 @@
+//! Adds up all threads' and all recordings' counts for one binary, and makes its [`Counters`].
+
+use rayon::prelude::*;
+
+use super::counters::{CallPaths, Caller, Contexts, Counters, StackStatistics, Step, StepInContext};
+use super::effect::{CallSite, Effect};
+use super::file_counts::{CountOptions, Counts, FileCounts};
+use super::sink::SampleContents;
+use super::step_table::CheckedStep;
+use super::sums::{Ranked, Sums};
+use crate::base::parallel::add_up;
+use crate::base::table::Key;
+use crate::base::trie::{PathId, Trie};
+use crate::binary::{Code, CodeOffset};
+
+/// The counters while they are still being added up, in the compact forms that counting uses.
+#[derive(Default)]
+pub(crate) struct Totals {
+    steps: Sums<CheckedStep>,
+    paths: Trie<CallSite>,
+    steps_in_context: Sums<StepInContext>,
+    /// They are sorted, with each instruction once.
+    addresses: Vec<(CodeOffset, u64)>,
+    stacks: StackStatistics,
+    has_flat_samples: bool,
+    has_contexts: bool,
+}
+
+impl Ranked for CheckedStep {
+    /// The effect follows from the three offsets.
+    #[inline(always)]
+    fn rank(self) -> u128 {
+        let run = self.step.target.bits() << 32 | self.step.next_source.bits();
+        u128::from(run) << 64 | u128::from(self.step.source.bits())
+    }
+}
+
+impl Ranked for StepInContext {
+    #[inline(always)]
+    fn rank(self) -> u128 {
+        let run = (self.callers_in_run.index() as u64) << 32 | u64::from(self.step);
+        u128::from(run) << 64 | self.callers_at_branch.index() as u128
+    }
+}
+
+impl Totals {
+    /// Adds the counts that the threads made of one recording.
+    pub fn add(&mut self, files: Vec<FileCounts>) {
+        let mut threads: Vec<Counts> = files.into_iter().map(|file| file.counts).collect();
+        self.add_steps(&mut threads);
+        self.add_contexts(&mut threads);
+        for counts in threads {
+            self.addresses.extend(counts.addresses);
+            self.stacks.add(counts.unwinder.statistics);
+            self.has_flat_samples |= counts.has_flat_samples;
+            self.has_contexts |= counts.has_contexts;
+        }
+        add_up(&mut self.addresses);
+    }
+
+    fn add_steps(&mut self, threads: &mut [Counts]) {
+        let sorted = threads.par_iter_mut().map(|counts| Sums::new(counts.steps.take_counts()));
+        let added = sorted.reduce(Sums::default, Sums::plus);
+        let earlier = std::mem::take(&mut self.steps);
+        if !self.has_contexts {
+            self.steps = earlier.plus(added);
+            return;
+        }
+        // The contexts of earlier recordings know steps by index. The new steps move those, but keep their order.
+        let earlier_steps: Vec<_> = earlier.0.iter().map(|&(step, _)| step).collect();
+        self.steps = earlier.plus(added);
+        let new_indexes = self.indexes_of(&earlier_steps);
+        for (in_context, _) in &mut self.steps_in_context.0 {
+            in_context.step = new_indexes[in_context.step as usize];
+        }
+    }
+
+    /// The threads' steps must have been added already.
+    fn add_contexts(&mut self, threads: &mut [Counts]) {
+        let new_paths: Vec<Vec<PathId>> =
+            threads.iter().map(|counts| self.paths.absorb(&counts.unwinder.paths)).collect();
+        let with_contexts = threads.par_iter_mut().zip(new_paths).filter(|(counts, _)| counts.has_contexts);
+        let sorted = with_contexts.map(|(counts, new_paths)| {
+            let new_steps = self.indexes_of(counts.steps.steps());
+            let mut entries = counts.take_steps_in_context();
+            for (in_context, _) in &mut entries {
+                in_context.step = new_steps[in_context.step as usize];
+                in_context.callers_at_branch = new_paths[in_context.callers_at_branch.index()];
+                in_context.callers_in_run = new_paths[in_context.callers_in_run.index()];
+            }
+            Sums::new(entries)
+        });
+        let added = sorted.reduce(Sums::default, Sums::plus);
+        self.steps_in_context = std::mem::take(&mut self.steps_in_context).plus(added);
+    }
+
+    fn indexes_of(&self, steps: &[CheckedStep]) -> Vec<u32> {
+        steps.par_iter().map(|&step| self.steps.index_of(step) as u32).collect()
+    }
+
+    /// Whether no sample was counted.
+    pub fn is_empty(&self) -> bool {
+        !self.has_flat_samples && !self.has_contexts && self.addresses.is_empty()
+    }
+
+    /// `richest_sample` is the most that any sample of the recordings held.
+    pub fn into_counters(self, code: &Code, richest_sample: SampleContents, options: CountOptions) -> Counters {
+        // A binary without samples gets the kind of counters that it would have had with some.
+        let would_have_contexts = richest_sample == SampleContents::BranchesAndStack && !options.ignore_stacks;
+        let has_contexts = self.has_contexts || (self.is_empty() && would_have_contexts);
+        let contexts =
+            has_contexts.then(|| Contexts { paths: expand_paths(&self.paths, code), steps: self.steps_in_context.0 });
+        Counters {
+            steps: self.steps.0.par_iter().map(|&(step, count)| (expand_step(step, code), count)).collect(),
+            contexts,
+            has_flat_samples: self.has_flat_samples,
+            addresses: self.addresses.iter().map(|&(offset, count)| (code.address(offset), count)).collect(),
+            recorded_branches: richest_sample != SampleContents::Address,
+            stacks: self.stacks,
+        }
+    }
+}
+
+fn expand_step(CheckedStep { step, effect }: CheckedStep, code: &Code) -> Step {
+    Step {
+        source: code.address(step.source),
+        target: code.address(step.target),
+        next_source: (step.next_source != CodeOffset::NONE).then(|| code.address(step.next_source)),
+        is_impossible: effect == Effect::Impossible,
+    }
+}
+
+fn expand_paths(paths: &Trie<CallSite>, code: &Code) -> CallPaths {
+    let expand = |site| match site {
+        CallSite::EXTERNAL => Caller::External,
+        CallSite::UNKNOWN => Caller::Unknown,
+        CallSite(call) => Caller::Call(code.address(call)),
+    };
+    let links = paths.ids().filter_map(|path| paths.pop(path)).map(|(outer, site)| (outer, expand(site)));
+    CallPaths { links: links.collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::base::Address;
+    use crate::count::Step;
+    use crate::count::account::RangeAccount;
+    use crate::count::testing::{Fixture, LIBRARY, TestSample};
+
+    #[test]
+    fn steps_are_kept_whole_and_branches_outside_the_binary_are_left_out() {
+        let walk = Fixture::lines();
+        let [mix_1, mix_2] = walk.calls("mix", "stir")[..] else { panic!() };
+        let returned_to = walk.after(mix_1);
+        let branches = vec![
+            (mix_2, walk.start("stir")),
+            (LIBRARY.plus(9), returned_to),
+            (LIBRARY.plus(4), LIBRARY.plus(6)),
+            (mix_1, LIBRARY),
+        ];
+        let sample = TestSample { stack: Vec::new(), branches };
+        let (counters, _) = walk.count(&[sample.clone(), sample]);
+
+        let step = |source, target, next_source| (Step { source, target, next_source, is_impossible: false }, 2);
+        let mut expected = [
+            step(mix_2, walk.start("stir"), None),
+            step(Address::EXTERNAL, returned_to, Some(mix_2)),
+            step(mix_1, Address::EXTERNAL, Some(Address::EXTERNAL)),
+        ];
+        expected.sort_by_key(|(step, _)| step.target);
+        assert_eq!(counters.steps, expected);
+        assert_eq!(counters.range_account(), RangeAccount { counted: 2, outside: 2, ..RangeAccount::default() });
+        assert!(counters.contexts.is_none());
+    }
+
+    #[test]
+    fn a_later_recording_leaves_the_contexts_of_an_earlier_one_with_their_steps() {
+        let walk = Fixture::lines();
+        let whole = walk.second_call_of_stir();
+        let newest_only = TestSample { branches: whole.branches[..1].to_vec(), ..whole.clone() };
+        let (counters, _) = walk.count_recordings(&[&[newest_only], &[whole]]);
+
+        // Each step has one context here, so its count there is its whole count.
+        let mut in_contexts = vec![0; counters.steps.len()];
+        for (in_context, count) in counters.contexts.unwrap().steps {
+            in_contexts[in_context.step as usize] += count;
+        }
+        for ((step, count), in_contexts) in counters.steps.into_iter().zip(in_contexts) {
+            let expected = if step.next_source.is_none() { 2 } else { 1 };
+            assert_eq!([count, in_contexts], [expected; 2]);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The errors and warnings about a recording that a setting can remedy.
+
+use std::fmt;
+
+use crate::base::Cause;
+
+#[derive(Debug)]
+pub(crate) enum RecordingProblem {
+    TextAsPerfData,
+    ScriptWithoutSamples,
+    /// This and the following arise when only some events are wanted.
+    EventsHaveNoNames,
+    NoSuchEvent {
+        names: Vec<String>,
+    },
+    LineWithoutEvent {
+        line: u64,
+        text: String,
+    },
+}
+
+impl Cause for RecordingProblem {}
+
+impl fmt::Display for RecordingProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TextAsPerfData => f.write_str("not a perf.data file; it holds text"),
+            Self::ScriptWithoutSamples => f.write_str(
+                "Invalid perf script input! It holds no samples; make it with \
+                 `perf script --show-mmap-events -F pid,ip,brstack`",
+            ),
+            Self::EventsHaveNoNames => f.write_str("it lacks the events' names, or has them only at its end"),
+            Self::NoSuchEvent { names } => write!(f, "none of its events is wanted; they are: {}", names.join(", ")),
+            Self::LineWithoutEvent { line, text } => write!(f, "Line {line} names no event: {text}"),
+        }
+    }
+}
