@@ -5,11 +5,12 @@ use std::ops::{Deref, Range};
 
 use rayon::prelude::*;
 
-use super::Address;
+use super::address::Address;
 
 /// How many items share a bucket if they are spread evenly.
 const BUCKET_ITEMS: usize = 4;
 
+/// Something that lies at an address.
 pub(crate) trait Addressed: Sync {
     fn address(&self) -> Address;
 }
@@ -34,7 +35,8 @@ impl<Item: Addressed> ByAddress<Item> {
     pub fn from_sorted(items: Vec<Item>) -> Self {
         // A few items far from the rest must not make the buckets wide.
         let bulk = &items[items.len() / 64..items.len() - items.len() / 64];
-        let [lowest, highest] = [bulk.first(), bulk.last()].map(|item| item.map_or(Address(0), Item::address));
+        let lowest = bulk.first().map_or(Address(0), Item::address);
+        let highest = bulk.last().map_or(Address(0), Item::address);
         let width = (highest.0 - lowest.0) / (items.len() / BUCKET_ITEMS).max(1) as u64;
         let shift = width.checked_ilog2().map_or(0, |log| (log + 1).min(63));
         let border = |earlier: usize| {
@@ -49,7 +51,7 @@ impl<Item: Addressed> ByAddress<Item> {
     #[inline]
     fn below(&self, address: Address) -> usize {
         let bucket = (address.0.saturating_sub(self.lowest.0) >> self.shift).min(self.borders.len() as u64) as usize;
-        let start = bucket.checked_sub(1).map_or(0, |before| self.borders[before]);
+        let start = if bucket == 0 { 0 } else { self.borders[bucket - 1] };
         let end = self.borders.get(bucket).copied().unwrap_or(self.items.len());
         start + self.items[start..end].partition_point(|item| item.address() < address)
     }
@@ -72,6 +74,7 @@ impl<Item: Addressed> ByAddress<Item> {
         self.starting_at(range.start).iter().take_while(move |item| item.address() < range.end)
     }
 
+    /// The items at `address` and above.
     #[inline]
     pub fn starting_at(&self, address: Address) -> &[Item] {
         &self.items[self.below(address)..]
@@ -100,7 +103,9 @@ mod tests {
     #[test]
     fn finds_what_a_scan_finds() {
         for_seeds(300, |rng| {
-            let (base, spread, count) = (rng.u64(..) >> rng.u32(..64), u64::MAX >> rng.u32(..64), rng.usize(..200));
+            let base = rng.u64(..) >> rng.u32(..64);
+            let spread = u64::MAX >> rng.u32(..64);
+            let count = rng.usize(..200);
             let mut address = || match rng.u8(..40) {
                 0 => Address(0),
                 1 => Address(u64::MAX),

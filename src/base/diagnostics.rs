@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::time::{Duration, Instant};
 
-use super::Message;
+use super::error::Message;
 
 /// Warnings and phase times, in the order in which they arose.
 #[derive(Debug, Default)]
@@ -16,6 +16,7 @@ pub(crate) struct Diagnostics {
     pub warnings: Vec<String>,
     /// The warnings.
     pub messages: Vec<Message>,
+    /// The name of each phase, with the time that it took in all.
     pub phases: Vec<(&'static str, Duration)>,
     /// Listings that were asked for, bound for standard output.
     pub listing: Vec<u8>,
@@ -36,6 +37,7 @@ impl Diagnostics {
         self.messages.push(warning);
     }
 
+    /// Warns about a single item, if that is wanted.
     pub fn warn_in_detail(&mut self, text: impl FnOnce() -> String) {
         if self.detailed {
             self.warn(text());

@@ -101,9 +101,24 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
+impl Cause for profgen_profile::Error {}
+
+#[doc(hidden)]
+impl From<profgen_profile::Error> for Error {
+    fn from(error: profgen_profile::Error) -> Self {
+        Self::caused_by(error)
+    }
+}
+
 /// Puts a file's name before an error.
 pub(crate) trait InFile<T> {
     fn in_file(self, path: &Path) -> Result<T>;
+}
+
+impl<T> InFile<T> for Result<T, profgen_profile::Error> {
+    fn in_file(self, path: &Path) -> Result<T> {
+        self.map_err(|error| Error::caused_by(error).about(path))
+    }
 }
 
 impl<T> InFile<T> for Result<T> {

@@ -1,13 +1,14 @@
-//! Results that are dear to make, and mostly asked for many times in a row.
+//! A cache for results that are costly to make, and are mostly asked for many times in a row.
 
 use std::hash::Hash;
 
-use super::HashMap;
+use profgen_common::HashMap;
 
-/// Forgets all of them when there are too many.
+/// Remembers a result for each key, and forgets all of them when there are more than `limit`.
 pub(crate) struct Memo<Key, Value> {
     entries: Vec<(Key, Value)>,
     indexes: HashMap<Key, usize>,
+    /// The index of the entry that was last asked for, which is tried before any hashing.
     latest: usize,
     limit: usize,
 }
@@ -44,7 +45,8 @@ mod tests {
 
     #[test]
     fn a_result_is_made_again_only_after_too_many_others() {
-        let (mut memo, mut made) = (Memo::new(2), Vec::new());
+        let mut memo = Memo::new(2);
+        let mut made = Vec::new();
         for key in [1, 1, 2, 1, 3, 3, 1] {
             let make = || {
                 made.push(key);

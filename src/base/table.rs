@@ -3,11 +3,11 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::prefetch;
+use profgen_common::prefetch::prefetch;
 
 /// The default key marks a free slot, and must never be looked up.
 pub(crate) trait Key: Copy + Default + Eq {
-    /// Rarely the same for two keys. They need not look random.
+    /// The number to hash. It should rarely be the same for two keys, but need not look random.
     fn bits(self) -> u64;
 }
 
@@ -19,7 +19,8 @@ pub(crate) struct Fetched<K> {
 }
 
 pub(crate) struct Table<K, Value> {
-    /// A power of two of them, at most half in use.
+    /// The number of slots is a power of two, and at most half of them are in use. A key's *home* is the slot that its
+    /// hash leads to; if that is taken, the key lies in one of the slots that follow.
     slots: Vec<(K, Value)>,
     used: usize,
     seed: u64,
@@ -32,11 +33,13 @@ impl<K: Key, Value: Copy + Default> Default for Table<K, Value> {
 }
 
 impl<K: Key, Value: Copy + Default> Table<K, Value> {
+    /// The value of `key`, which `new` makes if there is none yet.
     #[inline(always)]
     pub fn entry(&mut self, key: K, new: impl FnOnce(K) -> Value) -> &mut Value {
         self.fetched_entry(Fetched { key, hash: self.hash(key) }, new)
     }
 
+    /// Does what [`Self::entry`] does for a key that [`Self::prefetch`] has hashed.
     #[inline(always)]
     pub fn fetched_entry(&mut self, Fetched { key, hash }: Fetched<K>, new: impl FnOnce(K) -> Value) -> &mut Value {
         let home = self.slot_for(hash);
@@ -134,7 +137,9 @@ mod tests {
     #[test]
     fn counts_like_a_map() {
         for_seeds(100, |rng| {
-            let (mut table, mut map, keys) = (Table::<u32, u64>::default(), BTreeMap::new(), rng.u32(2..500));
+            let mut table = Table::<u32, u64>::default();
+            let mut map = BTreeMap::new();
+            let keys = rng.u32(2..500);
             for key in std::iter::repeat_with(|| rng.u32(1..keys)).take(2000) {
                 *table.entry(key, |_| 100) += 1;
                 *map.entry(key).or_insert(100) += 1;

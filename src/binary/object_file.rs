@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object::{CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
+use profgen_common::compressed::expand;
 
 use super::layout::SectionAddresses;
 use crate::base::{BuildId, Error, InFile, Result};
-use crate::files::{FileContents, expand};
+use crate::files::FileContents;
 
 /// Bytes of a file, or bytes made from them, which keep their owner alive.
 #[derive(Clone)]

@@ -40,22 +40,27 @@ fn format_parser() -> impl TypedValueParser<Value = Format> {
 }
 
 fn weighted(text: OsString) -> Result<Weighted, &'static str> {
-    let parse = |(weight, path)| Some(Weighted { weight: decimal(weight)?, path: OsStr::from_bytes(path).into() });
-    let input = split_once(text.as_bytes(), b",").and_then(parse);
-    input.filter(|it| it.weight != 0).ok_or("expected a whole number above 0, a comma and a file, such as 3,app.prof")
+    const EXPECTED: &str = "expected a whole number above 0, a comma and a file, such as 3,app.prof";
+    let (weight, path) = split_once(text.as_bytes(), b",").ok_or(EXPECTED)?;
+    match decimal(weight) {
+        None | Some(0) => Err(EXPECTED),
+        Some(weight) => Ok(Weighted { weight, path: OsStr::from_bytes(path).into() }),
+    }
 }
 
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
     if options.use_md5 && options.format != Format::ExtBinary {
         return Err(Error::new("--use-md5 needs --format=extbinary"));
     }
-    let gcov_version = formats::gcov_version(options.format, options.gcov_version)?;
-    let encoding = Encoding { format: options.format, md5_names: options.use_md5, gcov_version, ..Encoding::default() };
+    let mut encoding = Encoding::from(options.format);
+    encoding.md5_names = options.use_md5;
+    encoding.gcov_version = formats::gcov_version(options.format, options.gcov_version)?;
     let inputs = options.inputs.iter().map(|path| Weighted::once(path)).chain(options.weighted_input.iter().cloned());
     let mut diagnostics = Diagnostics::default();
     let bytes = on_workers(|| {
         let sum = read_sum(inputs, &mut diagnostics)?;
-        sum.encode(Encoding { vtables: sum.has_vtables(), ..encoding })
+        encoding.vtables = sum.has_vtables();
+        Ok(sum.encode(encoding)?)
     });
     terminal.warn_of_all(&diagnostics);
     write_output(&options.output, &bytes?)

@@ -3,6 +3,7 @@
 use crate::base::Message;
 use crate::binary::BinaryProblem;
 use crate::files::FileKind;
+use crate::profile::Reason;
 
 /// The text of an error or a warning, as the command line prints it.
 pub(super) fn worded(message: &Message) -> String {
@@ -10,11 +11,17 @@ pub(super) fn worded(message: &Message) -> String {
         .cause()
         .map(file_kind)
         .or_else(|| message.cause().map(binary_problem))
-        .or_else(|| super::convert::remedies::wording(message));
+        .or_else(|| message.cause().map(profile_error))
+        .or_else(|| converter(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),
         None => message.to_string(),
     }
+}
+
+/// TEMPORARY: stands for `super::convert::remedies::wording`.
+fn converter(_: &Message) -> Option<String> {
+    None
 }
 
 fn file_kind(kind: &FileKind) -> String {
@@ -24,6 +31,21 @@ fn file_kind(kind: &FileKind) -> String {
         FileKind::Profile => format!("{kind}: give it to --llvm-sample-profile"),
         _ => kind.to_string(),
     }
+}
+
+fn profile_error(error: &profgen_profile::Error) -> String {
+    match error.reason() {
+        Reason::UnfitForPlainBinary => {
+            "Profile encoding format unsupported for writing operations: --format=binary holds neither probes nor \
+             full contexts; use --format=extbinary"
+        }
+        Reason::UnfitForGcc => {
+            "--format=gcc holds neither probes, full contexts nor hashed names; convert the recording itself with \
+             --format=gcc"
+        }
+        Reason::BadInput(text) => text,
+    }
+    .to_owned()
 }
 
 fn binary_problem(problem: &BinaryProblem) -> String {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::{Terminal, on_workers, print};
 use crate::base::{Diagnostics, Result};
 use crate::files::write_output;
-use crate::profile::Profile;
 use crate::report::{Program, Recording, Report};
 
 #[derive(clap::Args)]
@@ -59,7 +58,7 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
 /// Folded stacks are printed as they are made, and leave nothing to return.
 fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
     let recording = options.stats_json.as_deref().map(Recording::read).transpose()?;
-    let mut profiles = [Profile::read(&options.profile)?];
+    let mut profiles = [crate::profile::read(&options.profile)?];
     let program = options.binary.as_deref().map(|path| Program::open(path, &mut profiles)).transpose()?;
     let report = Report::new(&options.profile, &profiles[0], recording);
     match options {

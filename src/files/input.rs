@@ -6,7 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::{FileKind, MAX_EXPANDED_BYTES};
+use profgen_common::compressed::MAX_EXPANDED_BYTES;
+
+use super::kind::FileKind;
 use crate::base::{Error, InFile, Result};
 
 /// How much is read ahead to recognize a format.
@@ -105,7 +107,7 @@ impl Input {
         before_last.contains(&b'\r') && !self.head.contains(&b'\n') && self.kind() == FileKind::Text
     }
 
-    /// Whether the input starts with a zero byte somewhere, which no text that we read has.
+    /// Whether there is a zero byte among the first, which no text that we read has.
     pub fn is_binary(&self) -> bool {
         self.head.contains(&0)
     }

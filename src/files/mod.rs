@@ -9,24 +9,3 @@ pub(crate) use contents::FileContents;
 pub(crate) use input::{Input, Source, trim_line};
 pub(crate) use kind::FileKind;
 pub(crate) use output::{HeldSignals, write_output};
-
-/// The most that one compressed section, or an input that is held in memory whole, may expand to.
-pub(crate) const MAX_EXPANDED_BYTES: u64 = 64 << 30;
-
-/// Debug information shrinks about fivefold. A claim up to this is believed, which spares copying as it grows.
-const PLAUSIBLE_RATIO: u64 = 16;
-
-/// Decompresses `packed_size` bytes that claim to expand to `size`. Memory follows the real data, not the claim.
-pub(crate) fn expand(decoder: impl std::io::Read, packed_size: usize, size: u64) -> std::io::Result<Vec<u8>> {
-    use std::io::{Error, Read};
-    if size > MAX_EXPANDED_BYTES {
-        return Err(Error::other(format!("it claims {size} bytes, past the limit of {MAX_EXPANDED_BYTES}")));
-    }
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size.min(packed_size as u64 * PLAUSIBLE_RATIO) as usize + 1)?;
-    decoder.take(size + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 != size {
-        return Err(Error::other(format!("it does not expand to the {size} bytes that it claims")));
-    }
-    Ok(bytes)
-}

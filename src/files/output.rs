@@ -7,23 +7,30 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{InFile, Result};
 
+/// Linux follows this many symbolic links in a row.
+const MAX_LINKS: usize = 40;
+
 /// Writes `bytes` to `path`; `-` is standard output. A regular file is replaced in one step.
 pub(crate) fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
     if path == Path::new("-") {
         let mut stdout = io::stdout().lock();
         return stdout.write_all(bytes).and_then(|()| stdout.flush()).in_file(Path::new("standard output"));
     }
-    match follow_links(path) {
-        Some(target) if fs::metadata(&target).map_or(true, |old| old.is_file()) => replace(&target, bytes),
-        _ => OpenOptions::new().append(true).open(path).and_then(|mut file| file.write_all(bytes)),
+    if let Some(target) = follow_links(path) {
+        let is_special = fs::metadata(&target).is_ok_and(|existing| !existing.is_file());
+        if !is_special {
+            return replace(&target, bytes).in_file(path);
+        }
     }
-    .in_file(path)
+    // A device, a pipe or an open descriptor cannot be replaced.
+    let mut file = OpenOptions::new().append(true).open(path).in_file(path)?;
+    file.write_all(bytes).in_file(path)
 }
 
 /// The file that `path` names, existing or not; `None` for a descriptor such as `/dev/stdout`, or a loop of links.
 fn follow_links(path: &Path) -> Option<PathBuf> {
     let mut path = path.to_owned();
-    for _ in 0..40 {
+    for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&path) else { return Some(path) };
         if folder_of(&path).canonicalize().is_ok_and(|folder| folder.starts_with("/proc")) {
             return None;
@@ -61,7 +68,8 @@ impl HeldSignals {
     pub fn new() -> Self {
         // SAFETY: both sets are valid to write to, and are initialized by these calls before they are read.
         unsafe {
-            let (mut held, mut before) = std::mem::zeroed();
+            let mut held = std::mem::zeroed();
+            let mut before = std::mem::zeroed();
             libc::sigemptyset(&mut held);
             for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGXFSZ] {
                 libc::sigaddset(&mut held, signal);

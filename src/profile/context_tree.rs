@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
+use profgen_profile::{Context, Frame, FunctionProfile, Location};
 use rayon::prelude::*;
 
-use super::{Context, Frame, FunctionProfile, Location};
 use crate::base::Name;
 use crate::base::trie::LastWalk;
 
@@ -16,6 +16,7 @@ pub(crate) struct FrameRef<'a> {
     pub name: &'a Name,
 }
 
+/// What [`ContextTree::walk`] remembers between calls.
 pub(crate) type Walk<'a> = LastWalk<(Location, &'a Name), NodeId>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,9 +32,9 @@ impl NodeId {
 }
 
 #[derive(Debug)]
-pub(crate) struct Node {
+pub(crate) struct ContextNode {
     pub name: Name,
-    /// Where the parent calls it; 0 for a base context.
+    /// Where the parent calls this function. It is 0 for a base context.
     pub site: Location,
     pub parent: NodeId,
     pub children: BTreeMap<SiblingKey, NodeId>,
@@ -52,18 +53,24 @@ pub(crate) fn sibling_key(site: Location, name: &Name) -> SiblingKey {
 /// Nodes are never freed: one that is taken from its parent is merely out of reach.
 #[derive(Debug)]
 pub(crate) struct ContextTree {
-    nodes: Vec<Node>,
+    nodes: Vec<ContextNode>,
 }
 
 impl Default for ContextTree {
     fn default() -> Self {
-        let (name, site) = (Name::new(""), Location::default());
-        Self { nodes: vec![Node { name, site, parent: NodeId::ROOT, children: BTreeMap::new(), profile: None }] }
+        let name = Name::new("");
+        let site = Location::default();
+        Self { nodes: vec![ContextNode { name, site, parent: NodeId::ROOT, children: BTreeMap::new(), profile: None }] }
     }
 }
 
 impl ContextTree {
-    /// The number of ids given out.
+    /// The number of ids given out. The root has one, and so do the nodes that are out of reach.
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// TEMPORARY
     pub fn capacity(&self) -> usize {
         self.nodes.len()
     }
@@ -74,18 +81,23 @@ impl ContextTree {
         let new = NodeId(self.nodes.len() as u32);
         let id = *self[parent].children.entry(sibling_key(site, name)).or_insert(new);
         if id == new {
-            self.nodes.push(Node { name: name.clone(), site, parent, children: BTreeMap::new(), profile: None });
+            self.nodes.push(ContextNode { name: name.clone(), site, parent, children: BTreeMap::new(), profile: None });
         }
         id
     }
 
     /// The node for `frames`, outermost first, created if need be.
     pub fn insert(&mut self, frames: &[Frame]) -> NodeId {
-        let start = (NodeId::ROOT, Location::default());
-        frames.iter().fold(start, |(parent, site), frame| (self.child(parent, site, &frame.name), frame.location)).0
+        let mut node = NodeId::ROOT;
+        let mut site = Location::default();
+        for frame in frames {
+            node = self.child(node, site, &frame.name);
+            site = frame.location;
+        }
+        node
     }
 
-    /// Like [`Self::insert`] for `function` under `callers`, with `last` to spare most look-ups.
+    /// Does what [`Self::insert`] does for `function` under `callers`, with `last` to spare most look-ups.
     pub fn walk<'a>(&mut self, last: &mut Walk<'a>, callers: &[FrameRef<'a>], function: &'a Name) -> NodeId {
         let sites = [Location::default()].into_iter().chain(callers.iter().map(|caller| caller.location));
         let names = callers.iter().map(|caller| caller.name).chain([function]);
@@ -101,14 +113,15 @@ impl ContextTree {
         self[node].children.values().copied()
     }
 
-    /// By id, with those that are out of reach.
-    pub fn nodes_mut(&mut self) -> impl IndexedParallelIterator<Item = (NodeId, &mut Node)> {
+    /// Every node in the order of the ids, those that are out of reach included.
+    pub fn nodes_mut(&mut self) -> impl IndexedParallelIterator<Item = (NodeId, &mut ContextNode)> {
         self.nodes.par_iter_mut().enumerate().map(|(index, node)| (NodeId(index as u32), node))
     }
 
     /// Every node but the root, level by level, in sibling order.
     pub fn breadth_first(&self) -> Vec<NodeId> {
-        let (mut order, mut level): (_, Vec<_>) = (Vec::new(), self.children(NodeId::ROOT).collect());
+        let mut order = Vec::new();
+        let mut level: Vec<_> = self.children(NodeId::ROOT).collect();
         while !level.is_empty() {
             order.extend_from_slice(&level);
             level = level.into_par_iter().with_min_len(1000).flat_map_iter(|node| self.children(node)).collect();
@@ -118,7 +131,8 @@ impl ContextTree {
 
     /// Every node but the root, each after its children, in sibling order.
     pub fn children_first(&self) -> Vec<NodeId> {
-        let (mut order, mut pending) = (Vec::new(), self.children(NodeId::ROOT).collect::<Vec<_>>());
+        let mut order = Vec::new();
+        let mut pending: Vec<_> = self.children(NodeId::ROOT).collect();
         while let Some(node) = pending.pop() {
             order.push(node);
             pending.extend(self.children(node));
@@ -129,7 +143,8 @@ impl ContextTree {
 
     /// The node's innermost `depth` frames.
     pub fn context(&self, node: NodeId, depth: usize) -> Context {
-        let (mut callers, mut callee) = (Vec::new(), &self[node]);
+        let mut callers = Vec::new();
+        let mut callee = &self[node];
         while callee.parent != NodeId::ROOT && callers.len() + 1 < depth {
             callers.push(Frame { name: self[callee.parent].name.clone(), location: callee.site });
             callee = &self[callee.parent];
@@ -141,28 +156,34 @@ impl ContextTree {
     /// Moves all of `other` into this tree, with `combine` for the contexts that have a profile in both.
     /// Returns the new ids by old index.
     pub fn absorb(&mut self, other: Self, combine: impl Fn(&mut FunctionProfile, &FunctionProfile)) -> Vec<NodeId> {
-        let (mut theirs, first) = (other.nodes, self.nodes.len() as u32);
+        let mut theirs = other.nodes;
+        let first = self.nodes.len() as u32;
         let mut new_ids: Vec<_> = (first..).map(NodeId).take(theirs.len()).collect();
         new_ids[0] = NodeId::ROOT;
         if theirs.len() == 1 {
             return new_ids;
         }
         theirs.par_iter_mut().for_each(|node| {
-            node.children.values_mut().chain([&mut node.parent]).for_each(|id| id.0 += first);
+            node.parent.0 += first;
+            node.children.values_mut().for_each(|child| child.0 += first);
         });
         self.nodes.append(&mut theirs);
         // Only the contexts that both trees have are visited. The others move with all that is beneath them.
         let mut twins = vec![(NodeId::ROOT, NodeId(first))];
         while let Some((kept, twin)) = twins.pop() {
             new_ids[(twin.0 - first) as usize] = kept;
-            match (self[twin].profile.take(), &mut self[kept].profile) {
-                (Some(theirs), Some(ours)) => combine(ours, &theirs),
-                (theirs, ours) => *ours = ours.take().or(theirs),
+            if let Some(theirs) = self[twin].profile.take() {
+                match &mut self[kept].profile {
+                    Some(ours) => combine(ours, &theirs),
+                    absent => *absent = Some(theirs),
+                }
             }
-            for (key, child) in std::mem::take(&mut self[twin].children) {
-                match *self[kept].children.entry(key).or_insert(child) {
-                    moved if moved == child => self[child].parent = kept,
-                    ours => twins.push((ours, child)),
+            for (key, their_child) in std::mem::take(&mut self[twin].children) {
+                let our_child = *self[kept].children.entry(key).or_insert(their_child);
+                if our_child == their_child {
+                    self[their_child].parent = kept;
+                } else {
+                    twins.push((our_child, their_child));
                 }
             }
         }
@@ -179,21 +200,45 @@ impl ContextTree {
     }
 
     pub fn into_contexts(mut self) -> BTreeMap<Context, FunctionProfile> {
-        let nodes = self.breadth_first().into_iter();
-        nodes.filter_map(|node| self[node].profile.take().map(|it| (self.context(node, usize::MAX), *it))).collect()
+        let mut contexts = Vec::new();
+        for node in self.breadth_first() {
+            if let Some(profile) = self[node].profile.take() {
+                contexts.push((self.context(node, usize::MAX), *profile));
+            }
+        }
+        contexts.into_iter().collect()
     }
 }
 
 impl Index<NodeId> for ContextTree {
-    type Output = Node;
+    type Output = ContextNode;
 
-    fn index(&self, id: NodeId) -> &Node {
+    fn index(&self, id: NodeId) -> &ContextNode {
         &self.nodes[id.index()]
     }
 }
 
 impl IndexMut<NodeId> for ContextTree {
-    fn index_mut(&mut self, id: NodeId) -> &mut Node {
+    fn index_mut(&mut self, id: NodeId) -> &mut ContextNode {
         &mut self.nodes[id.index()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use profgen_profile::Profile;
+
+    use super::*;
+
+    fn contexts(text: &str) -> BTreeMap<Context, FunctionProfile> {
+        Profile::decode(text.as_bytes()).unwrap().functions
+    }
+
+    #[test]
+    fn absorbing_combines_shared_contexts_and_moves_the_rest() {
+        let mut tree = ContextTree::from_contexts(contexts("[a:1 @ b]:1:0\n[c]:2:0\n"));
+        let other = ContextTree::from_contexts(contexts("[a]:10:0\n[a:1 @ b]:20:0\n[a:2 @ b:3 @ c]:30:0\n"));
+        tree.absorb(other, FunctionProfile::add);
+        assert_eq!(tree.into_contexts(), contexts("[a]:10:0\n[a:1 @ b]:21:0\n[a:2 @ b:3 @ c]:30:0\n[c]:2:0\n"));
     }
 }

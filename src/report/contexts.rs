@@ -81,7 +81,9 @@ impl<'a> Contexts<'a> {
             }
             id.into_iter().for_each(|id| tree.fill(id, function, nested, false));
         }
-        for ((_, name), copy) in profile.functions.values().flat_map(|function| function.inlinees.iter()) {
+        for (crate::profile::CallSite { callee: name, .. }, copy) in
+            profile.functions.values().flat_map(|function| function.inlinees.iter())
+        {
             if copy.attributes.has(Attributes::DUPLICATED) {
                 tree.subtract(None, Location::default(), name, copy);
             }
@@ -154,7 +156,7 @@ impl<'a> Contexts<'a> {
         for target in profile.body.values().flat_map(|record| record.targets.keys()) {
             self.add_function(target);
         }
-        for ((site, name), inlinee) in profile.inlinees.iter() {
+        for (crate::profile::CallSite { location: site, callee: name }, inlinee) in profile.inlinees.iter() {
             let child = self.add_context(Some(id), *site, name);
             self.contexts[child.0].entered = nested;
             self.fill(child, inlinee, nested, is_copy || inlinee.attributes.has(Attributes::DUPLICATED));
@@ -165,7 +167,9 @@ impl<'a> Contexts<'a> {
     fn subtract(&mut self, parent: Option<ContextId>, site: Location, name: &Name, copy: &FunctionProfile) {
         let Some(id) = self.child(parent, site, name) else { return };
         self.contexts[id.0].samples = self[id].samples.saturating_sub(own_samples(copy));
-        copy.inlinees.iter().for_each(|((site, name), inlinee)| self.subtract(Some(id), *site, name, inlinee));
+        copy.inlinees.iter().for_each(|(crate::profile::CallSite { location: site, callee: name }, inlinee)| {
+            self.subtract(Some(id), *site, name, inlinee)
+        });
     }
 
     fn sum_by_function(&mut self) {
@@ -187,7 +191,9 @@ fn own_samples(profile: &FunctionProfile) -> u64 {
 /// Files keep no head count for a nested profile, but its first line or probe ran about as often as it was entered.
 fn estimate_entries(profile: &FunctionProfile) -> u64 {
     match (profile.inlinees.iter().next(), profile.body.keys().next()) {
-        (Some(((site, _), inlinee)), first) if profile.head == 0 && first.is_none_or(|first| site < first) => {
+        (Some((crate::profile::CallSite { location: site, .. }, inlinee)), first)
+            if profile.head == 0 && first.is_none_or(|first| site < first) =>
+        {
             estimate_entries(inlinee)
         }
         _ => profile.entry_count(),

@@ -1,133 +1,203 @@
 //! The order in which the pre-inliner takes functions: callers before callees.
+//!
+//! Functions that call each other have no such order, so their lightest calls are ignored:
+//!
+//! ```text
+//! main ──1──► a ──2──► b ──9──► c ──8──► a
+//! ```
+//!
+//! `a`, `b` and `c` form a cycle. Its heaviest calls that connect it are b→c and c→a, so the order is main, b, c, a.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use rayon::prelude::*;
 
+use super::options::PreinlineOptions;
 use crate::base::parallel::{add_up, distinct};
 use crate::base::{HashMap, Name};
 
 /// Functions are numbered in name order.
 type Vertex = usize;
 
+/// One context's part in the call graph.
+pub(super) struct ContextCall<'a> {
+    /// A base context has no caller.
+    pub caller: Option<&'a Name>,
+    pub callee: &'a Name,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Edge {
+    callee: Vertex,
+    weight: u64,
+}
+
+/// A call within a cycle. Its ends are indexes into the list of the cycle's members.
+struct CycleCall {
+    caller: usize,
+    callee: usize,
+    weight: u64,
+}
+
 pub(super) struct CallGraph {
     names: Vec<Name>,
-    /// For each caller, its callees in order and the number of calls.
-    edges: Vec<Vec<(Vertex, u64)>>,
+    /// For each caller, its edges in the order of their callees.
+    edges: Vec<Vec<Edge>>,
 }
 
 impl CallGraph {
-    /// Takes each function, with its caller and the number of calls if it has one. Unless `cold` is 0, edges with
-    /// no more calls than that are left out.
-    pub fn new(calls: &[(&Name, Option<(&Name, u64)>)], cold: u64) -> Self {
-        let mut names = Vec::from_iter(distinct(calls.par_iter().map(|&(name, _)| name)));
+    /// Unless `cold` is 0, edges with no more calls than that are left out.
+    pub fn new(calls: &[ContextCall], cold: u64) -> Self {
+        let mut names = Vec::from_iter(distinct(calls.par_iter().map(|call| call.callee)));
         names.par_sort_unstable();
         let vertices: HashMap<&Name, Vertex> = names.iter().copied().zip(0..).collect();
-        let edge = |&(callee, call): &(&Name, Option<(&Name, u64)>)| {
-            call.map(|(caller, count)| ((vertices[caller], vertices[callee]), count))
-        };
-        let mut weights: Vec<_> = calls.par_iter().filter_map(edge).collect();
+        let weighted_edge = |call: &ContextCall| Some(((vertices[call.caller?], vertices[call.callee]), call.count));
+        let mut weights: Vec<_> = calls.par_iter().filter_map(weighted_edge).collect();
         add_up(&mut weights);
         let mut edges = vec![Vec::new(); names.len()];
-        for ((caller, callee), weight) in weights.into_iter().filter(|&(_, weight)| cold == 0 || weight > cold) {
-            edges[caller].push((callee, weight));
+        for ((caller, callee), weight) in weights {
+            if cold == 0 || weight > cold {
+                edges[caller].push(Edge { callee, weight });
+            }
         }
         Self { names: names.into_iter().cloned().collect(), edges }
     }
 
-    /// Functions that call each other go by the weight of their calls if `sort_cycles`, else as they were found.
-    pub fn top_down(&self, sort_cycles: bool) -> Vec<Name> {
-        let mut search = Tarjan {
-            edges: &self.edges,
-            found: vec![None; self.names.len()],
-            clock: 0,
-            stack: Vec::new(),
-            components: Vec::new(),
-        };
-        for vertex in 0..self.names.len() {
-            search.visit(vertex);
+    pub fn top_down(&self, options: &PreinlineOptions) -> Vec<Name> {
+        let mut order = Vec::with_capacity(self.names.len());
+        for mut members in ComponentSearch::run(&self.edges).into_iter().rev() {
+            if options.sort_cycles && members.len() > 1 {
+                members = self.order_cycle(&members);
+            }
+            order.extend(members.into_iter().map(|vertex| self.names[vertex].clone()));
         }
-        let order =
-            |members: Vec<Vertex>| if sort_cycles && members.len() > 1 { self.order_cycle(&members) } else { members };
-        search.components.into_iter().rev().flat_map(order).map(|vertex| self.names[vertex].clone()).collect()
+        order
     }
 
     /// Keeps a maximum spanning tree of the members' calls, and walks it from the callers down.
     fn order_cycle(&self, members: &[Vertex]) -> Vec<Vertex> {
-        let indexes: HashMap<Vertex, usize> = members.iter().copied().zip(0..).collect();
-        let internal = |caller: usize| {
-            let indexes = &indexes;
-            self.edges[members[caller]]
-                .iter()
-                .filter_map(move |(callee, weight)| Some((caller, *indexes.get(callee)?, *weight)))
-        };
-        let mut calls: Vec<_> = (0..members.len()).rev().flat_map(internal).collect();
-        calls.sort_by_key(|&(.., weight)| Reverse(weight));
-
-        let (mut leaders, mut callers_left) = ((0..members.len()).collect::<Vec<_>>(), vec![0; members.len()]);
-        let mut kept = vec![Vec::new(); members.len()];
-        for &(caller, callee, _) in &calls {
-            let (one, other) = (leader(&mut leaders, caller), leader(&mut leaders, callee));
-            if one != other {
-                leaders[one] = other;
-                kept[caller].push(callee);
-                callers_left[callee] += 1;
+        let calls = self.heaviest_calls_among(members);
+        let mut connected = DisjointSets::new(members.len());
+        let mut kept_callees = vec![Vec::new(); members.len()];
+        let mut callers_left = vec![0; members.len()];
+        for call in &calls {
+            if connected.join(call.caller, call.callee) {
+                kept_callees[call.caller].push(call.callee);
+                callers_left[call.callee] += 1;
             }
         }
-        let mut unqueued = vec![true; members.len()];
-        let roots = calls
-            .iter()
-            .map(|&(caller, ..)| caller)
-            .filter(|&it| callers_left[it] == 0 && std::mem::take(&mut unqueued[it]));
-        let (mut queue, mut order) = (roots.collect::<VecDeque<_>>(), Vec::new());
+
+        let mut queue = VecDeque::new();
+        let mut is_queued = vec![false; members.len()];
+        for &CycleCall { caller, .. } in &calls {
+            if callers_left[caller] == 0 && !is_queued[caller] {
+                is_queued[caller] = true;
+                queue.push_back(caller);
+            }
+        }
+        let mut order = Vec::new();
         while let Some(member) = queue.pop_front() {
             order.push(members[member]);
-            kept[member].sort_by_key(|&callee| members[callee]);
-            for &callee in &kept[member] {
+            kept_callees[member].sort_by_key(|&callee| members[callee]);
+            for &callee in &kept_callees[member] {
                 callers_left[callee] -= 1;
-                queue.extend((callers_left[callee] == 0).then_some(callee));
+                if callers_left[callee] == 0 {
+                    queue.push_back(callee);
+                }
             }
         }
         order
     }
+
+    /// Of calls with equal weights, those of the member that was found last come first.
+    fn heaviest_calls_among(&self, members: &[Vertex]) -> Vec<CycleCall> {
+        let indexes: HashMap<Vertex, usize> = members.iter().copied().zip(0..).collect();
+        let mut calls = Vec::new();
+        for (caller, &vertex) in members.iter().enumerate().rev() {
+            for edge in &self.edges[vertex] {
+                if let Some(&callee) = indexes.get(&edge.callee) {
+                    calls.push(CycleCall { caller, callee, weight: edge.weight });
+                }
+            }
+        }
+        calls.sort_by_key(|call| Reverse(call.weight));
+        calls
+    }
 }
 
-/// The representative of `member`'s set, in a union-find forest.
-fn leader(leaders: &mut [usize], mut member: usize) -> usize {
-    while leaders[member] != member {
-        leaders[member] = leaders[leaders[member]];
-        member = leaders[member];
+/// A union-find forest.
+struct DisjointSets {
+    parents: Vec<usize>,
+}
+
+impl DisjointSets {
+    fn new(members: usize) -> Self {
+        Self { parents: (0..members).collect() }
     }
-    member
+
+    /// Joins the sets of two members, and returns whether they were apart.
+    fn join(&mut self, one: usize, other: usize) -> bool {
+        let one_root = self.root(one);
+        let other_root = self.root(other);
+        self.parents[one_root] = other_root;
+        one_root != other_root
+    }
+
+    fn root(&mut self, mut member: usize) -> usize {
+        while self.parents[member] != member {
+            self.parents[member] = self.parents[self.parents[member]];
+            member = self.parents[member];
+        }
+        member
+    }
 }
 
 /// Tarjan's search for strongly connected components.
-struct Tarjan<'a> {
-    edges: &'a [Vec<(Vertex, u64)>],
-    /// When each vertex was found; `usize::MAX` once its component is complete.
-    found: Vec<Option<usize>>,
+struct ComponentSearch<'a> {
+    edges: &'a [Vec<Edge>],
+    /// The time at which each vertex was found, or [`Self::FINISHED`].
+    found_at: Vec<Option<usize>>,
     clock: usize,
     stack: Vec<Vertex>,
-    /// Callees first; the members of each in the order in which they were found.
     components: Vec<Vec<Vertex>>,
 }
 
-impl Tarjan<'_> {
+impl<'a> ComponentSearch<'a> {
+    /// Replaces a vertex's time once its component is complete, so that reaching it again changes nothing.
+    const FINISHED: usize = usize::MAX;
+
+    /// Returns the components, callees first. The members of each are in the order in which they were found.
+    fn run(edges: &'a [Vec<Edge>]) -> Vec<Vec<Vertex>> {
+        let found_at = vec![None; edges.len()];
+        let mut search = Self { edges, found_at, clock: 0, stack: Vec::new(), components: Vec::new() };
+        for vertex in 0..edges.len() {
+            search.visit(vertex);
+        }
+        search.components
+    }
+
     /// Returns the earliest time of an unfinished vertex that `vertex` reaches.
     fn visit(&mut self, vertex: Vertex) -> usize {
-        if let Some(time) = self.found[vertex] {
+        if let Some(time) = self.found_at[vertex] {
             return time;
         }
-        let (time, height) = (self.clock, self.stack.len());
+        let time = self.clock;
         self.clock += 1;
-        self.found[vertex] = Some(time);
+        self.found_at[vertex] = Some(time);
+        let height = self.stack.len();
         self.stack.push(vertex);
-        let edges = self.edges;
-        let earliest = edges[vertex].iter().fold(time, |earliest, &(callee, _)| earliest.min(self.visit(callee)));
+
+        let mut earliest = time;
+        for edge in &self.edges[vertex] {
+            earliest = earliest.min(self.visit(edge.callee));
+        }
         if earliest == time {
             let members = self.stack.split_off(height);
-            members.iter().for_each(|&member| self.found[member] = Some(usize::MAX));
+            for &member in &members {
+                self.found_at[member] = Some(Self::FINISHED);
+            }
             self.components.push(members);
         }
         earliest

@@ -1,4 +1,15 @@
 //! The pre-inliner's table of function sizes.
+//!
+//! A function comes to another size in each place that it is inlined. Say the binary has
+//!
+//! ```text
+//! f by itself                        30 bytes
+//! f inlined at g:2                   20 bytes
+//! f inlined at g:2, g at main:1       8 bytes
+//! ```
+//!
+//! A context gets the size of the longest chain that matches its end. So `main:1 @ g:2 @ f` gets 8, `h:5 @ g:2 @ f`
+//! gets 20, and `g:3 @ f` gets 30.
 
 use std::ops::Range;
 
@@ -21,45 +32,59 @@ impl InlineChain {
 
 /// A chain's size leaves out whatever is inlined into its function in turn.
 pub(crate) struct CodeSizes {
-    /// Sorted, so the chains that start alike lie together.
-    bytes: Vec<(InlineChain, u32)>,
+    /// Each chain with its size in bytes. They are sorted, so the chains that start alike lie together, shortest first.
+    sizes: Vec<(InlineChain, u32)>,
     by_function: HashMap<SiblingKey, Range<usize>>,
 }
 
 impl CodeSizes {
     /// The sizes of equal chains add up.
-    pub fn new(mut bytes: Vec<(InlineChain, u32)>) -> Self {
-        bytes.par_sort_unstable();
-        bytes.dedup_by(|(chain, size), (kept_chain, kept)| {
-            *kept = kept.wrapping_add(if chain == kept_chain { *size } else { 0 });
-            chain == kept_chain
+    pub fn new(mut sizes: Vec<(InlineChain, u32)>) -> Self {
+        sizes.par_sort_unstable();
+        sizes.dedup_by(|(chain, size), (kept_chain, kept_size)| {
+            let is_repeat = chain == kept_chain;
+            if is_repeat {
+                *kept_size = kept_size.wrapping_add(*size);
+            }
+            is_repeat
         });
         let mut by_function = HashMap::default();
-        for (index, (InlineChain(links), _)) in bytes.iter().enumerate() {
+        for (index, (InlineChain(links), _)) in sizes.iter().enumerate() {
             by_function.entry(links[0]).or_insert(index..index).end += 1;
         }
-        Self { bytes, by_function }
+        Self { sizes, by_function }
     }
 
-    /// The size of the longest chain that matches the context's end. Failing that, as in llvm-profgen, that of the
-    /// first chain among those that match it furthest, even if it is an unrelated function's.
+    /// The size of the longest chain that matches the context's end. Failing that, as in llvm-profgen, it is that of
+    /// the first chain among those that match it furthest, even if that is an unrelated function's.
     pub(super) fn of_context(&self, contexts: &ContextTree, context: NodeId) -> Option<u32> {
-        let Some(own) = self.by_function.get(&sibling_key(Location::default(), &contexts[context].name)) else {
-            return self.bytes.first().map(|&(_, size)| size);
+        let mut callee = &contexts[context];
+        let Some(own_chains) = self.by_function.get(&sibling_key(Location::default(), &callee.name)) else {
+            return self.sizes.first().map(|&(_, size)| size);
         };
-        let (mut matching, mut callee, mut size) = (&self.bytes[own.clone()], &contexts[context], None);
-        for depth in 1.. {
+        let mut matching = &self.sizes[own_chains.clone()];
+        let mut matched_links = 1;
+        let mut size_of_whole_match = None;
+        loop {
             let (InlineChain(first), first_size) = &matching[0];
-            size = if first.len() == depth { Some(*first_size) } else { size };
-            let link = Some(sibling_key(callee.site, &contexts[callee.parent].name));
-            let link_of = |(InlineChain(links), _): &(InlineChain, u32)| links.get(depth).copied();
-            let longer =
-                matching.partition_point(|it| link_of(it) < link)..matching.partition_point(|it| link_of(it) <= link);
-            if callee.parent == NodeId::ROOT || longer.is_empty() {
-                break;
+            if first.len() == matched_links {
+                size_of_whole_match = Some(*first_size);
             }
-            (matching, callee) = (&matching[longer], &contexts[callee.parent]);
+            let caller = &contexts[callee.parent];
+            let longer = with_link(matching, matched_links, sibling_key(callee.site, &caller.name));
+            if callee.parent == NodeId::ROOT || longer.is_empty() {
+                return Some(size_of_whole_match.unwrap_or(*first_size));
+            }
+            matching = longer;
+            matched_links += 1;
+            callee = caller;
         }
-        size.or(Some(matching[0].1))
     }
+}
+
+/// Those of the `sorted` chains that have `link` at `index`. They must all agree before it.
+fn with_link(sorted: &[(InlineChain, u32)], index: usize, link: SiblingKey) -> &[(InlineChain, u32)] {
+    let start = sorted.partition_point(|(InlineChain(links), _)| links.get(index) < Some(&link));
+    let end = sorted.partition_point(|(InlineChain(links), _)| links.get(index) <= Some(&link));
+    &sorted[start..end]
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::ShapeOptions;
+use super::options::ShapeOptions;
 use crate::profile::{Context, ContextTree, FunctionProfile, NodeId};
 
 /// Here every profile whose total is below `hot` counts as cold.
@@ -23,7 +23,8 @@ pub(super) fn trim_and_merge(tree: &mut ContextTree, hot: u64, options: &ShapeOp
     }
     for (context, sum) in merged {
         let node = tree.insert(context.frames());
-        if !options.trim_cold || sum.total >= hot || tree[node].profile.is_some() {
+        let is_still_cold = sum.total < hot && tree[node].profile.is_none();
+        if !(options.trim_cold && is_still_cold) {
             tree.profile_mut(node).add(&sum);
         }
     }

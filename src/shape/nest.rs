@@ -1,24 +1,35 @@
 //! Folds a tree of contexts into nested profiles, in which a callee's context is an inlinee of its caller's.
+//!
+//! ```text
+//! [main]:15:1               main:45:1
+//!  1: 5                      1: 5
+//!  2: 10 f:10       ──►      2: f:40       the call's record goes, and the callee's total comes
+//! [main:2 @ f]:40:10          1: 40
+//!  1: 40
+//! ```
 
+use super::options::ShapeOptions;
 use crate::base::Name;
 use crate::base::parallel::drop_later;
-use crate::profile::{Attributes, Context, ContextTree, FunctionProfile, Location, Profile};
+use crate::profile::{Attributes, CallSite, Context, ContextNode, ContextTree, FunctionProfile, Location, Profile};
 
-pub(super) fn nest(mut tree: ContextTree, duplicate_into_base: bool, profile: &mut Profile) {
+/// A context whose caller has no profile is added to its function's top-level profile.
+pub(super) fn nest(mut tree: ContextTree, options: &ShapeOptions, profile: &mut Profile) {
     for node in tree.children_first() {
         let Some(mut callee) = tree[node].profile.take() else { continue };
-        let (parent, site, name) = (tree[node].parent, tree[node].site, tree[node].name.clone());
+        let ContextNode { parent, site, .. } = tree[node];
+        let name = tree[node].name.clone();
         let Some(caller) = &mut tree[parent].profile else {
             profile.add(Context::base(name), *callee);
             continue;
         };
-        if duplicate_into_base {
+        if options.duplicate_into_base {
             profile.add(Context::base(name.clone()), (*callee).clone());
             callee.attributes.insert(Attributes::DUPLICATED);
         }
         caller.add_total(callee.total);
         remove_call(caller, site, &name);
-        *caller.inlinees.entry((site, name)) = *callee;
+        *caller.inlinees.entry(CallSite { location: site, callee: name }) = *callee;
     }
     drop_later(tree);
 }

@@ -1,35 +1,36 @@
 //! The pre-inliner decides, with the whole program's profile and real code sizes, which contexts the compiler should
 //! inline. The others are merged into their functions' base profiles, which the compiler cannot do across modules.
+//!
+//! It takes the functions from the top of the call graph down. Say that calls of 5 or fewer are cold:
+//!
+//! ```text
+//! context                  entered
+//! main                           1
+//! main:1 @ hot                 100
+//! main:2 @ rare                  2
+//! main:2 @ rare:1 @ hot         40
+//!
+//! main   inlines `hot`, which is small for its heat, and not `rare`, whose call is cold
+//! rare   its context under `main` is promoted to `rare`, and takes `rare:1 @ hot` along; it inlines that
+//! hot    has no context left that is undecided
+//!
+//! result: main, main:1 @ hot, rare, rare:1 @ hot
+//! ```
 
 use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::call_order::CallGraph;
+use super::call_order::{CallGraph, ContextCall};
 use super::candidate_heap::CandidateHeap;
-use super::promote::Workspace;
-use super::{CodeSizes, Thresholds};
+use super::code_sizes::CodeSizes;
+use super::options::{PreinlineOptions, Thresholds};
+use super::promote::PromotionTree;
 use crate::base::Guid;
 use crate::base::parallel::sort_by_key;
 use crate::profile::{Attributes, ContextTree, NodeId};
 
-/// The signed values wrap into unsigned arithmetic, as in llvm-profgen.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PreinlineOptions {
-    /// Repeat the inlining that the binary has, rather than decide.
-    pub replay: bool,
-    /// The size limits for the hottest calls, in hundreds, and for cold ones.
-    pub hot_threshold: i32,
-    pub cold_threshold: i32,
-    /// The factor on the limit of a call that was inlined in the binary.
-    pub previously_inlined_factor: i32,
-    /// A caller's budget as a multiple of its size, and the bounds on it.
-    pub growth_limit: i32,
-    pub min_budget: i32,
-    pub max_budget: i32,
-    pub sort_cycles: bool,
-}
-
+/// A call that could be inlined next.
 #[derive(Clone, Copy)]
 struct Candidate {
     node: NodeId,
@@ -38,29 +39,27 @@ struct Candidate {
     was_inlined: bool,
 }
 
-/// Free ones first, then the hotter, then the smaller.
-type Rank = (bool, u64, Reverse<u32>, Guid);
+/// The candidate with the greatest rank is tried first. The fields are compared in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_free: bool,
+    calls: u64,
+    smallness: Reverse<u32>,
+    callee: Guid,
+}
 
 /// `nodes` are the tree's, breadth first.
 pub(super) fn run(
     tree: ContextTree,
-    mut nodes: Vec<NodeId>,
+    nodes: Vec<NodeId>,
     sizes: Option<&CodeSizes>,
     thresholds: Thresholds,
     options: &PreinlineOptions,
 ) -> ContextTree {
-    let mut inliner = Preinliner { contexts: Workspace::new(tree, &nodes), sizes, thresholds, options };
-    let tree = &inliner.contexts.tree;
-    let call = |&node: &NodeId| {
-        let parent = tree[node].parent;
-        let calls = inliner.contexts.profile(parent).map_or(0, |_| inliner.call_count(node));
-        (&tree[node].name, (parent != NodeId::ROOT).then(|| (&tree[parent].name, calls)))
-    };
-    // In this order the nodes are read from memory one after another.
-    sort_by_key(&mut nodes, |&node| node);
-    let graph = CallGraph::new(&nodes.par_iter().map(call).collect::<Vec<_>>(), thresholds.cold);
-    for function in graph.top_down(options.sort_cycles) {
-        if let Some(base) = inliner.contexts.gather(&function).filter(|&base| inliner.contexts.profile(base).is_some())
+    let mut inliner = Preinliner { contexts: PromotionTree::new(tree, &nodes), sizes, thresholds, options };
+    for function in inliner.call_graph(nodes).top_down(options) {
+        if let Some(base) = inliner.contexts.promote_undecided(&function)
+            && inliner.contexts.profile(base).is_some()
         {
             inliner.inline_into(base);
         }
@@ -69,27 +68,43 @@ pub(super) fn run(
 }
 
 struct Preinliner<'a> {
-    contexts: Workspace,
+    contexts: PromotionTree,
     sizes: Option<&'a CodeSizes>,
     thresholds: Thresholds,
     options: &'a PreinlineOptions,
 }
 
 impl Preinliner<'_> {
+    fn call_graph(&self, mut nodes: Vec<NodeId>) -> CallGraph {
+        let tree = &self.contexts.tree;
+        let call = |&node: &NodeId| {
+            let parent = tree[node].parent;
+            ContextCall {
+                caller: (parent != NodeId::ROOT).then(|| &tree[parent].name),
+                callee: &tree[node].name,
+                count: if self.contexts.profile(parent).is_some() { self.call_count(node) } else { 0 },
+            }
+        };
+        // In this order the nodes are read from memory one after another.
+        sort_by_key(&mut nodes, |&node| node);
+        CallGraph::new(&nodes.par_iter().map(call).collect::<Vec<_>>(), self.thresholds.cold)
+    }
+
+    /// Inlines the best candidates until the function's budget is used. An inlined callee brings its own calls along.
     fn inline_into(&mut self, base: NodeId) {
-        let (options, mut used) = (self.options, self.size(base));
-        let budget = used
-            .wrapping_mul(options.growth_limit as u32)
-            .min(options.max_budget as u32)
-            .max(options.min_budget as u32);
+        let mut size = self.size(base);
+        let budget = size
+            .wrapping_mul(self.options.growth_limit as u32)
+            .min(self.options.max_budget as u32)
+            .max(self.options.min_budget as u32);
         let mut candidates = CandidateHeap::new();
         self.add_candidates(base, &mut candidates);
-        while used < budget
+        while size < budget
             && let Some(candidate) = candidates.pop()
         {
-            if self.accepts(candidate) {
+            if self.should_inline(candidate) {
                 self.contexts.mark_inlined(candidate.node);
-                used = used.wrapping_add(candidate.size);
+                size = size.wrapping_add(candidate.size);
                 self.add_candidates(candidate.node, &mut candidates);
             }
         }
@@ -98,35 +113,39 @@ impl Preinliner<'_> {
     fn add_candidates(&self, caller: NodeId, candidates: &mut CandidateHeap<Rank, Candidate>) {
         for node in self.contexts.tree.children(caller) {
             let Some(profile) = self.contexts.profile(node) else { continue };
-            let (calls, size, was_inlined) =
-                (self.call_count(node), self.size(node), profile.attributes.has(Attributes::WAS_INLINED));
-            let rank = (size == 0, calls, Reverse(size), self.contexts.tree[node].name.guid());
-            candidates.push(rank, Candidate { node, calls, size, was_inlined });
+            let calls = self.call_count(node);
+            let size = self.size(node);
+            let callee = self.contexts.tree[node].name.guid();
+            candidates.push(
+                Rank { is_free: size == 0, calls, smallness: Reverse(size), callee },
+                Candidate { node, calls, size, was_inlined: profile.attributes.has(Attributes::WAS_INLINED) },
+            );
         }
     }
 
-    fn accepts(&self, Candidate { calls, size, was_inlined, .. }: Candidate) -> bool {
-        let (options, Thresholds { cold, top, .. }) = (self.options, self.thresholds);
-        if options.replay {
-            return was_inlined;
-        }
+    fn should_inline(&self, candidate: Candidate) -> bool {
+        if self.options.replay { candidate.was_inlined } else { candidate.size < self.size_limit(candidate) }
+    }
+
+    /// The limit grows in a straight line from the cold count to the hottest.
+    fn size_limit(&self, Candidate { calls, was_inlined, .. }: Candidate) -> u32 {
+        let Thresholds { cold, hottest, .. } = self.thresholds;
+        let PreinlineOptions { hot_threshold, cold_threshold, previously_inlined_factor, .. } = *self.options;
         if calls <= cold {
-            return size < options.cold_threshold as u32;
+            return cold_threshold as u32;
         }
-        let hotness = if top <= cold { 1.0 } else { ((calls - cold) as f64 / (top - cold) as f64).min(1.0) };
-        let limit = (f64::from(options.hot_threshold) * hotness * 100.0 + f64::from(options.cold_threshold) + 1.0)
-            as i64 as u32;
-        size < if was_inlined { limit.wrapping_mul(options.previously_inlined_factor as u32) } else { limit }
+        let hotness = if hottest <= cold { 1.0 } else { ((calls - cold) as f64 / (hottest - cold) as f64).min(1.0) };
+        let limit = (f64::from(hot_threshold) * hotness * 100.0 + f64::from(cold_threshold) + 1.0) as i64 as u32;
+        if was_inlined { limit.wrapping_mul(previously_inlined_factor as u32) } else { limit }
     }
 
     /// How often a context was entered, by its own profile or by its caller's; 0 if it has no profile.
     fn call_count(&self, node: NodeId) -> u64 {
+        let Some(profile) = self.contexts.profile(node) else { return 0 };
         let context = &self.contexts.tree[node];
-        let seen_by_caller = self
-            .contexts
-            .profile(context.parent)
-            .and_then(|caller| caller.body.get(&context.site)?.targets.get(&context.name));
-        self.contexts.profile(node).map_or(0, |profile| profile.entry_count().max(seen_by_caller.copied().unwrap_or(0)))
+        let call = self.contexts.profile(context.parent).and_then(|caller| caller.body.get(&context.site));
+        let seen_by_caller = call.and_then(|record| record.targets.get(&context.name)).copied().unwrap_or(0);
+        profile.entry_count().max(seen_by_caller)
     }
 
     fn size(&self, node: NodeId) -> u32 {

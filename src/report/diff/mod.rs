@@ -10,7 +10,6 @@ use self::staleness::Staleness;
 use super::Program;
 use super::contexts::Contexts;
 use crate::base::{Diagnostics, Error, InFile, Name, Result, percent};
-use crate::profile::Profile;
 
 pub(crate) struct Diff {
     /// Present if there are two profiles.
@@ -37,7 +36,7 @@ struct Change {
 impl Diff {
     /// Takes one profile or two.
     pub fn read(paths: &[&Path], binary: Option<&Path>, diagnostics: &mut Diagnostics) -> Result<Self> {
-        let mut profiles = paths.iter().map(|path| Profile::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut profiles = paths.iter().map(|path| crate::profile::read(path)).collect::<Result<Vec<_>>>()?;
         if let [before, after] = &mut profiles[..] {
             before.reconcile(after).in_file(paths[1])?;
         }

@@ -1,0 +1,52 @@
+//! The file formats. Each has a module with a reader and a writer; a new one also needs a variant of [`Format`].
+
+mod binary;
+mod encoding;
+mod gcov;
+mod limits;
+pub(crate) mod text;
+
+pub use encoding::{Encoding, Format, GcovVersion};
+
+use crate::error::Error;
+use crate::model::Profile;
+
+impl Profile {
+    /// Reads a profile in any [`Format`], which it tells by the first bytes.
+    ///
+    /// # Errors
+    ///
+    /// If the profile is cut short, damaged or of an unknown version.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        if binary::has_magic(bytes) {
+            binary::read(bytes)
+        } else if gcov::has_magic(bytes) {
+            gcov::read(bytes)
+        } else {
+            text::read(bytes)
+        }
+    }
+
+    /// Writes the profile in a [`Format`], or with the further choices of an [`Encoding`].
+    ///
+    /// # Errors
+    ///
+    /// If the format cannot hold this kind of profile.
+    pub fn encode(&self, encoding: impl Into<Encoding>) -> Result<Vec<u8>, Error> {
+        encode(self, encoding.into())
+    }
+}
+
+fn encode(profile: &Profile, encoding: Encoding) -> Result<Vec<u8>, Error> {
+    match encoding.format {
+        Format::Text => Ok(text::write(profile)),
+        Format::Binary => binary::write_plain(profile),
+        Format::ExtBinary => Ok(binary::write_extensible(profile, encoding)),
+        Format::Gcc => gcov::write(profile, encoding.gcov_version),
+    }
+}
+
+/// Whether a file that starts with `head` is in one of the formats that are not text.
+pub fn has_binary_magic(head: &[u8]) -> bool {
+    binary::has_magic(head) || gcov::has_magic(head)
+}
