@@ -12,7 +12,7 @@ pub(crate) struct SourceLine {
 }
 
 #[derive(Debug)]
-pub(crate) struct Description {
+pub(crate) struct FunctionDescription {
     pub name: Name,
     pub declared: Option<SourceLine>,
     /// Empty without probes. Static functions of one name have one each.
@@ -21,7 +21,7 @@ pub(crate) struct Description {
 
 impl Binary {
     /// Describes those of the `wanted` functions that the binary has, if only as inlined copies.
-    pub fn describe(&self, wanted: &HashSet<Guid>) -> Result<HashMap<Guid, Description>> {
+    pub fn describe(&self, wanted: &HashSet<Guid>) -> Result<HashMap<Guid, FunctionDescription>> {
         let select = |name: &[u8]| spellings(name).find(|it| wanted.contains(&Guid::of(it))).map(Name::new);
         let mut found = HashMap::default();
         for (name, declared) in self.debug_info.declarations(&select)? {
@@ -40,8 +40,8 @@ impl Binary {
     }
 }
 
-fn description(found: &mut HashMap<Guid, Description>, name: Name) -> &mut Description {
-    found.entry(name.guid()).or_insert(Description { name, declared: None, checksums: Vec::new() })
+fn description(found: &mut HashMap<Guid, FunctionDescription>, name: Name) -> &mut FunctionDescription {
+    found.entry(name.guid()).or_insert(FunctionDescription { name, declared: None, checksums: Vec::new() })
 }
 
 /// What a profile may call a function: its name, or that without the suffixes that LLVM or GCC take off.

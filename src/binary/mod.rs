@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
 pub(crate) use debug_file::build_id_path;
-pub(crate) use describe::{Description, SourceLine};
+pub(crate) use describe::{FunctionDescription, SourceLine};
 pub(crate) use discriminator::{Discriminator, DiscriminatorScheme};
 pub(crate) use functions::{FunctionId, Functions};
 pub(crate) use image::{Image, read_build_id};

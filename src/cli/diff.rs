@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::report::Listing;
-use super::{Terminal, on_workers, print};
+use super::jobs::{on_workers, print};
+use super::report::ListOptions;
+use super::terminal::Terminal;
 use crate::base::{Diagnostics, Result};
 use crate::report::Diff;
 
@@ -26,12 +27,14 @@ pub(super) struct Options {
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     #[command(flatten)]
-    listing: Listing,
+    lists: ListOptions,
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
-    number.filter(|it| (0.0..=100.0).contains(it)).ok_or("expected a number from 0 to 100")
+    match text.strip_suffix('%').unwrap_or(text).parse() {
+        Ok(number @ 0.0..=100.0) => Ok(number),
+        _ => Err("expected a number from 0 to 100"),
+    }
 }
 
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<ExitCode> {
@@ -39,13 +42,16 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<ExitCode> {
     let mut diagnostics = Diagnostics::default();
     let diff = on_workers(|| Diff::read(&paths, options.binary.as_deref(), &mut diagnostics));
     terminal.warn_of_all(&diagnostics);
-    let (diff, top) = (diff?, options.listing.top());
-    print(if options.listing.json { diff.json(top) } else { diff.text(top) }.as_bytes())?;
-    match diff.similarity().zip(options.fail_below) {
-        Some((similarity, least)) if similarity < least => {
-            terminal.say(format!("{}: the similarity of {similarity:.3}% is below {least}%", terminal.program));
-            Ok(ExitCode::from(TOO_DIFFERENT))
-        }
-        _ => Ok(ExitCode::SUCCESS),
+    let diff = diff?;
+    let top = options.lists.top();
+    let text = if options.lists.json { diff.json(top) } else { diff.text(top) };
+    print(text.as_bytes())?;
+    if let Some(least) = options.fail_below
+        && let Some(similarity) = diff.similarity()
+        && similarity < least
+    {
+        terminal.say(format!("{}: the similarity of {similarity:.3}% is below {least}%", terminal.program));
+        return Ok(ExitCode::from(TOO_DIFFERENT));
     }
+    Ok(ExitCode::SUCCESS)
 }

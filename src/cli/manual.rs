@@ -11,7 +11,7 @@ use super::subcommands::Subcommand;
 pub(super) fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let mut command = Subcommand::command().args(options::all().map(argument));
     // The converter has a `--help` of its own. Hiding clap's would hide it from the subcommands too.
-    command = command.disable_help_flag(true).mut_subcommands(|it| it.arg(help_argument()));
+    command = command.disable_help_flag(true).mut_subcommands(|subcommand| subcommand.arg(help_argument()));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "profgen", &mut script);
     script
@@ -75,14 +75,22 @@ fn describe_subcommand(page: &mut Roff, subcommand: &mut Command) {
     for paragraph in about.into_iter().flatten() {
         page.control("PP", []).text([roman(paragraph.to_string())]);
     }
-    for argument in subcommand.get_arguments().filter(|it| it.get_id() != "help" && !it.is_hide_set()) {
-        let choices: Vec<_> = argument.get_possible_values().iter().map(|it| it.get_name().to_owned()).collect();
-        let value = match argument.get_value_names() {
-            _ if !argument.get_action().takes_values() => String::new(),
-            Some(names) if choices.is_empty() => names.join(" "),
-            _ => choices.join("|"),
-        };
-        describe(page, argument, &value);
+    for argument in subcommand.get_arguments() {
+        if argument.get_id() != "help" && !argument.is_hide_set() {
+            describe(page, argument, &value_placeholder(argument));
+        }
+    }
+}
+
+/// What stands for an argument's value: its choices, its name, or nothing for a switch.
+fn value_placeholder(argument: &Arg) -> String {
+    if !argument.get_action().takes_values() {
+        return String::new();
+    }
+    let choices: Vec<_> = argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+    match argument.get_value_names() {
+        Some(names) if choices.is_empty() => names.join(" "),
+        _ => choices.join("|"),
     }
 }
 
@@ -91,7 +99,7 @@ fn describe(page: &mut Roff, argument: &Arg, value: &str) {
     let names: Vec<_> = argument.get_short().map(|short| format!("-{short}")).into_iter().chain(longs).collect();
     let gap = if names.is_empty() || value.is_empty() { "" } else { " " };
     let defaults = argument.get_default_values().iter().filter(|_| !value.is_empty());
-    let default: String = defaults.map(|it| format!(" [default: {}]", it.display())).collect();
+    let default: String = defaults.map(|default| format!(" [default: {}]", default.display())).collect();
     page.control("TP", []).text([bold(names.join(", ")), roman(gap), italic(value)]);
     page.text([roman(format!("{}{default}", argument.get_help().unwrap_or_default()))]);
 }

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 
-use super::{Terminal, formats, on_workers};
+use super::formats;
+use super::jobs::on_workers;
+use super::terminal::Terminal;
 use crate::base::bytes::split_once;
 use crate::base::number::decimal;
 use crate::base::{Diagnostics, Error, Result};

@@ -5,6 +5,7 @@ mod diff;
 mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod jobs;
 mod manual;
 mod merge;
 mod record;
@@ -17,10 +18,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use self::jobs::print;
 use self::terminal::Terminal;
-use crate::base::Result;
-use crate::convert::with_threads;
-use crate::files::write_output;
 
 /// Runs the `profgen` command with the process's arguments.
 pub fn main() -> ExitCode {
@@ -33,13 +32,4 @@ pub fn main() -> ExitCode {
         Some(first) if subcommands::exists(first) => subcommands::run(&terminal, words),
         _ => convert::run(&mut terminal, words),
     }
-}
-
-fn print(bytes: &[u8]) -> Result<()> {
-    write_output(Path::new("-"), bytes)
-}
-
-/// Profiles are read, walked and dropped by recursion, which takes the workers' large stacks.
-fn on_workers<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    with_threads(std::thread::available_parallelism().map_or(1, usize::from), work)
 }

@@ -4,6 +4,7 @@ use crate::base::Message;
 use crate::binary::BinaryProblem;
 use crate::files::FileKind;
 use crate::profile::Reason;
+use crate::report::{BadStats, HashedNames};
 
 /// The text of an error or a warning, as the command line prints it.
 pub(super) fn worded(message: &Message) -> String {
@@ -12,6 +13,8 @@ pub(super) fn worded(message: &Message) -> String {
         .map(file_kind)
         .or_else(|| message.cause().map(binary_problem))
         .or_else(|| message.cause().map(profile_error))
+        .or_else(|| message.cause().map(bad_stats))
+        .or_else(|| message.cause().map(hashed_names))
         .or_else(|| converter(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),
@@ -46,6 +49,14 @@ fn profile_error(error: &profgen_profile::Error) -> String {
         Reason::BadInput(text) => text,
     }
     .to_owned()
+}
+
+fn bad_stats(problem: &BadStats) -> String {
+    format!("{problem}; give the file that a conversion's --stats-json wrote")
+}
+
+fn hashed_names(advice: &HashedNames) -> String {
+    format!("{advice} Add --binary to see the names.")
 }
 
 fn binary_problem(problem: &BinaryProblem) -> String {

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{Terminal, on_workers, print};
+use super::jobs::{on_workers, print};
+use super::remedies::worded;
+use super::terminal::Terminal;
 use crate::base::{Diagnostics, Result};
 use crate::files::write_output;
-use crate::report::{Program, Recording, Report};
+use crate::profile;
+use crate::report::{Analysis, DropReasonLabel, ProfiledBinary, RecordingStats};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -13,7 +16,7 @@ pub(super) struct Options {
     #[arg(value_name = "PROFILE")]
     profile: PathBuf,
     #[command(flatten)]
-    listing: Listing,
+    lists: ListOptions,
     /// Print one line for each stack, for flame-graph tools
     #[arg(long, conflicts_with_all = ["json", "top", "html", "stats_json"])]
     folded: bool,
@@ -30,7 +33,7 @@ pub(super) struct Options {
 
 /// The options that `diff` has too.
 #[derive(clap::Args)]
-pub(super) struct Listing {
+pub(super) struct ListOptions {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -39,7 +42,7 @@ pub(super) struct Listing {
     top: Option<usize>,
 }
 
-impl Listing {
+impl ListOptions {
     pub fn top(&self) -> usize {
         self.top.unwrap_or(if self.json { usize::MAX } else { 10 })
     }
@@ -57,14 +60,26 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
 
 /// Folded stacks are printed as they are made, and leave nothing to return.
 fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
-    let recording = options.stats_json.as_deref().map(Recording::read).transpose()?;
-    let mut profiles = [crate::profile::read(&options.profile)?];
-    let program = options.binary.as_deref().map(|path| Program::open(path, &mut profiles)).transpose()?;
-    let report = Report::new(&options.profile, &profiles[0], recording);
-    match options {
-        Options { html: Some(_), .. } => report.html(program.as_ref(), diagnostics),
-        Options { folded: true, .. } => report.folded(print).map(|()| String::new()),
-        Options { listing, .. } if listing.json => Ok(report.json(listing.top())),
-        Options { listing, .. } => Ok(report.text(listing.top())),
+    let recording = options.stats_json.as_deref().map(|path| RecordingStats::read(path, drop_reasons())).transpose()?;
+    let mut profiles = [profile::read(&options.profile)?];
+    let binary = options.binary.as_deref().map(|path| ProfiledBinary::open(path, &mut profiles)).transpose()?;
+    let analysis = Analysis::new(&options.profile, &profiles[0], recording, worded);
+    if options.html.is_some() {
+        analysis.html(binary.as_ref(), diagnostics)
+    } else if options.folded {
+        analysis.folded(print)?;
+        Ok(String::new())
+    } else if options.lists.json {
+        Ok(analysis.json(options.lists.top()))
+    } else {
+        Ok(analysis.text(options.lists.top()))
     }
+}
+
+fn drop_reasons() -> Vec<DropReasonLabel> {
+    let label = |fate: crate::count::Fate| DropReasonLabel {
+        json_field: fate.wording().0,
+        description: fate.wording().1.to_string(),
+    };
+    crate::count::Fate::ALL.into_iter().map(label).collect()
 }

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use super::{Terminal, diff, manual, merge, print, record, report};
+use super::jobs::print;
+use super::terminal::Terminal;
+use super::{diff, manual, merge, record, report};
 use crate::base::{Error, Result};
 
 #[derive(Parser)]
@@ -48,7 +50,9 @@ pub(super) fn exists(name: &OsStr) -> bool {
 
 /// The part of `--help` that lists them.
 pub(super) fn overview(program: &str) -> String {
-    let line = |it: &clap::Command| format!("  {:14}{}\n", it.get_name(), it.get_about().unwrap_or_default());
+    let line = |subcommand: &clap::Command| {
+        format!("  {:14}{}\n", subcommand.get_name(), subcommand.get_about().unwrap_or_default())
+    };
     let lines: String = Subcommand::command().get_subcommands().map(line).collect();
     format!("Subcommands ({program} NAME --help says more):\n{lines}")
 }

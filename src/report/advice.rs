@@ -1,79 +1,96 @@
 //! What would make a better profile, as far as this one shows it.
 
-use super::{Recording, Report};
-use crate::base::percent;
+use std::fmt;
+
+use super::analysis::Analysis;
+use super::stats::RecordingStats;
+use crate::base::{Cause, percent};
+use crate::profile::FunctionProfile;
 use crate::shape::ENOUGH_DENSITY;
 
 /// Fewer records than this may lack calls or discriminators by chance.
 const TELLING_RECORDS: usize = 100;
-/// The share of a recording, in percent, whose loss is worth a remark.
+/// The shares of a recording, in percent, whose loss is worth a remark.
 const NOTABLE_UNUSED: f64 = 50.0;
 const NOTABLE_DROPPED: f64 = 1.0;
 
-impl Report<'_> {
+/// The profile's names can be shown only with its binary.
+#[derive(Debug)]
+pub(crate) struct HashedNames;
+
+impl Cause for HashedNames {}
+
+impl fmt::Display for HashedNames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("The profile holds hashes in place of names.")
+    }
+}
+
+impl Analysis<'_> {
     pub(super) fn advice(&self) -> Vec<String> {
-        let recording = self.recording.as_ref();
-        let all = [
-            self.on_density(),
-            recording.and_then(on_unused_samples),
-            recording.and_then(on_dropped_samples),
-            self.on_branches(),
-            self.on_discriminators(),
-            self.on_hashed_names(),
-        ];
-        all.into_iter().flatten().collect()
+        let mut advice = Vec::new();
+        advice.extend(self.on_density());
+        if let Some(recording) = &self.recording {
+            advice.extend(on_unused_samples(recording));
+            advice.extend(on_dropped_samples(recording));
+        }
+        let is_telling = self.profiles().map(|profile| profile.body.len()).sum::<usize>() >= TELLING_RECORDS;
+        if is_telling && !self.traits.preinlined && !self.profiles().any(shows_calls) {
+            advice.push(
+                "No call was seen, so the recording seems to have had no branch stacks. Use perf record -b, or \
+                 profgen record."
+                    .into(),
+            );
+        }
+        if is_telling && !self.traits.probe_based && !self.profiles().any(has_discriminators) {
+            advice.push(
+                "No record has a discriminator, so the branches within a line cannot be told apart. With clang, build \
+                 with -fdebug-info-for-profiling."
+                    .into(),
+            );
+        }
+        let functions = &self.contexts.functions;
+        if !functions.is_empty() && functions.iter().all(|function| function.name.is_guid_only()) {
+            advice.push((self.wording)(&HashedNames.into()));
+        }
+        advice
+    }
+
+    fn profiles(&self) -> impl Iterator<Item = &FunctionProfile> {
+        self.contexts.profiles().map(|(_, profile)| profile)
     }
 
     fn on_density(&self) -> Option<String> {
         if self.density == 0.0 {
             return Some("The profile has no samples. Check that the recording is of this binary.".into());
         }
+        if self.has_enough_samples() {
+            return None;
+        }
         let factor = (ENOUGH_DENSITY / self.density * 10.0).ceil() / 10.0;
-        (!self.has_enough_samples())
-            .then(|| format!("Record {factor:.1} times as many samples: run for longer, or sample more often."))
-    }
-
-    fn on_branches(&self) -> Option<String> {
-        let has_calls = self
-            .contexts
-            .profiles()
-            .any(|(_, profile)| profile.head != 0 || profile.body.values().any(|record| !record.targets.is_empty()));
-        (!has_calls && !self.traits.preinlined && self.has_telling_size()).then(|| {
-            "No call was seen, so the recording seems to have had no branch stacks. Use perf record -b, or \
-             profgen record."
-                .into()
-        })
-    }
-
-    fn on_discriminators(&self) -> Option<String> {
-        let has_some = self.contexts.profiles().any(|(_, it)| it.body.keys().any(|at| at.discriminator != 0));
-        (!has_some && !self.traits.probe_based && self.has_telling_size()).then(|| {
-            "No record has a discriminator, so the branches within a line cannot be told apart. With clang, build \
-             with -fdebug-info-for-profiling."
-                .into()
-        })
-    }
-
-    fn on_hashed_names(&self) -> Option<String> {
-        let is_hashed =
-            !self.contexts.functions.is_empty() && self.contexts.functions.iter().all(|it| it.name.is_guid_only());
-        is_hashed.then(|| "The profile holds hashes in place of names. Add --binary to see the names.".into())
-    }
-
-    fn has_telling_size(&self) -> bool {
-        self.contexts.profiles().map(|(_, profile)| profile.body.len()).sum::<usize>() >= TELLING_RECORDS
+        Some(format!("Record {factor:.1} times as many samples: run for longer, or sample more often."))
     }
 }
 
-fn on_unused_samples(recording: &Recording) -> Option<String> {
-    let (used, &(fate, samples)) = (percent(recording.used, recording.read), recording.unused.first()?);
-    (used < 100.0 - NOTABLE_UNUSED).then(|| {
-        let share = percent(samples, recording.read);
-        format!("Only {used:.1}% of the recording was used; {share:.1}% of its samples were {}.", fate.wording().1)
-    })
+fn shows_calls(profile: &FunctionProfile) -> bool {
+    profile.head != 0 || profile.body.values().any(|record| !record.targets.is_empty())
 }
 
-fn on_dropped_samples(recording: &Recording) -> Option<String> {
+fn has_discriminators(profile: &FunctionProfile) -> bool {
+    profile.body.keys().any(|location| location.discriminator != 0)
+}
+
+fn on_unused_samples(recording: &RecordingStats) -> Option<String> {
+    let used = percent(recording.used, recording.read);
+    if used >= 100.0 - NOTABLE_UNUSED {
+        return None;
+    }
+    let commonest = recording.unused.first()?;
+    let share = percent(commonest.samples, recording.read);
+    Some(format!("Only {used:.1}% of the recording was used; {share:.1}% of its samples were {}.", commonest.reason))
+}
+
+fn on_dropped_samples(recording: &RecordingStats) -> Option<String> {
     let share = percent(recording.lost_by_kernel, recording.read.saturating_add(recording.lost_by_kernel));
     (share >= NOTABLE_DROPPED).then(|| {
         format!("The kernel dropped {share:.1}% of the samples. Give perf record a larger buffer (-m) or a lower rate.")

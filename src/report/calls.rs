@@ -6,87 +6,116 @@ use std::collections::BTreeMap;
 use super::contexts::{ContextId, Contexts, Entered, FunctionId};
 use crate::profile::{Location, Traits};
 
+/// A place in a function that makes calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Site {
     pub caller: FunctionId,
     pub location: Location,
 }
 
-/// How often one site called one function.
+/// How often one site called one function, by the way that the profile holds the calls.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Call {
-    /// As a call target.
+pub(super) struct CallCounts {
+    /// These calls are counted as a call target.
     pub kept: u64,
-    /// In contexts that the pre-inliner wants inlined, and the samples in and under those.
+    /// These entered contexts that the pre-inliner wants inlined.
     pub preinlined: u64,
+    /// The samples in and under those contexts.
     pub preinlined_samples: u64,
-    /// In other nested profiles.
+    /// These entered other nested profiles.
     nested: u64,
 }
+
+type CallsBySite = BTreeMap<Site, BTreeMap<FunctionId, CallCounts>>;
 
 pub(super) struct IndirectCall {
     pub site: Site,
     pub calls: u64,
-    /// The most frequent first.
-    pub targets: Vec<(FunctionId, u64)>,
+    /// The most frequent target comes first.
+    pub targets: Vec<CallTarget>,
+}
+
+pub(super) struct CallTarget {
+    pub function: FunctionId,
+    pub calls: u64,
 }
 
 pub(super) struct Calls {
-    pub by_site: BTreeMap<Site, BTreeMap<FunctionId, Call>>,
+    pub by_site: CallsBySite,
     /// The sites with several targets, the busiest first. A profile has no other mark of an indirect call.
     pub indirect: Vec<IndirectCall>,
 }
 
 impl Calls {
     pub fn of(contexts: &Contexts, traits: Traits) -> Self {
-        let by_site = by_site(contexts, traits);
+        let mut by_site = CallsBySite::new();
+        add_call_targets(&mut by_site, contexts, traits);
+        add_nested_profiles(&mut by_site, contexts, traits);
         let mut indirect: Vec<_> = by_site.iter().filter_map(|(&site, calls)| indirect(site, calls, traits)).collect();
-        indirect.sort_by_key(|it| Reverse(it.calls));
+        indirect.sort_by_key(|call| Reverse(call.calls));
         Self { by_site, indirect }
     }
 }
 
-fn by_site(contexts: &Contexts, traits: Traits) -> BTreeMap<Site, BTreeMap<FunctionId, Call>> {
-    let (mut sites, inclusive) = (BTreeMap::<Site, BTreeMap<FunctionId, Call>>::new(), contexts.inclusive_samples());
-    let add = |sum: &mut u64, count: u64| *sum = sum.saturating_add(count);
+fn add(sum: &mut u64, count: u64) {
+    *sum = sum.saturating_add(count);
+}
+
+fn add_call_targets(sites: &mut CallsBySite, contexts: &Contexts, traits: Traits) {
     for (index, context) in contexts.iter().enumerate() {
-        for (&location, record) in context.profile.iter().flat_map(|profile| profile.body.iter()) {
+        let Some(profile) = context.profile else { continue };
+        for (&location, record) in profile.body.iter() {
             for (target, &count) in record.targets.iter() {
-                // With full contexts, a call that has a context of its own is among its caller's targets too.
-                let callee = contexts.child(Some(ContextId(index)), location, target).filter(|_| traits.full_context);
-                if callee.is_none_or(|callee| contexts[callee].entered == Entered::Called) {
-                    let calls = sites.entry(Site { caller: context.function, location }).or_default();
-                    add(&mut calls.entry(contexts.id_of(target)).or_default().kept, count);
+                // With full contexts, an inlined call has a context of its own and is among the targets too.
+                if traits.full_context
+                    && let Some(callee) = contexts.child(Some(ContextId(index)), location, target)
+                    && contexts[callee].entered != Entered::Called
+                {
+                    continue;
                 }
-            }
-        }
-        let Some(caller) = context.parent.map(|it| &contexts[it]).filter(|it| it.profile.is_some()) else { continue };
-        let calls = sites.entry(Site { caller: caller.function, location: context.site }).or_default();
-        let call = calls.entry(context.function).or_default();
-        match context.entered {
-            Entered::Called if traits.full_context => {}
-            Entered::Called | Entered::Inlined => add(&mut call.nested, context.entries),
-            Entered::Preinlined => {
-                add(&mut call.preinlined, context.entries);
-                add(&mut call.preinlined_samples, inclusive[index]);
+                let calls = sites.entry(Site { caller: context.function, location }).or_default();
+                add(&mut calls.entry(contexts.id_of(target)).or_default().kept, count);
             }
         }
     }
-    sites
+}
+
+fn add_nested_profiles(sites: &mut CallsBySite, contexts: &Contexts, traits: Traits) {
+    for (context, inclusive_samples) in contexts.iter().zip(contexts.inclusive_samples()) {
+        let Some(caller) = context.parent.map(|parent| &contexts[parent]) else { continue };
+        if caller.profile.is_none() {
+            continue;
+        }
+        let calls = sites.entry(Site { caller: caller.function, location: context.site }).or_default();
+        let counts = calls.entry(context.function).or_default();
+        match context.entered {
+            Entered::Called if traits.full_context => {}
+            Entered::Called | Entered::Inlined => add(&mut counts.nested, context.entries),
+            Entered::Preinlined => {
+                add(&mut counts.preinlined, context.entries);
+                add(&mut counts.preinlined_samples, inclusive_samples);
+            }
+        }
+    }
 }
 
 /// A probe is one call, so whatever is inlined there was one of its targets. On a line, it is mostly another call.
-fn indirect(site: Site, calls: &BTreeMap<FunctionId, Call>, traits: Traits) -> Option<IndirectCall> {
-    let count = |call: &Call| match traits.probe_based {
-        true => call.kept.saturating_add(call.preinlined).saturating_add(call.nested),
-        false => call.kept.saturating_add(call.preinlined),
-    };
-    let mut targets: Vec<_> = calls.iter().map(|(&id, call)| (id, count(call))).filter(|it| it.1 != 0).collect();
-    targets.sort_by_key(|&(_, count)| Reverse(count));
-    let is_indirect = targets.len() > 1 && (traits.probe_based || calls.values().any(|call| call.kept != 0));
-    is_indirect.then(|| IndirectCall {
-        site,
-        calls: targets.iter().fold(0, |sum, it| sum.saturating_add(it.1)),
-        targets,
-    })
+fn indirect(site: Site, callees: &BTreeMap<FunctionId, CallCounts>, traits: Traits) -> Option<IndirectCall> {
+    let mut targets = Vec::new();
+    for (&function, counts) in callees {
+        let mut calls = counts.kept.saturating_add(counts.preinlined);
+        if traits.probe_based {
+            add(&mut calls, counts.nested);
+        }
+        if calls != 0 {
+            targets.push(CallTarget { function, calls });
+        }
+    }
+    let is_one_call = traits.probe_based || callees.values().any(|counts| counts.kept != 0);
+    if targets.len() < 2 || !is_one_call {
+        return None;
+    }
+    targets.sort_by_key(|target| Reverse(target.calls));
+    let calls = targets.iter().map(|target| target.calls).fold(0, u64::saturating_add);
+    Some(IndirectCall { site, calls, targets })
 }

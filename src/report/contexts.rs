@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::ops::Index;
 
 use rayon::prelude::*;
+use serde::Serialize;
 
 use super::names::display_name;
 use crate::base::table::Key;
 use crate::base::{HashMap, Name};
-use crate::profile::{Attributes, FunctionProfile, Location, Profile};
+use crate::profile::{Attributes, CallSite, FunctionProfile, Location, Profile};
 
-#[derive(Clone, Copy, Default, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(super) struct FunctionId(pub usize);
 
 impl Key for FunctionId {
@@ -23,76 +24,79 @@ impl Key for FunctionId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ContextId(pub usize);
 
-pub(super) struct Function<'a> {
+/// A function, with its counts over all of its contexts.
+pub(super) struct FunctionTotals<'a> {
     pub name: &'a Name,
-    pub shown: String,
-    /// In its own code, wherever that was inlined.
+    pub display_name: String,
+    /// The samples in its own code, wherever that was inlined.
     pub samples: u64,
     pub entries: u64,
+    /// How many of its contexts have samples.
     pub contexts: usize,
 }
 
 /// How a context comes to be under its parent. Where two are drawn as one, the greater shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entered {
+    #[default]
     Called,
-    /// In the profiled binary.
+    /// It was inlined in the profiled binary.
     Inlined,
     /// The pre-inliner asks for it to be inlined.
     Preinlined,
 }
 
-pub(super) struct Context<'a> {
+pub(super) struct SampledContext<'a> {
     pub parent: Option<ContextId>,
     /// The place of the call in the parent.
     pub site: Location,
     pub function: FunctionId,
     pub entered: Entered,
-    /// Its own, without those of the contexts under it. No sample is in two contexts.
+    /// The context's own samples, without those of the contexts under it. No sample is in two contexts.
     pub samples: u64,
     pub entries: u64,
-    /// `None` for a caller without samples, and for a profile whose records the function's base profile repeats.
+    /// This is `None` for a caller without samples, and for a copy whose records the function's base profile repeats.
     pub profile: Option<&'a FunctionProfile>,
 }
 
 #[derive(Default)]
 pub(super) struct Contexts<'a> {
     /// These include the functions that are only ever called.
-    pub functions: Vec<Function<'a>>,
+    pub functions: Vec<FunctionTotals<'a>>,
+    /// The samples of the whole profile.
     pub samples: u64,
-    contexts: Vec<Context<'a>>,
+    /// What a nested profile without attributes stands for.
+    nested_profiles_are: Entered,
+    contexts: Vec<SampledContext<'a>>,
     function_ids: HashMap<&'a Name, FunctionId>,
     context_ids: HashMap<(Option<ContextId>, Location, FunctionId), ContextId>,
 }
 
 impl<'a> Contexts<'a> {
     pub fn of(profile: &'a Profile) -> Self {
-        let (mut tree, mut marks_inlining) = (Self::default(), profile.traits.preinlined);
-        for function in profile.functions.values() {
-            function.for_each(&mut |it| marks_inlining |= it.attributes != Attributes::default());
-        }
         // Only profiles of calling contexts have attributes. In the others, whatever is nested was inlined.
-        let nested = if marks_inlining { Entered::Called } else { Entered::Inlined };
+        let nested_profiles_are = if has_attributes(profile) { Entered::Called } else { Entered::Inlined };
+        let mut tree = Self { nested_profiles_are, ..Self::default() };
         for (context, function) in &profile.functions {
-            let (mut id, mut site) = (None, Location::default());
-            for frame in context.frames() {
-                id = Some(tree.add_context(id, site, &frame.name));
-                site = frame.location;
+            let mut parent = None;
+            let mut site = Location::default();
+            for caller in context.callers() {
+                parent = Some(tree.add_context(parent, site, &caller.name));
+                site = caller.location;
             }
-            id.into_iter().for_each(|id| tree.fill(id, function, nested, false));
+            let id = tree.add_context(parent, site, context.function());
+            tree.fill(id, function, Records::Original);
         }
-        for (crate::profile::CallSite { callee: name, .. }, copy) in
-            profile.functions.values().flat_map(|function| function.inlinees.iter())
-        {
-            if copy.attributes.has(Attributes::DUPLICATED) {
-                tree.subtract(None, Location::default(), name, copy);
+        for (site, inlinee) in profile.functions.values().flat_map(|function| function.inlinees.iter()) {
+            if inlinee.attributes.has(Attributes::DUPLICATED) {
+                tree.subtract(None, Location::default(), &site.callee, inlinee);
             }
         }
         tree.sum_by_function();
         tree
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Context<'a>> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &SampledContext<'a>> {
         self.contexts.iter()
     }
 
@@ -111,9 +115,9 @@ impl<'a> Contexts<'a> {
     }
 
     /// The functions that have samples, the hottest first.
-    pub fn hottest(&self) -> Vec<&Function<'a>> {
-        let mut functions: Vec<_> = self.functions.iter().filter(|it| it.samples != 0).collect();
-        functions.sort_by_key(|it| (Reverse(it.samples), it.name));
+    pub fn hottest(&self) -> Vec<&FunctionTotals<'a>> {
+        let mut functions: Vec<_> = self.functions.iter().filter(|function| function.samples != 0).collect();
+        functions.sort_by_key(|function| (Reverse(function.samples), function.name));
         functions
     }
 
@@ -130,24 +134,39 @@ impl<'a> Contexts<'a> {
 
     fn add_function(&mut self, name: &'a Name) -> FunctionId {
         *self.function_ids.entry(name).or_insert_with(|| {
-            self.functions.push(Function { name, shown: String::new(), samples: 0, entries: 0, contexts: 0 });
+            self.functions.push(FunctionTotals {
+                name,
+                display_name: String::new(),
+                samples: 0,
+                entries: 0,
+                contexts: 0,
+            });
             FunctionId(self.functions.len() - 1)
         })
     }
 
     fn add_context(&mut self, parent: Option<ContextId>, site: Location, name: &'a Name) -> ContextId {
-        let (function, entered) = (self.add_function(name), Entered::Called);
+        let function = self.add_function(name);
+        let entered = Entered::Called;
         *self.context_ids.entry((parent, site, function)).or_insert_with(|| {
-            self.contexts.push(Context { parent, site, function, entered, samples: 0, entries: 0, profile: None });
+            self.contexts.push(SampledContext {
+                parent,
+                site,
+                function,
+                entered,
+                samples: 0,
+                entries: 0,
+                profile: None,
+            });
             ContextId(self.contexts.len() - 1)
         })
     }
 
-    fn fill(&mut self, id: ContextId, profile: &'a FunctionProfile, nested: Entered, is_copy: bool) {
+    fn fill(&mut self, id: ContextId, profile: &'a FunctionProfile, records: Records) {
         let context = &mut self.contexts[id.0];
         context.samples = own_samples(profile);
         context.entries = if context.parent.is_some() { estimate_entries(profile) } else { profile.head };
-        context.profile = (!is_copy).then_some(profile);
+        context.profile = (records == Records::Original).then_some(profile);
         if context.parent.is_some() && profile.attributes.has(Attributes::SHOULD_INLINE) {
             context.entered = Entered::Preinlined;
         } else if context.parent.is_some() && profile.attributes.has(Attributes::WAS_INLINED) {
@@ -156,10 +175,11 @@ impl<'a> Contexts<'a> {
         for target in profile.body.values().flat_map(|record| record.targets.keys()) {
             self.add_function(target);
         }
-        for (crate::profile::CallSite { location: site, callee: name }, inlinee) in profile.inlinees.iter() {
-            let child = self.add_context(Some(id), *site, name);
-            self.contexts[child.0].entered = nested;
-            self.fill(child, inlinee, nested, is_copy || inlinee.attributes.has(Attributes::DUPLICATED));
+        for (site, inlinee) in profile.inlinees.iter() {
+            let child = self.add_context(Some(id), site.location, &site.callee);
+            self.contexts[child.0].entered = self.nested_profiles_are;
+            let is_duplicated = inlinee.attributes.has(Attributes::DUPLICATED);
+            self.fill(child, inlinee, if is_duplicated { Records::Repeated } else { records });
         }
     }
 
@@ -167,21 +187,38 @@ impl<'a> Contexts<'a> {
     fn subtract(&mut self, parent: Option<ContextId>, site: Location, name: &Name, copy: &FunctionProfile) {
         let Some(id) = self.child(parent, site, name) else { return };
         self.contexts[id.0].samples = self[id].samples.saturating_sub(own_samples(copy));
-        copy.inlinees.iter().for_each(|(crate::profile::CallSite { location: site, callee: name }, inlinee)| {
-            self.subtract(Some(id), *site, name, inlinee)
-        });
+        for (CallSite { location, callee }, inlinee) in copy.inlinees.iter() {
+            self.subtract(Some(id), *location, callee, inlinee);
+        }
     }
 
     fn sum_by_function(&mut self) {
         for context in &self.contexts {
             let function = &mut self.functions[context.function.0];
             function.samples = function.samples.saturating_add(context.samples);
-            function.entries = function.entries.saturating_add(context.profile.map_or(0, |_| context.entries));
+            if context.profile.is_some() {
+                function.entries = function.entries.saturating_add(context.entries);
+            }
             function.contexts += usize::from(context.samples != 0);
             self.samples = self.samples.saturating_add(context.samples);
         }
-        self.functions.par_iter_mut().for_each(|function| function.shown = display_name(function.name));
+        self.functions.par_iter_mut().for_each(|function| function.display_name = display_name(function.name));
     }
+}
+
+/// Whether a profile's records are also in its function's base profile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Records {
+    Original,
+    Repeated,
+}
+
+fn has_attributes(profile: &Profile) -> bool {
+    let mut found = profile.traits.preinlined;
+    for top_level in profile.functions.values() {
+        top_level.for_each(&mut |function| found |= function.attributes != Attributes::default());
+    }
+    found
 }
 
 fn own_samples(profile: &FunctionProfile) -> u64 {
@@ -190,28 +227,27 @@ fn own_samples(profile: &FunctionProfile) -> u64 {
 
 /// Files keep no head count for a nested profile, but its first line or probe ran about as often as it was entered.
 fn estimate_entries(profile: &FunctionProfile) -> u64 {
-    match (profile.inlinees.iter().next(), profile.body.keys().next()) {
-        (Some((crate::profile::CallSite { location: site, .. }, inlinee)), first)
-            if profile.head == 0 && first.is_none_or(|first| site < first) =>
-        {
-            estimate_entries(inlinee)
-        }
-        _ => profile.entry_count(),
+    if profile.head == 0
+        && let Some((site, first_inlinee)) = profile.inlinees.iter().next()
+        && profile.body.keys().next().is_none_or(|&first_record| site.location < first_record)
+    {
+        return estimate_entries(first_inlinee);
     }
+    profile.entry_count()
 }
 
 impl<'a> Index<ContextId> for Contexts<'a> {
-    type Output = Context<'a>;
+    type Output = SampledContext<'a>;
 
-    fn index(&self, id: ContextId) -> &Context<'a> {
+    fn index(&self, id: ContextId) -> &SampledContext<'a> {
         &self.contexts[id.0]
     }
 }
 
 impl<'a> Index<FunctionId> for Contexts<'a> {
-    type Output = Function<'a>;
+    type Output = FunctionTotals<'a>;
 
-    fn index(&self, id: FunctionId) -> &Function<'a> {
+    fn index(&self, id: FunctionId) -> &FunctionTotals<'a> {
         &self.functions[id.0]
     }
 }

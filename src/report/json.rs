@@ -1,50 +1,92 @@
 //! The report for scripts. `docs/profiles.md` lists the fields.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::calls::IndirectCall;
-use super::contexts::{Function, FunctionId};
-use super::{Layout, Report};
+use super::analysis::{Analysis, ContextLayout};
+use super::calls::{CallTarget, IndirectCall};
+use super::contexts::FunctionTotals;
 
-impl Report<'_> {
+#[derive(Serialize)]
+struct ReportJson<'a> {
+    probes: bool,
+    contexts: ContextLayout,
+    preinlined: bool,
+    samples: u64,
+    density: f64,
+    enough_samples: bool,
+    functions: Vec<FunctionJson<'a>>,
+    indirect_calls: Vec<IndirectCallJson>,
+    advice: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct FunctionJson<'a> {
+    name: String,
+    demangled: &'a str,
+    samples: u64,
+    entries: u64,
+}
+
+#[derive(Serialize)]
+struct IndirectCallJson {
+    caller: String,
+    location: String,
+    targets: Vec<TargetJson>,
+}
+
+#[derive(Serialize)]
+struct TargetJson {
+    name: String,
+    calls: u64,
+}
+
+impl Analysis<'_> {
     /// Lists end after `top` entries.
     pub fn json(&self, top: usize) -> String {
-        let name = |id: FunctionId| self.contexts[id].name.to_string();
-        let function = |it: &&Function| json!({ "name": it.name.to_string(), "demangled": it.shown, "samples": it.samples, "entries": it.entries });
-        let call = |it: &IndirectCall| {
-            let targets = it.targets.iter().map(|&(target, calls)| json!({ "name": name(target), "calls": calls }));
-            json!({
-                "caller": name(it.site.caller),
-                "location": it.site.location.to_string(),
-                "targets": targets.collect::<Value>(),
-            })
+        printable_json(&ReportJson {
+            probes: self.traits.probe_based,
+            contexts: self.context_layout(),
+            preinlined: self.traits.preinlined,
+            samples: self.contexts.samples,
+            density: self.density,
+            enough_samples: self.has_enough_samples(),
+            functions: self.contexts.hottest().into_iter().take(top).map(function_json).collect(),
+            indirect_calls: self.calls.indirect.iter().take(top).map(|call| self.call_json(call)).collect(),
+            advice: self.advice(),
+        })
+    }
+
+    fn call_json(&self, call: &IndirectCall) -> IndirectCallJson {
+        let target_json = |&CallTarget { function, calls }: &CallTarget| TargetJson {
+            name: self.contexts[function].name.to_string(),
+            calls,
         };
-        encode(&json!({
-            "probes": self.traits.probe_based,
-            "contexts": match self.layout() {
-                Layout::Flat => "flat",
-                Layout::Nested => "nested",
-                Layout::Full => "full",
-            },
-            "preinlined": self.traits.preinlined,
-            "samples": self.contexts.samples,
-            "density": self.density,
-            "enough_samples": self.has_enough_samples(),
-            "functions": self.contexts.hottest().iter().take(top).map(function).collect::<Value>(),
-            "indirect_calls": self.calls.indirect.iter().take(top).map(call).collect::<Value>(),
-            "advice": self.advice(),
-        }))
+        IndirectCallJson {
+            caller: self.contexts[call.site.caller].name.to_string(),
+            location: call.site.location.to_string(),
+            targets: call.targets.iter().map(target_json).collect(),
+        }
+    }
+}
+
+fn function_json<'a>(function: &'a FunctionTotals) -> FunctionJson<'a> {
+    FunctionJson {
+        name: function.name.to_string(),
+        demangled: &function.display_name,
+        samples: function.samples,
+        entries: function.entries,
     }
 }
 
 /// JSON that is safe to print: `serde_json` leaves the control characters past ASCII's as they are.
-pub(super) fn encode(value: &Value) -> String {
+pub(super) fn printable_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).expect("the views have no map with keys that are not strings");
     let mut text = String::new();
-    for c in format!("{value:#}\n").chars() {
-        match c {
-            ..'\x7f' => text.push(c),
-            _ => text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+    for character in json.chars() {
+        match character {
+            ..'\x7f' => text.push(character),
+            _ => text.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
         }
     }
-    text
+    text + "\n"
 }

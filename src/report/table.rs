@@ -4,7 +4,7 @@
 const MAX_TEXT_CHARS: usize = 100;
 
 /// `1234567` as `1,234,567`.
-pub(super) fn grouped(number: u64) -> String {
+pub(super) fn with_commas(number: u64) -> String {
     let digits = number.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
@@ -28,5 +28,5 @@ pub(super) fn table<const N: usize>(title: &str, header: [&str; N], rows: impl I
 
 /// The title of a table that shows the first `shown` of `all` rows.
 pub(super) fn title(subject: &str, shown: usize, all: usize) -> String {
-    if shown < all { format!("{subject} ({shown} of {})", grouped(all as u64)) } else { subject.to_owned() }
+    if shown < all { format!("{subject} ({shown} of {})", with_commas(all as u64)) } else { subject.to_owned() }
 }

@@ -2,8 +2,6 @@
 
 use Kind::{Choice, Count, Directory, File, Float, Names, Signed, Switch, Unsigned};
 
-use crate::cli::formats;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::cli) enum Kind {
     Switch,
@@ -11,11 +9,10 @@ pub(in crate::cli) enum Kind {
     Directory,
     Names,
     Choice(&'static [&'static str]),
-    /// A signed number of 32 bits.
+    /// 32 bits.
     Signed,
-    /// An unsigned number of 32 bits.
     Unsigned,
-    /// An unsigned number of 64 bits.
+    /// 64 bits.
     Count,
     Float,
 }
@@ -75,7 +72,7 @@ pub(in crate::cli) const GROUPS: &[(&str, &[Spec])] = &[
     ("Output", &[
         common("output", File, "The profile to write; - is standard output").or("o"),
         common("output-dir", Directory, "Write a profile per --binary or, with none, per sampled object"),
-        common("format", Choice(&formats::NAMES), "The profile's format [default: extbinary]"),
+        common("format", Choice(&crate::cli::formats::NAMES), "The profile's format [default: extbinary]"),
         common("gcov-version", Unsigned, "With --format=gcc: 1 for GCC 5 to 11, 2 for 12 to 15, 3 for 16 [default: 2]"),
         common("skip-symbolization", Switch, "Write address counters, to add up and convert later"),
         common("allow-empty", Switch, "Succeed even if the samples give an empty profile"),

@@ -1,17 +1,20 @@
 //! The parts of a profile that a compiler could not use for a newer binary's source.
 
+use std::path::{Path, PathBuf};
+
 use crate::base::{HashSet, Name};
-use crate::report::Program;
 use crate::report::contexts::{Contexts, FunctionId};
+use crate::report::profiled_binary::ProfiledBinary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reason {
+pub(super) enum StaleReason {
+    /// The binary has no function of that name.
     Gone,
-    /// Its control flow is no longer what the probes' checksum says.
+    /// The function's control flow is no longer what the probes' checksum says.
     Changed,
 }
 
-impl Reason {
+impl StaleReason {
     pub fn word(self) -> &'static str {
         match self {
             Self::Gone => "gone",
@@ -22,42 +25,59 @@ impl Reason {
 
 pub(super) struct StaleFunction {
     pub name: Name,
-    pub shown: String,
-    pub reason: Reason,
+    pub display_name: String,
+    pub reason: StaleReason,
     pub samples: u64,
 }
 
 pub(super) struct Staleness {
-    /// The hottest first.
+    pub profile: PathBuf,
+    /// The hottest function comes first.
     pub functions: Vec<StaleFunction>,
-    /// Of the whole profile.
-    pub samples: u64,
+    /// The samples of the whole profile, stale or not.
+    pub all_samples: u64,
 }
 
 impl Staleness {
-    pub fn of(contexts: &Contexts, program: &Program) -> Self {
-        let checksums = |id: FunctionId| program.function(contexts[id].name).map_or(&[][..], |it| &it.checksums);
-        let differs = |id, checksum| checksum != 0 && !checksums(id).is_empty() && !checksums(id).contains(&checksum);
-        let changed: HashSet<_> =
-            contexts.profiles().filter(|&(id, profile)| differs(id, profile.checksum)).map(|(id, _)| id).collect();
+    pub fn of(profile: &Path, contexts: &Contexts, binary: &ProfiledBinary) -> Self {
+        let changed = changed_functions(contexts, binary);
         let mut functions = Vec::new();
         for function in contexts.hottest() {
-            let reason = match program.function(function.name) {
-                None => Reason::Gone,
-                Some(_) if changed.contains(&contexts.id_of(function.name)) => Reason::Changed,
+            let reason = match binary.function(function.name) {
+                None => StaleReason::Gone,
+                Some(_) if changed.contains(&contexts.id_of(function.name)) => StaleReason::Changed,
                 Some(_) => continue,
             };
-            let (name, shown) = (function.name.clone(), function.shown.clone());
-            functions.push(StaleFunction { name, shown, reason, samples: function.samples });
+            functions.push(StaleFunction {
+                name: function.name.clone(),
+                display_name: function.display_name.clone(),
+                reason,
+                samples: function.samples,
+            });
         }
-        Self { functions, samples: contexts.samples }
+        Self { profile: profile.to_owned(), functions, all_samples: contexts.samples }
     }
 
     pub fn stale_samples(&self) -> u64 {
-        self.functions.iter().fold(0, |sum, it| sum.saturating_add(it.samples))
+        self.functions.iter().map(|function| function.samples).fold(0, u64::saturating_add)
     }
 
-    pub fn count(&self, reason: Reason) -> usize {
-        self.functions.iter().filter(|it| it.reason == reason).count()
+    pub fn count(&self, reason: StaleReason) -> usize {
+        self.functions.iter().filter(|function| function.reason == reason).count()
     }
+}
+
+/// Only a function that has a checksum on both sides can be seen to have changed.
+fn changed_functions(contexts: &Contexts, binary: &ProfiledBinary) -> HashSet<FunctionId> {
+    let mut changed = HashSet::default();
+    for (id, profile) in contexts.profiles() {
+        if profile.checksum != 0
+            && let Some(current) = binary.function(contexts[id].name)
+            && !current.checksums.is_empty()
+            && !current.checksums.contains(&profile.checksum)
+        {
+            changed.insert(id);
+        }
+    }
+    changed
 }

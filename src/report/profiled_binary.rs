@@ -4,15 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::{Diagnostics, Error, Guid, HashMap, HashSet, Name, Result};
-use crate::binary::{Binary, BinaryOptions, Description, Image};
+use crate::binary::{Binary, BinaryOptions, FunctionDescription, Image};
 use crate::profile::Profile;
 
-pub(crate) struct Program {
+pub(crate) struct ProfiledBinary {
     pub(super) binary: Binary,
-    functions: HashMap<Guid, Description>,
+    functions: HashMap<Guid, FunctionDescription>,
 }
 
-impl Program {
+impl ProfiledBinary {
     /// Also gives `profiles` back the names that they have only hashes of.
     pub fn open(path: &Path, profiles: &mut [Profile]) -> Result<Self> {
         let options = BinaryOptions { functions_from_symbols: true, ..BinaryOptions::default() };
@@ -22,14 +22,14 @@ impl Program {
         }
         // The warnings are about how well samples could be attributed, which is done with.
         let binary = Binary::index(Arc::new(image), &options, &mut Diagnostics::default())?;
-        let program = Self { functions: binary.describe(&guids(profiles))?, binary };
-        for profile in profiles.iter_mut().filter(|it| it.has_hashed_names()) {
-            profile.rename(|hash| program.function(hash).map_or(hash, |it| &it.name).clone());
+        let profiled = Self { functions: binary.describe(&guids(profiles))?, binary };
+        for profile in profiles.iter_mut().filter(|profile| profile.has_hashed_names()) {
+            profile.rename(|hash| profiled.function(hash).map_or(hash, |function| &function.name).clone());
         }
-        Ok(program)
+        Ok(profiled)
     }
 
-    pub(super) fn function(&self, name: &Name) -> Option<&Description> {
+    pub(super) fn function(&self, name: &Name) -> Option<&FunctionDescription> {
         self.functions.get(&name.guid())
     }
 
@@ -40,9 +40,9 @@ impl Program {
 
 fn guids(profiles: &[Profile]) -> HashSet<Guid> {
     let mut names = HashSet::default();
-    for (context, function) in profiles.iter().flat_map(|profile| &profile.functions) {
+    for (context, top_level) in profiles.iter().flat_map(|profile| &profile.functions) {
         names.extend(context.frames().iter().map(|frame| &frame.name));
-        function.for_each(&mut |it| names.extend(it.callees()));
+        top_level.for_each(&mut |function| names.extend(function.callees()));
     }
     names.into_iter().map(Name::guid).collect()
 }

@@ -1,0 +1,150 @@
+//! The data that the page's scripts draw. To keep the page small, long lists hold arrays rather than objects, and
+//! refer to functions by index.
+
+use serde::Serialize;
+
+use crate::report::analysis::Analysis;
+use crate::report::calls::IndirectCall;
+use crate::report::contexts::{FunctionId, FunctionTotals};
+use crate::report::flame;
+use crate::report::names::display_path;
+use crate::report::source::SourceExcerpt;
+use crate::report::stats::RecordingStats;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PageData<'a> {
+    title: String,
+    kind: Vec<&'static str>,
+    probes: bool,
+    samples: u64,
+    density: f64,
+    has_enough_samples: bool,
+    advice: Vec<String>,
+    functions: Vec<FunctionRow<'a>>,
+    frames: FrameColumns,
+    indirect: Vec<IndirectCallRow>,
+    decisions: Option<Vec<DecisionRow>>,
+    recording: Option<RecordingData<'a>>,
+    sources: Vec<SourceData<'a>>,
+}
+
+/// A function's name, samples, entries and number of contexts.
+#[derive(Serialize)]
+struct FunctionRow<'a>(&'a str, u64, u64, usize);
+
+/// A call's caller, location and count, and its targets with their counts.
+#[derive(Serialize)]
+struct IndirectCallRow(FunctionId, String, u64, Vec<(FunctionId, u64)>);
+
+/// A call's caller, location and callee, how often it is inlined and kept, and the samples that are inlined.
+#[derive(Serialize)]
+struct DecisionRow(FunctionId, String, FunctionId, u64, u64, u64);
+
+/// The frames of the flame graph, with one list for each field.
+#[derive(Serialize)]
+struct FrameColumns {
+    function: Vec<FunctionId>,
+    entered: Vec<u8>,
+    depth: Vec<usize>,
+    samples: Vec<u64>,
+}
+
+#[derive(Serialize)]
+struct RecordingData<'a> {
+    read: u64,
+    used: u64,
+    unused: Vec<(&'a str, u64)>,
+    lost: u64,
+    objects: Vec<(&'a str, u64)>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct SourceData<'a> {
+    function: FunctionId,
+    file: String,
+    line: u32,
+    counts: Vec<(&'a u32, &'a u64)>,
+    text: &'a [String],
+}
+
+impl<'a> PageData<'a> {
+    pub fn new(analysis: &'a Analysis, sources: &'a [SourceExcerpt]) -> Self {
+        Self {
+            title: display_path(analysis.path),
+            kind: analysis.kind(),
+            probes: analysis.traits.probe_based,
+            samples: analysis.contexts.samples,
+            density: analysis.density,
+            has_enough_samples: analysis.has_enough_samples(),
+            advice: analysis.advice(),
+            functions: analysis.contexts.functions.iter().map(function_row).collect(),
+            frames: frame_columns(analysis),
+            indirect: analysis.calls.indirect.iter().map(indirect_call_row).collect(),
+            decisions: analysis.traits.preinlined.then(|| decision_rows(analysis)),
+            recording: analysis.recording.as_ref().map(recording_data),
+            sources: sources.iter().map(source_data).collect(),
+        }
+    }
+}
+
+fn function_row<'a>(function: &'a FunctionTotals) -> FunctionRow<'a> {
+    FunctionRow(&function.display_name, function.samples, function.entries, function.contexts)
+}
+
+fn frame_columns(analysis: &Analysis) -> FrameColumns {
+    let frames = flame::frames(&analysis.contexts);
+    FrameColumns {
+        function: frames.iter().map(|frame| frame.function).collect(),
+        entered: frames.iter().map(|frame| frame.entered as u8).collect(),
+        depth: frames.iter().map(|frame| frame.depth).collect(),
+        samples: frames.iter().map(|frame| frame.samples).collect(),
+    }
+}
+
+fn indirect_call_row(call: &IndirectCall) -> IndirectCallRow {
+    let targets = call.targets.iter().map(|target| (target.function, target.calls)).collect();
+    IndirectCallRow(call.site.caller, call.site.location.to_string(), call.calls, targets)
+}
+
+fn decision_rows(analysis: &Analysis) -> Vec<DecisionRow> {
+    let mut rows = Vec::new();
+    for (site, callees) in &analysis.calls.by_site {
+        for (&callee, counts) in callees {
+            if counts.kept != 0 || counts.preinlined_samples != 0 {
+                let location = site.location.to_string();
+                rows.push(DecisionRow(
+                    site.caller,
+                    location,
+                    callee,
+                    counts.preinlined,
+                    counts.kept,
+                    counts.preinlined_samples,
+                ));
+            }
+        }
+    }
+    rows
+}
+
+fn recording_data(recording: &RecordingStats) -> RecordingData<'_> {
+    RecordingData {
+        read: recording.read,
+        used: recording.used,
+        unused: recording.unused.iter().map(|unused| (unused.reason.as_str(), unused.samples)).collect(),
+        lost: recording.lost_by_kernel,
+        objects: recording.other_objects.iter().map(|object| (object.path.as_str(), object.samples)).collect(),
+        warnings: &recording.warnings,
+    }
+}
+
+fn source_data<'a>(excerpt: &'a SourceExcerpt) -> SourceData<'a> {
+    SourceData {
+        function: excerpt.function,
+        file: display_path(&excerpt.start.file),
+        line: excerpt.start.line,
+        counts: excerpt.counts.iter().collect(),
+        text: &excerpt.lines,
+    }
+}

@@ -1,0 +1,110 @@
+//! What became of a recording's samples, read back from the statistics that a conversion wrote as JSON.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::BufReader;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::names::one_line;
+use crate::base::{Cause, Error, Result};
+use crate::files::Input;
+
+/// A reason for which samples go unused: its field in the file, and its words for people.
+pub(crate) struct DropReasonLabel {
+    pub json_field: &'static str,
+    pub description: String,
+}
+
+pub(crate) struct RecordingStats {
+    pub(super) read: u64,
+    pub(super) used: u64,
+    /// The most frequent reason comes first.
+    pub(super) unused: Vec<UnusedSamples>,
+    pub(super) lost_by_kernel: u64,
+    /// Where the samples outside the binary were.
+    pub(super) other_objects: Vec<OtherObject>,
+    pub(super) warnings: Vec<String>,
+}
+
+pub(super) struct UnusedSamples {
+    pub reason: String,
+    pub samples: u64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct OtherObject {
+    pub path: String,
+    pub samples: u64,
+}
+
+/// The parts of the file that a report shows. Other fields are ignored, so files of other releases open too.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StatsFile {
+    samples: SampleCounts,
+    other_objects: Vec<OtherObject>,
+    warnings: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SampleCounts {
+    read: Option<u64>,
+    used: Option<u64>,
+    lost_by_kernel: Option<u64>,
+    unused: BTreeMap<String, u64>,
+}
+
+/// Why a file is not a conversion's statistics.
+#[derive(Debug)]
+pub(crate) enum BadStats {
+    NotJson(String),
+    MissingCount(&'static str),
+}
+
+impl Cause for BadStats {}
+
+impl fmt::Display for BadStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotJson(error) => write!(f, "not JSON ({error})"),
+            Self::MissingCount(field) => write!(f, "has no count samples.{field}"),
+        }
+    }
+}
+
+impl RecordingStats {
+    /// Reasons that are equally frequent keep the order of `reasons`.
+    pub fn read(path: &Path, reasons: Vec<DropReasonLabel>) -> Result<Self> {
+        let refuse = |why: BadStats| Error::caused_by(why).about(path);
+        let reader = BufReader::new(Input::open(path)?.source.into_reader());
+        let StatsFile { samples: counts, mut other_objects, warnings } = match serde_json::from_reader(reader) {
+            Ok(file) => file,
+            // JSON of another shape, such as a report's own, has none of the counts.
+            Err(error) if error.is_data() => StatsFile::default(),
+            Err(error) => return Err(refuse(BadStats::NotJson(error.to_string()))),
+        };
+        let mut unused = Vec::new();
+        for DropReasonLabel { json_field, description } in reasons {
+            if let Some(samples @ 1..) = counts.unused.get(json_field).copied() {
+                unused.push(UnusedSamples { reason: description, samples });
+            }
+        }
+        unused.sort_by_key(|unused| Reverse(unused.samples));
+        for object in &mut other_objects {
+            object.path = one_line(&object.path);
+        }
+        let required = |count: Option<u64>, field| count.ok_or_else(|| refuse(BadStats::MissingCount(field)));
+        Ok(Self {
+            read: required(counts.read, "read")?,
+            used: required(counts.used, "used")?,
+            unused,
+            lost_by_kernel: required(counts.lost_by_kernel, "lost_by_kernel")?,
+            other_objects,
+            warnings: warnings.iter().map(|warning| one_line(warning)).collect(),
+        })
+    }
+}
