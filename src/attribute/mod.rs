@@ -81,7 +81,7 @@ impl Attributed {
         match self {
             Self::Flat(functions) => functions.is_empty(),
             // A tree always has its root.
-            Self::Contexts(tree) => tree.capacity() == 1,
+            Self::Contexts(tree) => tree.node_count() == 1,
         }
     }
 }

@@ -12,8 +12,6 @@ pub(crate) struct Diagnostics {
     pub detailed: bool,
     /// The binary that warnings are about, when there are several.
     pub subject: Option<String>,
-    /// TEMPORARY: use `messages`.
-    pub warnings: Vec<String>,
     /// The warnings.
     pub messages: Vec<Message>,
     /// The name of each phase, with the time that it took in all.
@@ -33,7 +31,6 @@ impl Diagnostics {
             Some(subject) => warning.into().prefixed(format_args!("{subject}: ")),
             None => warning.into(),
         };
-        self.warnings.push(warning.to_string());
         self.messages.push(warning);
     }
 

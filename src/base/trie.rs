@@ -57,28 +57,8 @@ impl<Label: Key> Trie<Label> {
         self.nodes.get(path.index().wrapping_sub(1)).copied()
     }
 
-    /// The labels of `path`, last first.
-    pub fn labels_backwards(&self, path: PathId) -> impl Iterator<Item = Label> {
-        std::iter::successors(self.pop(path), |&(parent, _)| self.pop(parent)).map(|(_, label)| label)
-    }
-
-    /// TEMPORARY
-    pub fn steps_backwards(&self, path: PathId) -> impl Iterator<Item = Label> {
-        self.labels_backwards(path)
-    }
-
-    /// TEMPORARY
-    pub fn last_steps(&self) -> impl Iterator<Item = Label> {
-        self.last_labels()
-    }
-
     pub fn ids(&self) -> impl ParallelIterator<Item = PathId> {
         (0..self.nodes.len() as u32 + 1).into_par_iter().map(PathId)
-    }
-
-    /// The last label of every path.
-    pub fn last_labels(&self) -> impl Iterator<Item = Label> {
-        self.nodes.iter().map(|&(_, label)| label)
     }
 
     /// Adds all of `other`'s paths, and returns their new ids by old index.

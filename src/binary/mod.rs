@@ -55,8 +55,6 @@ pub(crate) struct BinaryOptions {
     pub plain_discriminators: bool,
     /// Count a call of a copy such as `f.isra.0` as a call of `f`.
     pub copies_are_entries: bool,
-    /// TEMPORARY: set the two above.
-    pub gcc_conventions: bool,
 }
 
 /// An image with its debug information indexed.
@@ -71,15 +69,9 @@ impl Binary {
     pub fn index(image: Arc<Image>, options: &BinaryOptions, diagnostics: &mut Diagnostics) -> Result<Self> {
         let (debug_info, definitions) = dwarf::DebugInfo::index(&image, options, diagnostics)?;
         let from_symbols = options.functions_from_symbols && image.has_probes() && !image.layout.is_pe;
-        let functions = Functions::collect(
-            definitions,
-            &image,
-            from_symbols,
-            options.gcc_conventions || options.copies_are_entries,
-            diagnostics,
-        );
+        let functions = Functions::collect(definitions, &image, from_symbols, options.copies_are_entries, diagnostics);
         let scheme = match (image.symbols.marks_flow_sensitive(), options.ignore_duplication_factors) {
-            _ if options.gcc_conventions || options.plain_discriminators => DiscriminatorScheme::Plain,
+            _ if options.plain_discriminators => DiscriminatorScheme::Plain,
             (true, _) => DiscriminatorScheme::FlowSensitive,
             (false, true) => DiscriminatorScheme::PackedWithoutFactors,
             (false, false) => DiscriminatorScheme::Packed,

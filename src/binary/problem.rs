@@ -15,10 +15,8 @@ pub(crate) enum BinaryProblem {
         debug_file_id: BuildId,
     },
     ProbesWithoutDescriptor(Guid),
-    #[expect(dead_code)]
     NoSymbolsToList,
     /// A listing was asked for this name.
-    #[expect(dead_code)]
     NoSuchSymbol(String),
 }
 

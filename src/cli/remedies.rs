@@ -15,16 +15,11 @@ pub(super) fn worded(message: &Message) -> String {
         .or_else(|| message.cause().map(profile_error))
         .or_else(|| message.cause().map(bad_stats))
         .or_else(|| message.cause().map(hashed_names))
-        .or_else(|| converter(message));
+        .or_else(|| super::convert::remedies::wording(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),
         None => message.to_string(),
     }
-}
-
-/// TEMPORARY: stands for `super::convert::remedies::wording`.
-fn converter(_: &Message) -> Option<String> {
-    None
 }
 
 fn file_kind(kind: &FileKind) -> String {

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::convert::remedies::describe;
 use super::jobs::{on_workers, print};
 use super::remedies::worded;
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Result};
+use crate::count::DropReason;
 use crate::files::write_output;
 use crate::profile;
 use crate::report::{Analysis, DropReasonLabel, ProfiledBinary, RecordingStats};
@@ -77,9 +79,9 @@ fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
 }
 
 fn drop_reasons() -> Vec<DropReasonLabel> {
-    let label = |fate: crate::count::Fate| DropReasonLabel {
-        json_field: fate.wording().0,
-        description: fate.wording().1.to_string(),
+    let label = |reason: DropReason| DropReasonLabel {
+        json_field: reason.json_field(),
+        description: describe(reason).to_string(),
     };
-    crate::count::Fate::ALL.into_iter().map(label).collect()
+    DropReason::ALL.into_iter().map(label).collect()
 }

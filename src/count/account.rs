@@ -36,11 +36,6 @@ impl DropReason {
         Self::Malformed,
     ];
 
-    /// TEMPORARY
-    pub fn wording(self) -> (&'static str, String) {
-        (self.json_field(), format!("{self}{}", if self == Self::OtherProcess { " (--pid)" } else { "" }))
-    }
-
     /// The name of its count in the JSON statistics. Scripts rely on these.
     pub fn json_field(self) -> &'static str {
         match self {

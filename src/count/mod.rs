@@ -23,7 +23,7 @@ pub(crate) mod testing;
 mod totals;
 mod unwind;
 
-pub(crate) use account::{Account, DropReason, DropReason as Fate};
+pub(crate) use account::{Account, DropReason};
 pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext};
 pub(crate) use file_counts::{CountOptions, FileCounts};
 pub(crate) use placement::load_biases;

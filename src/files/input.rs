@@ -122,16 +122,6 @@ impl Input {
         Error::caused_by(self.kind()).prefixed(format_args!("{lead} ")).about(&self.path)
     }
 
-    /// TEMPORARY: use [`Self::wrong_kind`].
-    pub fn looks_like(&self) -> &'static str {
-        match self.kind() {
-            FileKind::PerfData => "is a perf.data file: give it to --perfdata",
-            FileKind::Program => "is a program: give it to --binary",
-            FileKind::Profile => "is a finished profile: give it to --llvm-sample-profile",
-            kind => kind.description(),
-        }
-    }
-
     pub fn read_whole(self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.source.into_reader().take(MAX_EXPANDED_BYTES + 1).read_to_end(&mut bytes).in_file(&self.path)?;

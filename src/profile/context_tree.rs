@@ -70,11 +70,6 @@ impl ContextTree {
         self.nodes.len()
     }
 
-    /// TEMPORARY
-    pub fn capacity(&self) -> usize {
-        self.nodes.len()
-    }
-
     /// The context in which `parent` calls `name` at `site`, created if need be.
     pub fn child(&mut self, parent: NodeId, site: Location, name: &Name) -> NodeId {
         let site = if parent == NodeId::ROOT { Location::default() } else { site };

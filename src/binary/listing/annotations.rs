@@ -60,11 +60,11 @@ impl<'a> Annotations<'a> {
             ProbeKind::IndirectCall => "Type: IndirectCall  ",
             ProbeKind::DirectCall => "Type: DirectCall  ",
         });
-        let callers: Vec<_> = self.probes.callers(probe.instance).collect();
-        for (depth, &(caller, index)) in callers.iter().rev().enumerate() {
+        let calls: Vec<_> = self.probes.inline_chain(probe.instance).collect();
+        for (depth, call) in calls.iter().rev().enumerate() {
             text.push_str(if depth == 0 { "Inlined: @ " } else { " @ " });
-            push_name(text, self.probes[caller].name.as_bytes());
-            _ = write!(text, ":{index}");
+            push_name(text, self.probes[call.caller].name.as_bytes());
+            _ = write!(text, ":{}", call.call_probe);
         }
         text.push('\n');
     }

@@ -13,7 +13,7 @@ use self::annotations::Annotations;
 pub(crate) use self::x86::X86Syntax;
 use super::code::CodeSection;
 use super::isa::Isa;
-use super::{Binary, Probes, suffixes};
+use super::{Binary, BinaryProblem, Probes, suffixes};
 use crate::base::{Address, Diagnostics, HashSet, Printable, Result};
 
 /// Text is handed on in pieces of about this size: a large program's listing runs to gigabytes.
@@ -101,13 +101,10 @@ fn warn_of_absent_code(
     diagnostics: &mut Diagnostics,
 ) {
     if !binary.image.code.has_symbols() {
-        return diagnostics
-            .warn("The binary has no symbols, so no code is listed; give an unstripped one or --debug-binary.");
+        return diagnostics.warn_of(BinaryProblem::NoSymbolsToList);
     }
     for name in options.only.iter().filter(|&name| !labels.iter().flatten().any(|label| label.name == name)) {
-        let name = String::from_utf8_lossy(name);
-        diagnostics
-            .warn(format!("No symbol in the code is called '{name}'; --disassemble-functions takes mangled names."));
+        diagnostics.warn_of(BinaryProblem::NoSuchSymbol(String::from_utf8_lossy(name).into_owned()));
     }
 }
 

@@ -58,7 +58,6 @@ pub(super) fn decode(sections: &ProbeSections, placement: Placement) -> Result<(
             name,
             checksum,
             inlined_at: caller.map(|(caller, call_probe)| super::InlinedAt { caller, call_probe }),
-            caller,
             probes,
         }),
         None => Err(Error::caused_by(crate::binary::BinaryProblem::ProbesWithoutDescriptor(function))),

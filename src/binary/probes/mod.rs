@@ -57,8 +57,6 @@ pub(crate) struct Instance {
     pub checksum: u64,
     /// This is `None` for a function's own body.
     pub inlined_at: Option<InlinedAt>,
-    /// TEMPORARY
-    pub caller: Option<(InstanceId, u32)>,
     probes: Range<usize>,
 }
 
@@ -108,14 +106,9 @@ impl Probes {
         std::iter::successors(self[instance].inlined_at, |call| self[call.caller].inlined_at)
     }
 
-    /// TEMPORARY
-    pub fn callers(&self, instance: InstanceId) -> impl Iterator<Item = (InstanceId, u32)> {
-        self.inline_chain(instance).map(|call| (call.caller, call.call_probe))
-    }
-
     /// The instance that physically holds `instance`.
     pub fn outermost(&self, instance: InstanceId) -> InstanceId {
-        self.callers(instance).last().map_or(instance, |(outermost, _)| outermost)
+        self.inline_chain(instance).last().map_or(instance, |call| call.caller)
     }
 
     /// The name for a call of `range`. Where DWARF and the symbol table disagree, the probes decide.
