@@ -5,12 +5,14 @@ mod support;
 use support::{Scratch, assert_same, project_path};
 
 fn check_cases_of(binary: &str) {
-    let (scratch, cases) =
-        (Scratch::with_fixture(binary), std::fs::read_to_string(project_path("tests/fixtures/cases")).unwrap());
+    let scratch = Scratch::with_fixture(binary);
+    let cases = std::fs::read_to_string(project_path("tests/fixtures/cases")).unwrap();
     let cases: Vec<Vec<_>> = cases.lines().map(|line| line.split_whitespace().collect()).collect();
     assert!(cases.iter().any(|case| case[1] == binary));
     for case in cases.iter().filter(|case| case[1] == binary) {
-        let (expected, kind, options) = (scratch.read(&format!("expected/{}", case[0])), case[2], case[3..].join(" "));
+        let expected = scratch.read(&format!("expected/{}", case[0]));
+        let kind = case[2];
+        let options = case[3..].join(" ");
         for (input, suffix, threads) in
             [("perfscript", "perfscript", 1), ("perfscript", "perfscript", 7), ("perfdata", "data", 2)]
         {

@@ -1,6 +1,7 @@
 //! The command line: options to settings, progress, messages and exit codes. Nothing else prints or exits.
 
 mod convert;
+mod converter_remedies;
 mod diff;
 mod formats;
 #[cfg(fuzzing)]

@@ -15,7 +15,7 @@ pub(super) fn worded(message: &Message) -> String {
         .or_else(|| message.cause().map(profile_error))
         .or_else(|| message.cause().map(bad_stats))
         .or_else(|| message.cause().map(hashed_names))
-        .or_else(|| super::convert::remedies::wording(message));
+        .or_else(|| super::converter_remedies::wording(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),
         None => message.to_string(),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::convert::remedies::describe;
+use super::converter_remedies::describe;
 use super::jobs::{on_workers, print};
 use super::remedies::worded;
 use super::terminal::Terminal;

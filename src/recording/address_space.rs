@@ -20,10 +20,10 @@ impl FileId {
 #[derive(Debug)]
 pub(crate) struct MappedFile {
     pub id: FileId,
-    /// Without any ` (deleted)`.
+    /// Any ` (deleted)` has been taken off its end.
     pub path: Box<[u8]>,
     pub build_id: Option<BuildId>,
-    /// The kernel or one of its modules.
+    /// Whether it is the kernel or one of its modules.
     pub in_kernel: bool,
 }
 
@@ -84,7 +84,7 @@ pub(crate) struct SpaceId {
 #[derive(Debug, Default)]
 pub(crate) struct AddressSpace {
     pub id: SpaceId,
-    /// Oldest first.
+    /// The oldest mapping comes first.
     pub(super) user: Vec<Mapping>,
     pub(super) kernel: Arc<Vec<Mapping>>,
 }
@@ -101,7 +101,7 @@ impl AddressSpace {
         self.id.pooled
     }
 
-    /// Newest first.
+    /// The mappings, newest first.
     pub fn mappings(&self) -> impl DoubleEndedIterator<Item = &Mapping> {
         self.user.iter().rev().chain(self.kernel.iter().rev())
     }
@@ -111,9 +111,18 @@ impl AddressSpace {
     }
 }
 
+/// Whose mappings a list holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    OneProcess,
+    /// The list is for all processes together, so different files may lie at one address.
+    Pooled,
+}
+
 /// Adds `new`. perf does not record unmapping, so we learn of it when something else takes the place.
-pub(super) fn map(mappings: &mut Vec<Mapping>, new: &Mapping, pooled: bool) {
-    let mut loads = mappings.iter().filter(|old| pooled && old.file.id == new.file.id).count();
+pub(super) fn map(mappings: &mut Vec<Mapping>, new: &Mapping, sharing: Sharing) {
+    let pooled = sharing == Sharing::Pooled;
+    let mut loads = if pooled { mappings.iter().filter(|old| old.file.id == new.file.id).count() } else { 0 };
     mappings.retain(|old| {
         let same_file = old.file.id == new.file.id;
         if same_file && loads >= MAX_LOADS_OF_A_FILE {
@@ -121,10 +130,12 @@ pub(super) fn map(mappings: &mut Vec<Mapping>, new: &Mapping, pooled: bool) {
             return false;
         }
         if old.continues(new) {
-            return old.start != new.start || old.size > new.size;
+            let is_repeated = old.start == new.start && old.size <= new.size;
+            return !is_repeated;
         }
         let overlaps = old.contains(new.start) || new.contains(old.start);
-        !overlaps || (pooled && !same_file && old.pid != new.pid)
+        let is_of_another_process = pooled && !same_file && old.pid != new.pid;
+        !overlaps || is_of_another_process
     });
     mappings.push(new.clone());
 }

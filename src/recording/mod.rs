@@ -60,10 +60,11 @@ pub(crate) struct Sample<'a> {
     pub weight: u64,
     pub address: Option<RuntimeAddress>,
     pub stack: Stack<'a>,
-    /// Newest first.
+    /// The newest comes first.
     pub branches: &'a [Branch],
 }
 
+/// What one thread hands its samples to.
 pub(crate) trait SampleSink: Send {
     fn sample(&mut self, sample: &Sample, space: &AddressSpace);
 }
@@ -78,11 +79,11 @@ pub(crate) enum RecordingFormat {
 #[derive(Clone, Copy)]
 pub(crate) struct ReadOptions<'a> {
     pub pid: Option<Pid>,
-    /// The events whose samples are wanted; all if empty.
+    /// The events whose samples are wanted. If there are none, all are.
     pub events: &'a [String],
     pub threads: usize,
     pub list_mappings: bool,
-    /// Is told of each further chunk of bytes that was read.
+    /// This is told of each further chunk of bytes that was read.
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
 
@@ -121,7 +122,7 @@ pub(crate) struct ReadRecording<Sink> {
     pub lost: u64,
     /// The latest mapping of every file that was mapped as code, oldest first.
     pub last_mappings: Vec<Mapping>,
-    /// By path. Those of a stream come last, too late to be in the mappings.
+    /// The build ids by path. Those of a stream come last, too late to be in the mappings.
     pub build_ids: HashMap<Box<[u8]>, BuildId>,
     pub warnings: Vec<Message>,
     /// A line for each mapping, if they were to be listed.
@@ -136,18 +137,7 @@ pub(crate) fn read<Sink: SampleSink>(
 ) -> Result<ReadRecording<Sink>> {
     match format {
         RecordingFormat::PerfData if path.is_dir() => perf_data::read_directory(path, options, new_sink),
-        _ => read_input(Input::open(path)?, format, options, new_sink),
-    }
-}
-
-pub(crate) fn read_input<Sink: SampleSink>(
-    input: Input,
-    format: RecordingFormat,
-    options: ReadOptions,
-    new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<ReadRecording<Sink>> {
-    match format {
-        RecordingFormat::PerfData => perf_data::read(input, options, new_sink),
-        RecordingFormat::PerfScript => script::read(input, options, new_sink),
+        RecordingFormat::PerfData => perf_data::read(Input::open(path)?, options, new_sink),
+        RecordingFormat::PerfScript => script::read(Input::open(path)?, options, new_sink),
     }
 }

@@ -55,7 +55,8 @@ fn drawn_cases_match_the_oracle() {
 }
 
 fn run_seed(seed: u64) -> Vec<Outcome> {
-    let (scratch, rng) = (Scratch::new(), &mut Rng::with_seed(seed));
+    let scratch = Scratch::new();
+    let rng = &mut Rng::with_seed(seed);
     let build = builds::draw(&scratch, seed, rng);
     if let Some(failure) = Some(scratch.shell(&build)).filter(|run| run.code != Some(0)) {
         println!("{}\n{}", failure.command, failure.stderr);

@@ -34,7 +34,8 @@ pub fn draw(rng: &mut Rng) -> String {
 }
 
 fn statement(rng: &mut Rng, index: usize, count: usize) -> String {
-    let (modulus, any) = (rng.u32(2..9), rng.usize(..count));
+    let modulus = rng.u32(2..9);
+    let any = rng.usize(..count);
     let later = if index + 1 < count {
         format!("f{}(x >> 1, budget)", rng.usize(index + 1..count))
     } else {

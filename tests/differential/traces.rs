@@ -30,7 +30,8 @@ impl Trace {
 
     /// Few samples give sparse profiles with many ties, and many give dense ones.
     pub fn draw_part(&self, rng: &mut Rng) -> Self {
-        let (count, damage) = ([3, 30, 300, 1500][rng.usize(..4)], [0, 0, 5, 30][rng.usize(..4)]);
+        let count = [3, 30, 300, 1500][rng.usize(..4)];
+        let damage = [0, 0, 5, 30][rng.usize(..4)];
         let mut draw = |_| {
             let mut sample = self.samples[rng.usize(..self.samples.len())].clone();
             sample.weight = (rng.u8(..4) == 0).then(|| rng.u32(..1000));
@@ -58,7 +59,8 @@ impl Entry {
     fn damage(&mut self, rng: &mut Rng) {
         const LIBRARY: u64 = 0x7f00_0000_1234;
         let Sample { frames, branches } = &mut self.sample;
-        let (branch, frame) = (rng.usize(..branches.len()), rng.usize(..frames.len().max(1)));
+        let branch = rng.usize(..branches.len());
+        let frame = rng.usize(..frames.len().max(1));
         match rng.u8(..if frames.len() > 1 { 10 } else { 6 }) {
             0 => branches[branch].0 += rng.u64(1..6),
             1 => branches[branch].1 = LIBRARY,

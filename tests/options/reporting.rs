@@ -17,7 +17,8 @@ pub fn disassembly() -> Vec<Case> {
 }
 
 pub fn messages() -> Vec<Case> {
-    let (to_file, messages) = (format!("{FLAT} -o out"), format!("{FLAT} -o out 2>&1"));
+    let to_file = format!("{FLAT} -o out");
+    let messages = format!("{FLAT} -o out 2>&1");
     // Opening a pipe for writing waits for its reader, which by then has its threads.
     let threads_beyond_processors = r#"--binary walk.dwarf --perfscript pipe -o out & program=$!
         timeout 60 bash -c "exec 3> pipe; ls /proc/$program/task > tasks; cat walk.dwarf.flat.perfscript >&3"

@@ -9,7 +9,8 @@ const CYCLE: &str = "[even]:5000:1000\n 1: 1000 odd:10\n[even:1 @ odd]:300:10\n 
     [odd]:3000:900\n 1: 900 even:900\n[odd:1 @ even]:2000:900\n 1: 900 odd:50\n[odd:1 @ even:1 @ odd]:70:50\n 1: 50\n";
 
 pub fn counts() -> Vec<Case> {
-    let (flat, trimmed) = (format!("{FLAT} {TEXT}"), format!("{LINE_CONTEXTS} --trim-cold-profile {TEXT}"));
+    let flat = format!("{FLAT} {TEXT}");
+    let trimmed = format!("{LINE_CONTEXTS} --trim-cold-profile {TEXT}");
     let from_text = "--binary walk.dwarf --llvm-sample-profile expected/walk.dwarf.flat.txt";
     let summary = "-o out && llvm-profdata-22 show --sample --show-sec-info-only out | grep Summary";
     vec![
@@ -30,7 +31,8 @@ pub fn counts() -> Vec<Case> {
 }
 
 pub fn contexts() -> Vec<Case> {
-    let (lines, probes) = (format!("{LINE_CONTEXTS} {TEXT}"), format!("{PROBE_CONTEXTS} {TEXT}"));
+    let lines = format!("{LINE_CONTEXTS} {TEXT}");
+    let probes = format!("{PROBE_CONTEXTS} {TEXT}");
     // To the oracle, a section without symbols is outside the binary, and it cuts contexts there.
     let undescribed_caller = format!(
         r#"echo 'int walk(int, char **); __attribute__((section("starter")))

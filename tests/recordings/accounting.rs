@@ -18,7 +18,8 @@ fn the_parts_add_up_to_the_whole() {
     case.scratch.write("made.txt", case.scratch.read_text("walk.dwarf.hybrid.perfscript") + &extra);
 
     let statistics = statistics(&case.scratch, "--binary walk.dwarf --perfscript made.txt");
-    let (samples, count) = (&statistics["samples"], |value: &serde_json::Value| value.as_u64().unwrap());
+    let samples = &statistics["samples"];
+    let count = |value: &serde_json::Value| value.as_u64().unwrap();
     assert_eq!(samples["read"], case.samples.len() + 7);
     assert_eq!(
         count(&samples["read"]),

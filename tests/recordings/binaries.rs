@@ -20,7 +20,8 @@ fn digits(id: &[u8]) -> String {
 fn a_renamed_binary_is_found_by_its_build_id() {
     // lld's id is shorter than perf's field.
     for case in [Case::flat(), Case::new("shapes.gcc", "flat")] {
-        let (id, renamed) = (build_id(&case.scratch, case.binary), case.code.named("/opt/service"));
+        let id = build_id(&case.scratch, case.binary);
+        let renamed = case.code.named("/opt/service");
         case.check_both(&case.recording(&Mapping { build_id: id.clone(), ..renamed.clone() }), "");
         let listed = Recording { build_ids: vec![(renamed.path.clone(), id)], ..case.recording(&renamed) };
         case.check_data(&listed, Layout { pipe: true, ..Layout::default() }, "");
@@ -89,7 +90,8 @@ fn with_no_match_the_objects_are_listed() {
 #[test]
 fn a_stripped_binary_with_its_debug_file() {
     for case in [Case::flat(), Case::new("walk.probe", "hybrid")] {
-        let (binary, id) = (case.binary, digits(&build_id(&case.scratch, case.binary)));
+        let binary = case.binary;
+        let id = digits(&build_id(&case.scratch, case.binary));
         let input = format!("--perfdata {binary}.{}.data", if binary == "walk.probe" { "hybrid" } else { "flat" });
         case.scratch.must(&format!(
             "objcopy --only-keep-debug --keep-section='.pseudo_probe*' {binary} app.debug && strip --strip-all {binary}"

@@ -104,7 +104,8 @@ fn a_damaged_end_yields_what_comes_before_it() {
 
 #[test]
 fn raw_traces_and_partial_branch_stacks_say_what_to_do() {
-    let (case, mut recording) = (Case::flat(), Recording::default());
+    let case = Case::flat();
+    let mut recording = Recording::default();
     recording.push(Item::Other(71, words(&[1000, 0, 0, 0, 0]), vec![0; 1000]));
     case.scratch.write("made.data", recording.perf_data(Layout::default()));
     case.scratch.profgen("--binary walk.dwarf --perfdata made.data -o out").fails_with(&["perf inject --itrace"]);

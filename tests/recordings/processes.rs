@@ -10,7 +10,8 @@ const FAR: u64 = 0x1500_0000_0000;
 #[test]
 fn concurrent_runs_at_different_bases() {
     for kind in ["flat", "hybrid"] {
-        let (case, mut recording) = (Case::new("walk.dwarf", kind), Recording::default());
+        let case = Case::new("walk.dwarf", kind);
+        let mut recording = Recording::default();
         (0..3).for_each(|run| recording.map(10 + run, &case.code.moved(FAR * run as u64)));
         for (sample, run) in case.samples.chunks(1).zip((0..3).cycle()) {
             recording.samples(10 + run, sample, FAR * run as u64);
@@ -23,7 +24,8 @@ fn concurrent_runs_at_different_bases() {
 
 #[test]
 fn a_forked_child_keeps_what_its_parent_had_mapped() {
-    let (case, mut recording) = (Case::flat(), Recording::default());
+    let case = Case::flat();
+    let mut recording = Recording::default();
     recording.map(10, &case.code);
     recording.push(Item::Fork { child: 11, parent: 10 });
     recording.map(10, &case.code.named("/bin/other"));
@@ -35,7 +37,8 @@ fn a_forked_child_keeps_what_its_parent_had_mapped() {
 #[test]
 fn exec_and_a_reused_pid_start_afresh() {
     for restart in [Item::Exec(10), Item::Fork { child: 10, parent: 1 }] {
-        let (case, mut recording) = (Case::flat(), Recording::default());
+        let case = Case::flat();
+        let mut recording = Recording::default();
         recording.map(1, &case.libraries[0]);
         recording.map(10, &case.code);
         recording.samples(10, &case.samples, 0);
@@ -48,7 +51,8 @@ fn exec_and_a_reused_pid_start_afresh() {
 
 #[test]
 fn a_library_that_is_opened_again_elsewhere() {
-    let (case, mut recording) = (Case::flat(), Recording::default());
+    let case = Case::flat();
+    let mut recording = Recording::default();
     let (first, second) = case.halves();
     recording.map(10, &case.code);
     recording.samples(10, first, 0);
@@ -96,7 +100,8 @@ fn pid_selects_samples_at_the_same_addresses() {
 
 #[test]
 fn data_mappings_huge_pages_and_deleted_files() {
-    let (case, mut recording) = (Case::flat(), Recording::default());
+    let case = Case::flat();
+    let mut recording = Recording::default();
     // lld starts code and data in the same page of the file.
     recording.map(7, &Mapping { is_data: true, ..case.code.moved(-0x1000i64 as u64) });
     recording.map(7, &case.code.named(&format!("{} (deleted)", case.code.path)));
@@ -158,7 +163,8 @@ fn large_pages_with_each_linker() {
         // Read-only data pushes the code past the first small page of a large one.
         scratch.write("pad.c", "const char pad[0x2800] = {1};");
         let (trace, expected) = walk(&scratch, &format!("pad.c -fuse-ld={linker} -Wl,-z,max-page-size={page}"));
-        let (code, below) = (&trace.mappings[0], trace.mappings[0].offset % page);
+        let code = &trace.mappings[0];
+        let below = trace.mappings[0].offset % page;
         let rounded = Mapping {
             offset: code.offset - below,
             size: (code.size + below).next_multiple_of(page),

@@ -195,7 +195,8 @@ impl Recording {
 
     /// It has two events, named `first` and `second`.
     pub fn perf_data(&self, layout: Layout) -> Vec<u8> {
-        let (attribute, data) = (self.attribute(layout), Self::records(&self.items, layout));
+        let attribute = self.attribute(layout);
+        let data = Self::records(&self.items, layout);
         let build_id = |(path, id): &(String, Vec<u8>)| {
             record(
                 67,
@@ -219,7 +220,8 @@ impl Recording {
             .concat();
         }
         let entry = attribute.len() as u64 + 16;
-        let (start, size) = (120 + 2 * entry, data.len() as u64);
+        let start = 120 + 2 * entry;
+        let size = data.len() as u64;
         let header = words(&[104, entry, 120, 2 * entry, start, size, 0, 0, 1 << 2 | 1 << 12, 0, 0, 0, 100, 101]);
         let attributes = [104, 112].map(|ids| [attribute.clone(), words(&[ids, 8])].concat()).concat();
         let table = words(&[

@@ -121,7 +121,8 @@ impl Scratch {
 
     /// Runs a line of bash, in which `profgen` is the build under test and `lbrsim` the tracer.
     pub fn shell(&self, line: &str) -> Run {
-        let (ours, inherited) = (Path::new(PROFGEN).parent().unwrap().to_owned(), std::env::var_os("PATH").unwrap());
+        let ours = Path::new(PROFGEN).parent().unwrap().to_owned();
+        let inherited = std::env::var_os("PATH").unwrap();
         let path =
             std::env::join_paths([ours, project_path("corpus")].into_iter().chain(std::env::split_paths(&inherited)));
         let mut command = Command::new("bash");

@@ -28,7 +28,9 @@ pub fn hex(word: &str) -> u64 {
 
 impl Trace {
     pub fn parse(text: &str) -> Self {
-        let (mut mappings, mut samples, mut sample) = (Vec::new(), Vec::new(), Sample::default());
+        let mut mappings = Vec::new();
+        let mut samples = Vec::new();
+        let mut sample = Sample::default();
         for line in text.lines().filter(|line| !line.is_empty()) {
             if line.starts_with("PERF_RECORD") {
                 let words: Vec<_> = line.split([' ', '[', '(', ')']).filter(|word| !word.is_empty()).collect();

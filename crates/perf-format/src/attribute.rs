@@ -42,6 +42,9 @@ impl Attribute {
     /// The size of the structure in Linux 4.1. Every later kernel and perf accepts it.
     pub const BYTES: usize = 112;
 
+    /// The size up to the end of [`Self::flags`]. No version of the structure is shorter.
+    pub const MIN_BYTES: usize = offset::WAKEUP;
+
     /// The structure as the kernel takes it and perf.data stores it.
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
         let mut bytes = [0; Self::BYTES];
@@ -88,10 +91,16 @@ pub mod event_type {
 
 /// `PERF_COUNT_*`.
 pub mod config {
+    /// The processor's cycles.
+    pub const HW_CPU_CYCLES: u64 = 0;
+    /// Retired instructions.
+    pub const HW_INSTRUCTIONS: u64 = 1;
     /// Retired branches.
     pub const HW_BRANCH_INSTRUCTIONS: u64 = 4;
     /// Nanoseconds on a processor, by a high-resolution timer.
     pub const SW_CPU_CLOCK: u64 = 0;
+    /// Nanoseconds that the task has run.
+    pub const SW_TASK_CLOCK: u64 = 1;
 }
 
 /// `PERF_SAMPLE_*`: the fields of a sample.
@@ -132,6 +141,38 @@ pub mod branch_sample_type {
     pub const USER: u64 = 1;
     /// Branches of every kind.
     pub const ANY: u64 = 1 << 3;
+    /// Calls.
+    pub const ANY_CALL: u64 = 1 << 4;
+    /// Returns.
+    pub const ANY_RETURN: u64 = 1 << 5;
+    /// Indirect calls.
+    pub const IND_CALL: u64 = 1 << 6;
+    /// Conditional branches.
+    pub const COND: u64 = 1 << 10;
+    /// The calls that have not returned yet, in place of the latest branches.
+    pub const CALL_STACK: u64 = 1 << 11;
+    /// Indirect jumps.
+    pub const IND_JUMP: u64 = 1 << 12;
+    /// Direct calls.
+    pub const CALL: u64 = 1 << 13;
+    /// A word with the hardware's index comes before the branches.
+    pub const HW_INDEX: u64 = 1 << 17;
+    /// A word of event counts for each branch comes after the branches.
+    pub const COUNTERS: u64 = 1 << 19;
+}
+
+/// `PERF_FORMAT_*`: the words in a sample's counts, besides the counts themselves.
+pub mod read_format {
+    /// How long the event was switched on.
+    pub const TOTAL_TIME_ENABLED: u64 = 1;
+    /// How long it was counted.
+    pub const TOTAL_TIME_RUNNING: u64 = 1 << 1;
+    /// Each count's event.
+    pub const ID: u64 = 1 << 2;
+    /// The number of counts, which are those of the whole group.
+    pub const GROUP: u64 = 1 << 3;
+    /// How many samples each count's event has lost.
+    pub const LOST: u64 = 1 << 4;
 }
 
 /// The one-bit fields of `perf_event_attr`.

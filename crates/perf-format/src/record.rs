@@ -8,6 +8,22 @@ pub const HEADER_BYTES: usize = 8;
 pub const MAX_BUILD_ID_BYTES: usize = 20;
 /// In a call chain, this value says that the addresses after it are in user mode.
 pub const CONTEXT_USER: u64 = -512_i64 as u64;
+/// In a call chain, this value and all above it are no addresses. They say what mode the following addresses are in.
+pub const CONTEXT_MAX: u64 = -4095_i64 as u64;
+/// The size of the field that holds a build id with its length, or in a mapping a device and an inode instead.
+pub const FILE_IDENTITY_BYTES: usize = 24;
+
+/// `perf_branch_entry`: a word each for the source, the target and the flags.
+pub mod branch_entry {
+    /// The size of an entry.
+    pub const BYTES: usize = 24;
+    /// The flags that say what became of a speculated branch.
+    pub const SPEC_MASK: u64 = 3 << 24;
+    /// The branch was speculated, and never retired.
+    pub const SPEC_WRONG_PATH: u64 = 1 << 24;
+    /// The branch retired without having been speculated.
+    pub const NON_SPEC_CORRECT_PATH: u64 = 2 << 24;
+}
 
 /// `PERF_RECORD_*`. The kinds from 64 up are perf's own, and never come from the kernel.
 pub mod kind {
@@ -49,6 +65,8 @@ pub mod kind {
 pub mod misc {
     /// The bits that hold the processor's mode.
     pub const CPUMODE_MASK: u16 = 7;
+    /// The mode of the kernel.
+    pub const KERNEL: u16 = 1;
     /// The mode of a user's program.
     pub const USER: u16 = 2;
     /// The mode of a virtual machine's kernel.

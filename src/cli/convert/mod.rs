@@ -3,7 +3,6 @@
 mod disassembly;
 pub(super) mod help;
 pub(super) mod options;
-pub(super) mod remedies;
 mod response_files;
 pub(super) mod settings;
 mod statistics;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::remedies::describe;
 use crate::base::percent;
+use crate::cli::converter_remedies::describe;
 use crate::convert::Report;
 use crate::count::{Account, DropReason};
 

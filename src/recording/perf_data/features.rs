@@ -1,20 +1,15 @@
 //! The two of perf's feature sections that we use.
 
+use profgen_perf_format::file::feature;
+use profgen_perf_format::record::{FILE_IDENTITY_BYTES, HEADER_BYTES, MAX_BUILD_ID_BYTES, misc};
+
 use crate::base::bytes::Cursor;
 use crate::base::{BuildId, HashMap};
-
-/// Feature numbers.
-pub(super) const BUILD_IDS: u64 = 2;
-pub(super) const EVENT_NAMES: u64 = 12;
-pub(super) const DIRECTORY: u64 = 24;
-
-/// In a build-id record's `misc`: the id's length is given.
-const HAS_LENGTH: u16 = 1 << 15;
 
 #[derive(Clone, Default)]
 pub(super) struct Features {
     pub build_ids: HashMap<Box<[u8]>, BuildId>,
-    /// In the order of the events.
+    /// They are in the order of the events.
     pub event_names: Vec<Box<[u8]>>,
     pub damaged: bool,
 }
@@ -26,38 +21,46 @@ pub(super) fn padded_string(bytes: &[u8]) -> &[u8] {
 
 /// An id of all zeros is perf's way of having none.
 pub(super) fn build_id(bytes: &[u8], length: usize) -> Option<BuildId> {
-    let id = &bytes[..length.min(bytes.len()).min(BuildId::PERF_LENGTH)];
+    let id = &bytes[..length.min(bytes.len()).min(MAX_BUILD_ID_BYTES)];
     id.iter().any(|&byte| byte != 0).then(|| BuildId(id.into()))
 }
 
 impl Features {
-    pub fn add(&mut self, feature: u64, bytes: &[u8]) -> Option<()> {
+    /// Reads a feature's section. Gives `None` if it is damaged.
+    pub fn add(&mut self, number: u64, bytes: &[u8]) -> Option<()> {
         let mut cursor = Cursor::new(bytes);
-        match feature {
-            BUILD_IDS => {
+        match number {
+            feature::BUILD_ID => {
                 while !cursor.is_empty() {
-                    let (_, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
-                    self.add_build_id(misc, cursor.take(size.checked_sub(8)?.into())?)?;
+                    let _kind = cursor.u32()?;
+                    let flags = cursor.u16()?;
+                    let body_bytes = u64::from(cursor.u16()?).checked_sub(HEADER_BYTES as u64)?;
+                    self.add_build_id(flags, cursor.take(body_bytes)?)?;
                 }
             }
-            EVENT_NAMES => {
-                let (events, attribute_size) = (cursor.u32()?, cursor.u32()?);
-                let mut name = |_| {
-                    let (_, ids, length) = (cursor.take(attribute_size.into())?, cursor.u32()?, cursor.u32()?);
-                    let name = padded_string(cursor.take(length.into())?);
-                    cursor.take(u64::from(ids) * 8).map(|_| name.into())
-                };
-                self.event_names = (0..events).map(&mut name).collect::<Option<_>>()?;
+            feature::EVENT_DESC => {
+                let events = cursor.u32()?;
+                let attribute_bytes = cursor.u32()?;
+                let mut names = Vec::new();
+                for _ in 0..events {
+                    cursor.take(attribute_bytes.into())?;
+                    let ids = cursor.u32()?;
+                    let name_bytes = cursor.u32()?;
+                    names.push(padded_string(cursor.take(name_bytes.into())?).into());
+                    cursor.take(u64::from(ids) * 8)?;
+                }
+                self.event_names = names;
             }
             _ => {}
         }
         Some(())
     }
 
-    pub fn add_build_id(&mut self, misc: u16, body: &[u8]) -> Option<()> {
+    pub fn add_build_id(&mut self, flags: u16, body: &[u8]) -> Option<()> {
         let mut cursor = Cursor::new(body);
-        let (_, id) = (cursor.u32()?, cursor.take(24)?);
-        let length = if misc & HAS_LENGTH == 0 { BuildId::PERF_LENGTH } else { id[BuildId::PERF_LENGTH].into() };
+        let _pid = cursor.u32()?;
+        let id = cursor.take(FILE_IDENTITY_BYTES as u64)?;
+        let length = if flags & misc::BUILD_ID_SIZE == 0 { MAX_BUILD_ID_BYTES } else { id[MAX_BUILD_ID_BYTES].into() };
         self.build_ids.extend(build_id(id, length).map(|id| (padded_string(cursor.rest()).into(), id)));
         Some(())
     }

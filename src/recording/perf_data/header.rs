@@ -4,14 +4,15 @@ use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use profgen_perf_format::file::{MAGIC, PIPE_HEADER_BYTES, SECTION_BYTES, feature};
+
 use super::attributes::Attributes;
-use super::features::{self, Features};
+use super::features::Features;
 use crate::base::bytes::Cursor;
 use crate::base::{Error, InFile, Result};
 use crate::files::{Input, Source};
 use crate::recording::problems::RecordingProblem;
 
-const PIPE_HEADER_BYTES: u64 = 16;
 /// The most that is read of what precedes the data, or of a feature section. Real ones take some megabytes at most.
 const MAX_METADATA_BYTES: u64 = 256 << 20;
 
@@ -26,9 +27,16 @@ pub(super) struct Header {
     feature_bits: u64,
 }
 
-/// An offset and a size.
+/// The table of the recorded events. Each entry is an attribute and the place of its ids.
+struct AttributeTable {
+    entry_bytes: u64,
+    place: Range<u64>,
+}
+
+/// Reads the place of a part of the file, which is given as an offset and a size.
 fn section(cursor: &mut Cursor) -> Option<Range<u64>> {
-    let (offset, size) = (cursor.u64()?, cursor.u64()?);
+    let offset = cursor.u64()?;
+    let size = cursor.u64()?;
     Some(offset..offset.checked_add(size)?)
 }
 
@@ -36,7 +44,7 @@ impl Header {
     /// Leaves a stream at the start of the data.
     pub fn read(input: &mut Input) -> Result<Self> {
         let path = &input.path;
-        if !input.head.starts_with(b"PERFILE2") {
+        if !input.head.starts_with(&MAGIC) {
             return Err(match input.head.first_chunk() {
                 Some(b"2ELIFREP") => Error::in_file(
                     path,
@@ -47,14 +55,13 @@ impl Header {
             });
         }
         let damaged = || Error::in_file(path, "its header is cut short or damaged; record or copy it again");
-        let mut cursor = Cursor::at(&input.head, 8).ok_or_else(damaged)?;
-        let (attributes, features) = Default::default();
+        let mut cursor = Cursor::at(&input.head, MAGIC.len()).ok_or_else(damaged)?;
         let mut header = Self {
             data: PIPE_HEADER_BYTES..u64::MAX,
             is_unfinished: false,
             is_directory: false,
-            attributes,
-            features,
+            attributes: Attributes::default(),
+            features: Features::default(),
             feature_bits: 0,
         };
         let mut table = None;
@@ -67,15 +74,17 @@ impl Header {
         }
         let fetch = |range: Range<u64>| match &input.source {
             Source::File { file, length } => {
-                let size =
-                    Some(range.end - range.start).filter(|&size| range.end <= *length && size <= MAX_METADATA_BYTES)?;
+                let size = range.end - range.start;
+                if range.end > *length || size > MAX_METADATA_BYTES {
+                    return None;
+                }
                 let mut bytes = vec![0; size as usize];
                 file.read_exact_at(&mut bytes, range.start).ok().map(|()| bytes)
             }
             Source::Stream(_) => start.get(range.start as usize..range.end as usize).map(<[u8]>::to_vec),
         };
-        if let Some((entry_size, entries)) = table {
-            header.read_attributes(entry_size, entries, fetch).ok_or_else(damaged)?;
+        if let Some(table) = table {
+            header.read_attributes(table, fetch).ok_or_else(damaged)?;
         }
         if matches!(input.source, Source::File { .. }) {
             header.features = header.read_features(fetch);
@@ -84,26 +93,27 @@ impl Header {
         Ok(header)
     }
 
-    /// Returns the size of an entry in the table of events, and the table's place.
-    fn read_fields(&mut self, cursor: &mut Cursor) -> Option<(u64, Range<u64>)> {
-        let (entry_size, entries, data, _) = (cursor.u64()?, section(cursor)?, section(cursor)?, section(cursor)?);
+    /// Reads the fields that a file's header has and a pipe's lacks.
+    fn read_fields(&mut self, cursor: &mut Cursor) -> Option<AttributeTable> {
+        let table = AttributeTable { entry_bytes: cursor.u64()?, place: section(cursor)? };
+        let data = section(cursor)?;
+        let _event_types = section(cursor)?;
         let feature_bits = cursor.u64()?;
-        self.is_directory = feature_bits >> features::DIRECTORY & 1 == 1;
+        self.is_directory = feature_bits >> feature::DIR_FORMAT & 1 == 1;
         self.is_unfinished = data.is_empty();
-        (self.data, self.feature_bits) =
-            if self.is_unfinished { (data.start..u64::MAX, 0) } else { (data, feature_bits) };
-        Some((entry_size, entries))
+        if self.is_unfinished {
+            self.data = data.start..u64::MAX;
+        } else {
+            self.data = data;
+            self.feature_bits = feature_bits;
+        }
+        Some(table)
     }
 
-    fn read_attributes(
-        &mut self,
-        entry_size: u64,
-        entries: Range<u64>,
-        fetch: impl Fn(Range<u64>) -> Option<Vec<u8>>,
-    ) -> Option<()> {
-        let attribute_size = usize::try_from(entry_size).ok()?.checked_sub(16)?;
+    fn read_attributes(&mut self, table: AttributeTable, fetch: impl Fn(Range<u64>) -> Option<Vec<u8>>) -> Option<()> {
+        let attribute_size = usize::try_from(table.entry_bytes.checked_sub(SECTION_BYTES)?).ok()?;
         let mut allowance = MAX_METADATA_BYTES / 16;
-        for entry in fetch(entries)?.chunks_exact(attribute_size + 16) {
+        for entry in fetch(table.place)?.chunks_exact(attribute_size + SECTION_BYTES as usize) {
             let ids = section(&mut Cursor::new(&entry[attribute_size..]))?;
             allowance = allowance.checked_sub(ids.end - ids.start)?;
             self.attributes.add(&entry[..attribute_size], &if ids.is_empty() { Vec::new() } else { fetch(ids)? })?;
@@ -114,13 +124,14 @@ impl Header {
     /// The table of features follows the data, with an entry for each bit that is set.
     fn read_features(&self, fetch: impl Fn(Range<u64>) -> Option<Vec<u8>>) -> Features {
         let mut features = Features::default();
-        for bit in
-            [features::BUILD_IDS, features::EVENT_NAMES].into_iter().filter(|bit| self.feature_bits >> bit & 1 == 1)
-        {
-            let entry =
-                self.data.end.saturating_add(16 * u64::from((self.feature_bits & ((1 << bit) - 1)).count_ones()));
-            let bytes =
-                fetch(entry..entry.saturating_add(16)).and_then(|entry| fetch(section(&mut Cursor::new(&entry))?));
+        for bit in [feature::BUILD_ID, feature::EVENT_DESC] {
+            if self.feature_bits >> bit & 1 == 0 {
+                continue;
+            }
+            let earlier_entries = (self.feature_bits & ((1 << bit) - 1)).count_ones();
+            let entry = self.data.end.saturating_add(SECTION_BYTES * u64::from(earlier_entries));
+            let bytes = fetch(entry..entry.saturating_add(SECTION_BYTES))
+                .and_then(|entry| fetch(section(&mut Cursor::new(&entry))?));
             features.damaged |= bytes.and_then(|bytes| features.add(bit, &bytes)).is_none();
         }
         features

@@ -1,6 +1,6 @@
 //! perf.data: files, pipes and `--threads` directories, compressed or not.
 //!
-//! Records are in time order only per CPU, so a sample can come before the mapping that explains it. Blocks of samples
+//! Records are in time order only per CPU, so a sample can come before the mapping that explains it. Batches of samples
 //! are therefore held back until perf's round markers show that nothing earlier can follow. If a mapping turns up
 //! late all the same, a file is read again with all mappings known, and a pipe gets a warning.
 
@@ -14,7 +14,7 @@ mod samples;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use self::framer::{DataFramer, Facts, Role};
+use self::framer::{DataFramer, Findings, PassKind};
 use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
@@ -30,20 +30,26 @@ pub(super) fn read<Sink: SampleSink>(
     new_sink: &(dyn Fn() -> Sink + Sync),
 ) -> Result<ReadRecording<Sink>> {
     let header = Header::read(&mut input)?;
-    let parts = if header.is_directory { thread_files(&input.path)? } else { Vec::new() };
-    let mut reader = Reader { input, header, parts, options, new_sink };
-    let first =
-        reader.pass(&History::default(), if reader.parts.is_empty() { Role::Everything } else { Role::EventsOnly })?;
+    let thread_files = if header.is_directory { thread_files(&input.path)? } else { Vec::new() };
+    let mut reader = Reader { input, header, thread_files, options, new_sink };
+    // The files of several threads overlap in time, so all their mappings are needed before any sample.
+    let has_thread_files = !reader.thread_files.is_empty();
+    let mut first =
+        reader.pass(&History::default(), if has_thread_files { PassKind::EventsOnly } else { PassKind::Everything })?;
     let can_reread = matches!(reader.input.source, Source::File { .. });
-    if reader.parts.is_empty() && (first.1.late_events == 0 || !can_reread) {
+    let needs_second_pass = has_thread_files || (first.findings.late_events != 0 && can_reread);
+    if !needs_second_pass {
         return reader.finish(first);
     }
-    let (ReadRecording { listing, .. }, mut facts) = first;
+    drop(first.recording.sinks);
     let history = History::default();
-    facts.events.sort_by_key(|&(time, _)| time);
-    facts.events.iter().for_each(|(time, event)| history.append(*time, event));
-    let (outcome, facts) = reader.pass(&history, Role::SamplesOnly)?;
-    reader.finish((ReadRecording { listing, ..outcome }, facts))
+    first.findings.events.sort_by_key(|&(time, _)| time);
+    for (time, event) in first.findings.events {
+        history.append(time, &event);
+    }
+    let mut second = reader.pass(&history, PassKind::SamplesOnly)?;
+    second.recording.listing = first.recording.listing;
+    reader.finish(second)
 }
 
 pub(super) fn read_directory<Sink: SampleSink>(
@@ -62,32 +68,44 @@ pub(super) fn read_directory<Sink: SampleSink>(
 
 /// The files `data.0`, `data.1` and so on, beside `data`.
 fn thread_files(data: &Path) -> Result<Vec<PathBuf>> {
-    let folder = data.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let paths =
-        std::fs::read_dir(folder).and_then(|it| it.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
-    let mut paths = paths.in_file(folder)?;
-    paths.retain(|it| {
-        it.file_stem() == Some("data".as_ref())
-            && it.extension().is_some_and(|it| decimal::<u32>(it.as_encoded_bytes()).is_some())
-    });
+    let folder = match data.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    };
+    let mut paths = Vec::new();
+    for entry in std::fs::read_dir(folder).in_file(folder)? {
+        let path = entry.in_file(folder)?.path();
+        let is_numbered = path.extension().is_some_and(|number| decimal::<u32>(number.as_encoded_bytes()).is_some());
+        if is_numbered && path.file_stem() == Some("data".as_ref()) {
+            paths.push(path);
+        }
+    }
     paths.sort();
     Ok(paths)
+}
+
+/// What one pass over the input came to.
+struct FinishedPass<Sink> {
+    recording: ReadRecording<Sink>,
+    findings: Findings,
 }
 
 struct Reader<'a, Sink> {
     input: Input,
     header: Header,
-    parts: Vec<PathBuf>,
+    thread_files: Vec<PathBuf>,
     options: ReadOptions<'a>,
     new_sink: &'a (dyn Fn() -> Sink + Sync),
 }
 
 impl<Sink: SampleSink> Reader<'_, Sink> {
-    fn pass(&mut self, history: &History, role: Role) -> Result<(ReadRecording<Sink>, Facts)> {
-        let (options, header, path) = (self.options, &self.header, self.input.path.as_path());
+    fn pass(&mut self, history: &History, kind: PassKind) -> Result<FinishedPass<Sink>> {
+        let options = self.options;
+        let header = &self.header;
+        let path = self.input.path.as_path();
         let mut parsers: Vec<_> =
             (0..options.threads).map(|_| SampleParser::new(history, options.pid, (self.new_sink)())).collect();
-        let mut framer = DataFramer::new(header, history, options, role);
+        let mut framer = DataFramer::new(header, history, options, kind);
         framer.begin(path, header.data.clone());
         match &mut self.input.source {
             Source::File { file, length } => {
@@ -97,34 +115,39 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
             Source::Stream(stream) => {
                 let mut data = stream.take(header.data.end - header.data.start);
                 chunks::read(path, Extent::Stream(&mut data), &mut framer, &mut parsers, options.progress)?;
-                framer.facts.features.extend(header.read_trailing_features(stream));
+                framer.findings.features.extend(header.read_trailing_features(stream));
             }
         }
-        for part in &self.parts {
-            let file = std::fs::File::open(part).in_file(part)?;
-            let length = file.metadata().in_file(part)?.len();
-            framer.begin(part, 0..length);
-            chunks::read(part, Extent::File(&file, 0..length), &mut framer, &mut parsers, options.progress)?;
+        for path in &self.thread_files {
+            let file = std::fs::File::open(path).in_file(path)?;
+            let length = file.metadata().in_file(path)?.len();
+            framer.begin(path, 0..length);
+            chunks::read(path, Extent::File(&file, 0..length), &mut framer, &mut parsers, options.progress)?;
         }
-        let mut facts = framer.facts;
-        let mut skipped =
-            Skipped { other_event: facts.unwanted_samples, malformed: facts.orphan_samples, ..Skipped::default() };
-        parsers.iter().for_each(|parser| skipped += parser.skipped);
-        let outcome = ReadRecording {
+        let mut findings = framer.findings;
+        let mut skipped = Skipped {
+            other_event: findings.unwanted_samples,
+            malformed: findings.orphan_samples,
+            ..Skipped::default()
+        };
+        for parser in &parsers {
+            skipped += parser.skipped;
+        }
+        let recording = ReadRecording {
             sinks: parsers.into_iter().map(|parser| parser.sink).collect(),
             skipped,
-            lost: facts.lost_records.max(facts.lost_samples),
+            lost: findings.lost_records.max(findings.lost_samples),
             last_mappings: history.last_mappings(),
-            build_ids: std::mem::take(&mut facts.features.build_ids),
-            warnings: std::mem::take(&mut facts.warnings),
-            listing: std::mem::take(&mut facts.listing),
+            build_ids: std::mem::take(&mut findings.features.build_ids),
+            warnings: std::mem::take(&mut findings.warnings),
+            listing: std::mem::take(&mut findings.listing),
         };
-        Ok((outcome, facts))
+        Ok(FinishedPass { recording, findings })
     }
 
-    fn finish(&self, (mut outcome, facts): (ReadRecording<Sink>, Facts)) -> Result<ReadRecording<Sink>> {
+    fn finish(&self, FinishedPass { mut recording, findings }: FinishedPass<Sink>) -> Result<ReadRecording<Sink>> {
         let path = &self.input.path;
-        if facts.has_raw_trace && facts.branch_samples == 0 {
+        if findings.has_raw_trace && findings.branch_samples == 0 {
             return Err(Error::in_file(
                 path,
                 format!(
@@ -135,18 +158,19 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
                 ),
             ));
         }
-        let mut notes = facts.attributes.notes(self.options).in_file(path)?;
-        if facts.features.damaged {
+        let mut notes: Vec<_> =
+            findings.attributes.notes(self.options).in_file(path)?.into_iter().map(String::from).collect();
+        if findings.features.damaged {
             notes
                 .push("its feature sections are damaged or cut off, so binaries may have to be matched by name".into());
         }
-        if facts.late_events != 0 {
+        if findings.late_events != 0 {
             notes.push(format!(
                 "{} mappings or forks came after samples that needed them; give it as a file, not a pipe, to use those",
-                facts.late_events
+                findings.late_events
             ));
         }
-        outcome.warnings.extend(notes.into_iter().map(|note| Message::new(format!("{}: {note}", path.display()))));
-        Ok(outcome)
+        recording.warnings.extend(notes.into_iter().map(|note| Message::new(format!("{}: {note}", path.display()))));
+        Ok(recording)
     }
 }

@@ -1,38 +1,14 @@
 //! The records other than samples.
 
+use profgen_perf_format::record::{FILE_IDENTITY_BYTES, HEADER_BYTES, kind, misc};
+
 use super::features::{build_id, padded_string};
 use crate::base::bytes::Cursor;
 use crate::base::{FileOffset, Pid, RuntimeAddress};
 use crate::recording::history::{Event, MapEvent};
 
-/// `PERF_RECORD_*`.
-pub(super) mod kind {
-    pub const MMAP: u32 = 1;
-    pub const LOST: u32 = 2;
-    pub const COMM: u32 = 3;
-    pub const FORK: u32 = 7;
-    pub const SAMPLE: u32 = 9;
-    pub const MMAP2: u32 = 10;
-    pub const LOST_SAMPLES: u32 = 13;
-    pub const HEADER_ATTR: u32 = 64;
-    pub const HEADER_TRACING_DATA: u32 = 66;
-    pub const HEADER_BUILD_ID: u32 = 67;
-    pub const FINISHED_ROUND: u32 = 68;
-    pub const AUXTRACE: u32 = 71;
-    pub const HEADER_FEATURE: u32 = 80;
-    pub const COMPRESSED: u32 = 81;
-    pub const COMPRESSED2: u32 = 83;
-}
-
-/// In `misc`. On a mapping: it holds data. On a name: it comes from an exec. On a fork: perf made it up for a process
-/// that was running already.
-const SPECIAL: u16 = 1 << 13;
-const HAS_BUILD_ID: u16 = 1 << 14;
-const CPU_MODE: u16 = 7;
-const GUEST_MODES: [u16; 2] = [4, 5];
+/// In a mapping's flags, this says that it consists of huge pages.
 const MAP_HUGETLB: u32 = 0x4_0000;
-
-pub(super) const HEADER_BYTES: usize = 8;
 
 pub(super) struct Record<'a> {
     pub kind: u32,
@@ -66,27 +42,43 @@ impl<'a> Record<'a> {
 
     /// What the record does to an address space.
     pub fn event(&self) -> Option<Event> {
+        if matches!(self.misc & misc::CPUMODE_MASK, misc::GUEST_KERNEL | misc::GUEST_USER) {
+            return None;
+        }
         let mut cursor = Cursor::new(self.body);
-        let (pid, second) = (Pid(cursor.u32()?), Pid(cursor.u32()?));
-        let is_special = self.misc & SPECIAL != 0;
+        let pid = Pid(cursor.u32()?);
+        // Only a fork has its parent here. The other records have a thread, which is of no interest.
+        let parent = Pid(cursor.u32()?);
         match self.kind {
-            _ if GUEST_MODES.contains(&(self.misc & CPU_MODE)) => None,
             kind::MMAP | kind::MMAP2 => self.mapping(pid, cursor).map(Event::Map),
-            kind::COMM => is_special.then_some(Event::Exec(pid)),
-            kind::FORK => (pid != second && !is_special).then_some(Event::Fork { child: pid, parent: second }),
+            kind::COMM if self.has(misc::COMM_EXEC) => Some(Event::Exec(pid)),
+            // perf marks the forks that it makes up for processes that were running already.
+            kind::FORK if pid != parent && !self.has(misc::FORK_EXEC) => Some(Event::Fork { child: pid, parent }),
             _ => None,
         }
     }
 
+    fn has(&self, flag: u16) -> bool {
+        self.misc & flag != 0
+    }
+
     fn mapping(&self, pid: Pid, mut cursor: Cursor) -> Option<MapEvent> {
-        let (start, size, offset) = (RuntimeAddress(cursor.u64()?), cursor.u64()?, FileOffset(cursor.u64()?));
-        let (mut executable, mut id) = (self.misc & SPECIAL == 0, None);
+        let start = RuntimeAddress(cursor.u64()?);
+        let size = cursor.u64()?;
+        let offset = FileOffset(cursor.u64()?);
+        let mut executable = !self.has(misc::MMAP_DATA);
+        let mut id = None;
         if self.kind == kind::MMAP2 {
-            let (identity, protection, flags) = (cursor.take(24)?, cursor.u32()?, cursor.u32()?);
-            id = build_id(&identity[4..], identity[0].into()).filter(|_| self.misc & HAS_BUILD_ID != 0);
+            let identity = cursor.take(FILE_IDENTITY_BYTES as u64)?;
+            let protection = cursor.u32()?;
+            let flags = cursor.u32()?;
+            if self.has(misc::MMAP_BUILD_ID) {
+                id = build_id(&identity[4..], identity[0].into());
+            }
             // Old kernels and perf's own records leave the protection zero.
-            executable &= (protection == 0 || protection & libc::PROT_EXEC as u32 != 0)
-                && (flags & MAP_HUGETLB == 0 || id.is_some());
+            let may_execute = protection == 0 || protection & libc::PROT_EXEC as u32 != 0;
+            let is_anonymous_huge_pages = flags & MAP_HUGETLB != 0 && id.is_none();
+            executable &= may_execute && !is_anonymous_huge_pages;
         }
         Some(MapEvent { pid, start, size, offset, executable, path: padded_string(cursor.rest()).into(), build_id: id })
     }

@@ -1,6 +1,6 @@
 //! The branch stack in a line: `0xSOURCE/0xTARGET/FLAGS...`, word after word.
 
-use super::vector::Kernel;
+use super::vector::VectorParser;
 use crate::base::RuntimeAddress;
 use crate::base::number::hex;
 use crate::recording::Branch;
@@ -20,15 +20,16 @@ pub(super) fn find(line: &[u8]) -> Option<usize> {
 /// Parses `text[..length]`; what follows it in `text` only lets vector loads run on. Returns false if a malformed
 /// word ended the stack early.
 #[inline]
-pub(super) fn parse(kernel: Kernel, text: &[u8], length: usize, out: &mut Vec<Branch>) -> bool {
+pub(super) fn parse(vector: VectorParser, text: &[u8], length: usize, out: &mut Vec<Branch>) -> bool {
     out.clear();
-    kernel.branches(text, length, out) || {
-        out.clear();
-        parse_any(&text[..length], out)
+    if vector.branches(text, length, out) {
+        return true;
     }
+    out.clear();
+    parse_any(&text[..length], out)
 }
 
-/// The scalar twin of [`Kernel::branches`], which also takes the forms that the vector code declines.
+/// The scalar twin of [`VectorParser::branches`], which also takes the forms that the vector code declines.
 pub(super) fn parse_any(mut text: &[u8], out: &mut Vec<Branch>) -> bool {
     loop {
         text = text.trim_ascii_start();

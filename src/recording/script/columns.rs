@@ -25,7 +25,8 @@ pub(super) struct Columns<'a> {
 fn words(text: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        let (before, trimmed) = (rest.len(), rest.trim_ascii_start());
+        let before = rest.len();
+        let trimmed = rest.trim_ascii_start();
         let word;
         (word, rest) = trimmed.split_at(trimmed.iter().position(u8::is_ascii_whitespace).unwrap_or(trimmed.len()));
         (!word.is_empty()).then_some((word, before - rest.len()))

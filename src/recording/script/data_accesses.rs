@@ -31,10 +31,13 @@ pub(crate) fn read_data_accesses(
     let (mut mappings, mut accesses) = (BTreeMap::<RuntimeAddress, MapEvent>::new(), HashMap::default());
     input.for_each_line(|_, line| {
         let Some(record) = events::record_in(line) else { return Ok(()) };
-        if let Some((process, instruction, data)) = sample(record) {
-            let mapping =
-                mappings.range(..=data).next_back().map(|(_, it)| it).filter(|it| data.0 - it.start.0 < it.size);
-            let data_offset = mapping.map(|it| FileOffset((data.0 - it.start.0).wrapping_add(it.offset.0)));
+        if let Some(Load { process, instruction, data }) = parse_load(record) {
+            let data_offset = match mappings.range(..=data).next_back() {
+                Some((start, mapping)) if data.0 - start.0 < mapping.size => {
+                    Some(FileOffset((data.0 - start.0).wrapping_add(mapping.offset.0)))
+                }
+                _ => None,
+            };
             if pid.is_none_or(|wanted| wanted == process) {
                 *accesses.entry(DataAccess { instruction, data, data_offset }).or_default() += 1;
             }
@@ -52,10 +55,21 @@ pub(crate) fn read_data_accesses(
     Ok(accesses)
 }
 
-/// `SAMPLE(IP, 0x4002): PID/TID: 0xINSTRUCTION period: N addr: 0xDATA`
-fn sample(record: &[u8]) -> Option<(Pid, RuntimeAddress, RuntimeAddress)> {
+struct Load {
+    process: Pid,
+    instruction: RuntimeAddress,
+    data: RuntimeAddress,
+}
+
+/// Parses `SAMPLE(IP, 0x4002): PID/TID: 0xINSTRUCTION period: N addr: 0xDATA`
+fn parse_load(record: &[u8]) -> Option<Load> {
     let (task, rest) = split_once(split_once(record.strip_prefix(b"SAMPLE(")?, b"): ")?.1, b": ")?;
     let (instruction, rest) = split_once(rest, b" period: ")?;
     let data = split_once(rest, b" addr: ")?.1.split(|&byte| byte == b' ').next()?;
-    Some((ids(task, b'/')?.0, RuntimeAddress(prefixed_hex(instruction)?), RuntimeAddress(prefixed_hex(data)?)))
+    let (process, _) = ids(task, b'/')?;
+    Some(Load {
+        process,
+        instruction: RuntimeAddress(prefixed_hex(instruction)?),
+        data: RuntimeAddress(prefixed_hex(data)?),
+    })
 }

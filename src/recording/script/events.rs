@@ -33,12 +33,12 @@ fn thread_of(thread: Pid, process: Pid) -> Option<Event> {
 
 fn pid(text: &[u8]) -> Option<Pid> {
     match text.trim_ascii() {
-        [b'-', digits @ ..] => decimal(digits).map(|it: u32| Pid(it.wrapping_neg())),
+        [b'-', digits @ ..] => decimal(digits).map(|number: u32| Pid(number.wrapping_neg())),
         digits => decimal(digits).map(Pid),
     }
 }
 
-/// A process and a thread.
+/// Parses a process and a thread, in that order.
 pub(super) fn ids(text: &[u8], separator: u8) -> Option<(Pid, Pid)> {
     let (process, thread) = rsplit_once(text, separator)?;
     Some((pid(process)?, pid(thread)?))

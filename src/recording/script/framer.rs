@@ -16,7 +16,7 @@ use crate::recording::history::{Event, History, Time};
 const DECIDING_SAMPLES: usize = 64;
 
 /// Whole lines, which end where a sample does.
-pub(super) struct Block {
+pub(super) struct LineBatch {
     pub chunk: Chunk,
     pub number: u32,
     /// Where in the input it starts.
@@ -31,7 +31,7 @@ pub(super) struct ScriptFramer<'a> {
     list_mappings: bool,
     /// The start of a sample that the next chunk completes.
     unfinished: Vec<u8>,
-    blocks: u32,
+    batches: u32,
     position: u64,
     is_hybrid: Option<bool>,
     pub listing: Vec<u8>,
@@ -40,16 +40,15 @@ pub(super) struct ScriptFramer<'a> {
 
 impl<'a> ScriptFramer<'a> {
     pub fn new(path: &'a Path, history: &'a History, list_mappings: bool) -> Self {
-        let (unfinished, listing) = Default::default();
         Self {
             path,
             history,
             list_mappings,
-            unfinished,
-            blocks: 0,
+            unfinished: Vec::new(),
+            batches: 0,
             position: 0,
             is_hybrid: None,
-            listing,
+            listing: Vec::new(),
             ends_within_sample: false,
         }
     }
@@ -61,10 +60,11 @@ impl<'a> ScriptFramer<'a> {
             let start = memrchr(b'\n', &text[..at + found]).map_or(0, |end| end + 1);
             at = memchr(b'\n', &text[start..]).map_or(text.len(), |length| start + length);
             // The parsers complain of the malformed ones, since they know the line numbers.
-            for event in
-                events::record_in(trim_line(&text[start..at])).and_then(|it| events::parse(it).ok()).unwrap_or_default()
-            {
-                if let (Event::Map(mapping), true) = (&event, self.list_mappings) {
+            let Some(record) = events::record_in(trim_line(&text[start..at])) else { continue };
+            for event in events::parse(record).unwrap_or_default() {
+                if self.list_mappings
+                    && let Event::Map(mapping) = &event
+                {
                     mapping.list(&mut self.listing);
                 }
                 self.history.append(Time(self.position + start as u64), &event);
@@ -74,7 +74,7 @@ impl<'a> ScriptFramer<'a> {
 }
 
 impl Framer for ScriptFramer<'_> {
-    type Block = Block;
+    type Batch = LineBatch;
     /// Whether the chunk holds the keyword of an event.
     type Survey = bool;
 
@@ -83,17 +83,19 @@ impl Framer for ScriptFramer<'_> {
         memchr(b'_', bytes).is_some() && memmem::find(bytes, events::KEYWORD).is_some()
     }
 
-    fn frame(&mut self, mut chunk: Chunk, has_events: bool, is_last: bool, ready: &mut VecDeque<Block>) -> Result<()> {
+    fn frame(&mut self, mut chunk: Chunk, has_events: Self::Survey, ready: &mut VecDeque<LineBatch>) -> Result<()> {
+        let is_last = chunk.is_last;
         let unsurveyed = self.unfinished.len() + events::KEYWORD.len();
         chunk.prepend(&self.unfinished);
         if self.is_hybrid.is_none() {
-            self.is_hybrid = detect_call_stacks(chunk.bytes(), is_last);
+            self.is_hybrid = detect_call_stacks(&chunk);
         }
         let is_hybrid = self.is_hybrid == Some(true);
         let end = if is_last { chunk.bytes().len() } else { end_of_last_sample(chunk.bytes(), is_hybrid) };
         chunk.cut(end, &mut self.unfinished);
         if self.unfinished.len() > Input::MAX_LINE_BYTES {
-            let (start, limit) = (self.position + end as u64, Input::MAX_LINE_BYTES);
+            let start = self.position + end as u64;
+            let limit = Input::MAX_LINE_BYTES;
             return Err(Error::in_file(
                 self.path,
                 format!("the sample at byte {start} is longer than the limit of {limit} bytes"),
@@ -102,26 +104,33 @@ impl Framer for ScriptFramer<'_> {
         let text = chunk.bytes();
         self.enter_events(text, if has_events { end } else { end.min(unsurveyed) });
         let last_line = lines_backwards(text).map(|(line, _)| line).find(|line| !line.is_empty());
-        self.ends_within_sample = is_last && is_hybrid && last_line.is_some_and(|it| frames::parse_line(it).is_some());
-        ready.push_back(Block { chunk, number: self.blocks, position: self.position, is_hybrid });
-        (self.blocks, self.position) = (self.blocks + 1, self.position + end as u64);
+        self.ends_within_sample =
+            is_last && is_hybrid && last_line.is_some_and(|line| frames::parse_line(line).is_some());
+        ready.push_back(LineBatch { chunk, number: self.batches, position: self.position, is_hybrid });
+        self.batches += 1;
+        self.position += end as u64;
         Ok(())
     }
 }
 
 /// Whether a branch line that starts with its first entry follows a frame; `None` until there is a branch line.
-fn detect_call_stacks(text: &[u8], is_whole: bool) -> Option<bool> {
+fn detect_call_stacks(chunk: &Chunk) -> Option<bool> {
+    let text = chunk.bytes();
     // Timer samples never decide, and must not be slowed down by trying.
     memmem::find(text, b"/0")?;
-    let complete = if is_whole { text } else { &text[..memrchr(b'\n', text)?] };
-    let (mut samples, mut in_stack) = (0, false);
+    let complete = if chunk.is_last { text } else { &text[..memrchr(b'\n', text)?] };
+    let mut samples = 0;
+    let mut in_stack = false;
     for line in
         complete.split(|&byte| byte == b'\n').map(trim_line).filter(|line| !line.is_empty() && !line.starts_with(b"#"))
     {
         match branches::find(line) {
             Some(start) if in_stack && line[..start].trim_ascii().is_empty() => return Some(true),
             Some(_) if samples == DECIDING_SAMPLES => break,
-            Some(_) => (samples, in_stack) = (samples + 1, false),
+            Some(_) => {
+                samples += 1;
+                in_stack = false;
+            }
             None => in_stack = frames::parse_line(line).is_some() && (in_stack || decimal::<u64>(line).is_none()),
         }
     }

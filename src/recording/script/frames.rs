@@ -20,8 +20,15 @@ pub(super) fn parse_line(line: &[u8]) -> Option<(RuntimeAddress, &[u8])> {
 #[derive(Default)]
 pub(super) struct Frames {
     pub addresses: Vec<RuntimeAddress>,
-    /// For the frames that name an object: their index, and where in the block their line's rest is.
-    pub tails: Vec<(usize, std::ops::Range<usize>)>,
+    pub tails: Vec<FrameTail>,
+}
+
+/// What follows the address in the line of a frame that names its object.
+pub(super) struct FrameTail {
+    /// The index of the frame.
+    pub frame: usize,
+    /// Where the text is in the batch.
+    pub text: std::ops::Range<usize>,
 }
 
 impl Frames {
@@ -32,17 +39,17 @@ impl Frames {
 
     /// Turns offsets into addresses where their objects are named.
     #[inline]
-    pub fn resolve(&mut self, block: &[u8], newest_target: Option<RuntimeAddress>, space: &AddressSpace) -> Stack<'_> {
+    pub fn resolve(&mut self, batch: &[u8], newest_target: Option<RuntimeAddress>, space: &AddressSpace) -> Stack<'_> {
         if !self.are_offsets(newest_target, space) {
             return Stack::Addresses(&self.addresses);
         }
         if self.tails.is_empty() {
             return Stack::FileOffsets(&self.addresses);
         }
-        for (index, tail) in &self.tails {
-            let frame = &mut self.addresses[*index];
+        for tail in &self.tails {
+            let frame = &mut self.addresses[tail.frame];
             if !frame.is_kernel() {
-                let mut named = space.mappings().filter(|mapping| names(&block[tail.clone()], mapping));
+                let mut named = space.mappings().filter(|mapping| names(&batch[tail.text.clone()], mapping));
                 *frame = named.find_map(|mapping| mapping.address_of(FileOffset(frame.0))).unwrap_or_default();
             }
         }
@@ -62,14 +69,15 @@ impl Frames {
             }
         }
         // A program at a fixed address can have frames that make sense both ways; a library's never do.
-        let fits = |frame: RuntimeAddress| {
-            let as_offset = space.mappings().any(|mapping| mapping.address_of(FileOffset(frame.0)).is_some());
-            (space.mapping_at(frame).is_some(), as_offset)
-        };
-        frames.clone().all(|frame| fits(frame) != (true, false)) && frames.any(|frame| fits(frame) == (false, true))
+        let fits_as_address = |frame: RuntimeAddress| space.mapping_at(frame).is_some();
+        let fits_as_offset =
+            |frame: RuntimeAddress| space.mappings().any(|mapping| mapping.address_of(FileOffset(frame.0)).is_some());
+        let some_must_be_addresses = frames.clone().any(|frame| fits_as_address(frame) && !fits_as_offset(frame));
+        !some_must_be_addresses && frames.any(|frame| !fits_as_address(frame) && fits_as_offset(frame))
     }
 }
 
+/// Whether `tail` ends with the path of the mapped file, in parentheses.
 fn names(tail: &[u8], mapping: &Mapping) -> bool {
     let object = tail.strip_suffix(b")").map(|tail| tail.strip_suffix(b" (deleted)").unwrap_or(tail));
     object.and_then(|object| object.strip_suffix(&*mapping.file.path)).is_some_and(|before| before.ends_with(b"("))

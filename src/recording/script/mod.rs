@@ -15,7 +15,7 @@ pub(crate) use data_accesses::read_data_accesses;
 use self::framer::ScriptFramer;
 use self::parser::{Complaint, MAX_COMPLAINTS, ScriptParser};
 use super::chunks::{self, Extent};
-use super::history::{History, Strangers};
+use super::history::{History, UnknownProcesses};
 use super::problems::RecordingProblem;
 use super::{ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::{Error, HashMap, Message, Result};
@@ -30,7 +30,7 @@ pub(super) fn read<Sink: SampleSink>(
     if input.is_binary() || input.head.is_empty() {
         return Err(input.wrong_kind("Invalid perf script input! The file"));
     }
-    let history = History::new(Strangers::InPool(options.pid));
+    let history = History::new(UnknownProcesses::InPool(options.pid));
     let mut framer = ScriptFramer::new(&path, &history, options.list_mappings);
     let mut parsers: Vec<_> =
         (0..options.threads).map(|_| ScriptParser::new(&path, &history, options, new_sink())).collect();
@@ -52,8 +52,11 @@ pub(super) fn read<Sink: SampleSink>(
         )));
     }
     let mut skipped = Skipped::default();
-    parsers.iter().for_each(|parser| skipped += parser.skipped);
-    let (listing, sinks) = (framer.listing, parsers.into_iter().map(|parser| parser.sink).collect());
+    for parser in &parsers {
+        skipped += parser.skipped;
+    }
+    let listing = framer.listing;
+    let sinks = parsers.into_iter().map(|parser| parser.sink).collect();
     Ok(ReadRecording {
         sinks,
         skipped,
@@ -68,11 +71,12 @@ pub(super) fn read<Sink: SampleSink>(
 /// Words the first few complaints of all threads. Their line numbers are known only now.
 fn complaints<Sink>(parsers: &mut [ScriptParser<Sink>]) -> Vec<Message> {
     let mut complaints: Vec<_> = parsers.iter_mut().flat_map(|parser| parser.complaints.drain(..)).collect();
-    complaints.sort_by_key(|complaint| (complaint.block, complaint.line));
+    complaints.sort_by_key(|complaint| (complaint.batch, complaint.line));
     complaints.truncate(MAX_COMPLAINTS);
-    let word = |Complaint { block, line, problem, text }| {
-        let earlier = parsers.iter().flat_map(|parser| &parser.block_lines).filter(|(number, _)| *number < block);
-        problem.word(earlier.map(|(_, lines)| u64::from(*lines)).sum::<u64>() + u64::from(line), &text)
+    let word = |Complaint { batch, line, problem, text }| {
+        let earlier = parsers.iter().flat_map(|parser| &parser.batch_lengths).filter(|earlier| earlier.batch < batch);
+        let lines_before: u64 = earlier.map(|earlier| u64::from(earlier.lines)).sum();
+        problem.word(lines_before + u64::from(line), &text)
     };
     let mut warnings: Vec<_> = complaints.into_iter().map(word).collect();
     let more = parsers.iter().map(|parser| parser.complaint_count).sum::<u64>() - warnings.len() as u64;

@@ -1,4 +1,4 @@
-//! Turns a block's lines into samples.
+//! Turns a batch's lines into samples.
 //!
 //! A sample is an optional count, and then either one line of columns and branches, or a line of columns, a line for
 //! each frame and a line of branches. Any part may be missing.
@@ -8,9 +8,9 @@ use std::path::Path;
 use memchr::memchr;
 
 use super::columns::{ADDRESS_WIDTH, Columns};
-use super::framer::Block;
-use super::frames::{self, Frames};
-use super::vector::{FRAME_LINE, Kernel};
+use super::framer::LineBatch;
+use super::frames::{self, FrameTail, Frames};
+use super::vector::{FRAME_LINE, VectorParser};
 use super::{branches, events};
 use crate::base::bytes::excerpt;
 use crate::base::number::{decimal, hex};
@@ -25,14 +25,14 @@ use crate::recording::{Branch, MAX_STACK_DEPTH, ReadOptions, Sample, SampleSink,
 pub(super) const MAX_COMPLAINTS: usize = 20;
 
 #[derive(Clone, Copy)]
-pub(super) enum Problem {
+pub(super) enum LineFault {
     Mapping,
     Branch,
     NoEvent,
     Unrecognized,
 }
 
-impl Problem {
+impl LineFault {
     pub fn word(self, line: u64, text: &str) -> Message {
         match self {
             Self::Mapping => Message::new(format!("Cannot parse mmap event: {text} ")),
@@ -44,10 +44,10 @@ impl Problem {
 }
 
 pub(super) struct Complaint {
-    pub block: u32,
-    /// Within the block, from 1.
+    pub batch: u32,
+    /// This counts from 1 at the start of the batch.
     pub line: u32,
-    pub problem: Problem,
+    pub problem: LineFault,
     pub text: String,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct ScriptParser<'a, Sink> {
     history: &'a History,
     viewer: Viewer<'a>,
     options: ReadOptions<'a>,
-    kernel: Kernel,
+    vector: VectorParser,
     frames: Frames,
     branches: Vec<Branch>,
     pub sink: Sink,
@@ -66,49 +66,52 @@ pub(super) struct ScriptParser<'a, Sink> {
     pub skipped: Skipped,
     pub complaints: Vec<Complaint>,
     pub complaint_count: u64,
-    /// The number of each block parsed, and its count of lines.
-    pub block_lines: Vec<(u32, u32)>,
+    pub batch_lengths: Vec<BatchLength>,
+}
+
+/// How many lines a batch had. A line's number in the input follows from those of all earlier batches.
+pub(super) struct BatchLength {
+    pub batch: u32,
+    pub lines: u32,
 }
 
 impl<'a, Sink> ScriptParser<'a, Sink> {
     pub fn new(path: &'a Path, history: &'a History, options: ReadOptions<'a>, sink: Sink) -> Self {
-        let (frames, branches, skipped, complaints, block_lines) = Default::default();
-        let (viewer, kernel) = (Viewer::new(history), Kernel::detect());
         Self {
             path,
             history,
-            viewer,
+            viewer: Viewer::new(history),
             options,
-            kernel,
-            frames,
-            branches,
+            vector: VectorParser::detect(),
+            frames: Frames::default(),
+            branches: Vec::new(),
             sink,
             samples: 0,
             saw_branches: false,
-            skipped,
-            complaints,
+            skipped: Skipped::default(),
+            complaints: Vec::new(),
             complaint_count: 0,
-            block_lines,
+            batch_lengths: Vec::new(),
         }
     }
 }
 
-impl<Sink: SampleSink> Parser<Block> for ScriptParser<'_, Sink> {
-    fn parse(&mut self, block: Block) -> Result<Chunk> {
-        let text = block.chunk.bytes();
-        let mut pass =
-            Pass { parser: self, block: &block, text, start: 0, next: 0, lines: 0, weight: None, header: None };
-        pass.run()?;
-        let lines = pass.lines;
-        self.block_lines.push((block.number, lines));
-        Ok(block.chunk)
+impl<Sink: SampleSink> Parser<LineBatch> for ScriptParser<'_, Sink> {
+    fn parse(&mut self, batch: LineBatch) -> Result<Chunk> {
+        let text = batch.chunk.bytes();
+        let mut reader =
+            BatchReader { parser: self, batch: &batch, text, start: 0, next: 0, lines: 0, weight: None, header: None };
+        reader.run()?;
+        let lines = reader.lines;
+        self.batch_lengths.push(BatchLength { batch: batch.number, lines });
+        Ok(batch.chunk)
     }
 }
 
-/// The state within one block.
-struct Pass<'p, 'a, 'b, Sink> {
+/// The state within one batch.
+struct BatchReader<'p, 'a, 'b, Sink> {
     parser: &'p mut ScriptParser<'a, Sink>,
-    block: &'b Block,
+    batch: &'b LineBatch,
     text: &'b [u8],
     /// Where the current line and the next one start.
     start: usize,
@@ -119,13 +122,13 @@ struct Pass<'p, 'a, 'b, Sink> {
     header: Option<Columns<'b>>,
 }
 
-impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
+impl<'b, Sink: SampleSink> BatchReader<'_, '_, 'b, Sink> {
     fn run(&mut self) -> Result<()> {
         while self.next < self.text.len() {
             self.start = self.next;
             let rest = &self.text[self.start..];
             let frames =
-                if rest[0] == b'\t' { self.parser.kernel.frames(rest, &mut self.parser.frames.addresses) } else { 0 };
+                if rest[0] == b'\t' { self.parser.vector.frames(rest, &mut self.parser.frames.addresses) } else { 0 };
             if frames != 0 {
                 self.lines += frames as u32;
                 self.next += frames * FRAME_LINE;
@@ -136,7 +139,7 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
                 self.line(&rest[..length]);
             }
             if self.parser.frames.addresses.len() > MAX_STACK_DEPTH {
-                let position = self.block.position + self.start as u64;
+                let position = self.batch.position + self.start as u64;
                 let why =
                     format!("the call stack at byte {position} is deeper than the limit of {MAX_STACK_DEPTH} frames");
                 return Err(Error::in_file(self.parser.path, why));
@@ -155,7 +158,7 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
         }
         match line.trim_ascii_start().first() {
             // perf ends a hybrid sample with its branches, so a blank line before them is an editor's.
-            None if in_stack && self.block.is_hybrid && self.sample_goes_on() => {}
+            None if in_stack && self.batch.is_hybrid && self.sample_goes_on() => {}
             None => self.end_without_branches(),
             Some(b'#') => {}
             Some(_) => match branches::find(line) {
@@ -172,9 +175,9 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
         const START: usize = ADDRESS_WIDTH + 2;
         let [b' ', padded @ .., b' ', b'0', b'x'] = line.first_chunk::<{ START + 2 }>()? else { return None };
         let address = Some(RuntimeAddress(hex(padded.trim_ascii_start())?));
-        let entries = &self.block.chunk.bytes_and_slack()[self.offset_of(line) + START..];
+        let entries = &self.batch.chunk.bytes_and_slack()[self.offset_of(line) + START..];
         self.parser.branches.clear();
-        self.parser.kernel.branches(entries, line.len() - START, &mut self.parser.branches).then(|| {
+        self.parser.vector.branches(entries, line.len() - START, &mut self.parser.branches).then(|| {
             self.parser.saw_branches = true;
             Columns { address, recognized: true, ..Columns::default() }
         })
@@ -189,7 +192,7 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
     }
 
     fn as_frame(&self, line: &'b [u8]) -> Option<(RuntimeAddress, &'b [u8])> {
-        frames::parse_line(line).filter(|_| self.block.is_hybrid || line.starts_with(b"\t"))
+        frames::parse_line(line).filter(|_| self.batch.is_hybrid || line.starts_with(b"\t"))
     }
 
     /// Takes a line that is one decimal number, unless it is an address.
@@ -204,9 +207,9 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
             self.header = Some(Columns { id, ..Columns::default() });
         } else if !is_indented {
             self.weight = Some(number);
-        } else if line.len() < ADDRESS_WIDTH && !self.block.is_hybrid {
+        } else if line.len() < ADDRESS_WIDTH && !self.batch.is_hybrid {
             // An indented count and a short address look alike.
-            self.complain(Problem::Unrecognized, line);
+            self.complain(LineFault::Unrecognized, line);
         } else {
             return false;
         }
@@ -221,14 +224,17 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
             }
             if tail.ends_with(b")") {
                 let end = self.offset_of(line) + line.len();
-                self.parser.frames.tails.push((self.parser.frames.addresses.len(), end - tail.len()..end));
+                self.parser
+                    .frames
+                    .tails
+                    .push(FrameTail { frame: self.parser.frames.addresses.len(), text: end - tail.len()..end });
             }
             return self.parser.frames.addresses.push(address);
         }
         self.end_without_branches();
         if let Some(record) = events::record_in(line) {
             if events::parse(record).is_err() {
-                self.complain(Problem::Mapping, line);
+                self.complain(LineFault::Mapping, line);
             }
             return;
         }
@@ -245,7 +251,7 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
             self.parser.branches.clear();
             self.emit(columns, line);
         } else {
-            self.complain(Problem::Unrecognized, line);
+            self.complain(LineFault::Unrecognized, line);
             self.weight = None;
         }
     }
@@ -259,9 +265,9 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
         } else if let Some(header) = self.header {
             columns = header;
         }
-        let entries = &self.block.chunk.bytes_and_slack()[self.offset_of(line) + start..];
-        if !branches::parse(self.parser.kernel, entries, line.len() - start, &mut self.parser.branches) {
-            self.complain(Problem::Branch, line);
+        let entries = &self.batch.chunk.bytes_and_slack()[self.offset_of(line) + start..];
+        if !branches::parse(self.parser.vector, entries, line.len() - start, &mut self.parser.branches) {
+            self.complain(LineFault::Branch, line);
             if self.parser.branches.is_empty() {
                 self.parser.skipped += Skipped { malformed: self.weight.unwrap_or(1), ..Skipped::default() };
                 return self.reset();
@@ -282,11 +288,11 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
     #[inline]
     fn emit(&mut self, columns: Columns, line: &[u8]) {
         if columns.event.is_none() && !self.parser.options.events.is_empty() {
-            self.complain(Problem::NoEvent, line);
+            self.complain(LineFault::NoEvent, line);
         }
         let ScriptParser { viewer, options, frames, branches, sink, samples, skipped, .. } = &mut *self.parser;
         let weight = self.weight.unwrap_or(1);
-        let view = viewer.view(columns.id, Time(self.block.position + self.start as u64));
+        let view = viewer.view(columns.id, Time(self.batch.position + self.start as u64));
         let stack = frames.resolve(self.text, branches.first().map(|newest| newest.target), &view.space);
         *samples += 1;
         if options.pid.zip(view.process).is_some_and(|(wanted, process)| wanted != process) {
@@ -301,14 +307,15 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
                 Stack::FileOffsets([leaf, ..]) if leaf.is_kernel() => Some(*leaf),
                 _ => columns.address,
             };
-            let stack = if self.block.is_hybrid { stack } else { Stack::NotRecorded };
+            let stack = if self.batch.is_hybrid { stack } else { Stack::NotRecorded };
             sink.sample(&Sample { weight, address, stack, branches }, &view.space);
         }
         self.reset();
     }
 
     fn reset(&mut self) {
-        (self.weight, self.header) = (None, None);
+        self.weight = None;
+        self.header = None;
         self.parser.frames.clear();
     }
 
@@ -317,11 +324,11 @@ impl<'b, Sink: SampleSink> Pass<'_, '_, 'b, Sink> {
     }
 
     #[cold]
-    fn complain(&mut self, problem: Problem, line: &[u8]) {
+    fn complain(&mut self, problem: LineFault, line: &[u8]) {
         self.parser.complaint_count += 1;
         if self.parser.complaints.len() < MAX_COMPLAINTS {
             self.parser.complaints.push(Complaint {
-                block: self.block.number,
+                batch: self.batch.number,
                 line: self.lines,
                 problem,
                 text: excerpt(line),

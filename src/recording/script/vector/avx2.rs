@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Classes, Primitives, align_right, is_padding};
+use super::{Classes, Primitives, WORD, align_right, entry_converter_from, is_padding};
 use crate::base::RuntimeAddress;
 use crate::recording::Branch;
 
@@ -123,15 +123,18 @@ impl Primitives for Avx2 {
     }
 
     #[inline(always)]
-    fn pair_converter(self, digits: [usize; 2]) -> impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]> {
+    fn entry_converter(self, digits: [usize; 2]) -> impl Fn(&[u8; WORD]) -> Option<Branch> {
         let shuffles = self.load_pair([align_right(digits[0]), align_right(digits[1])]);
         // SAFETY: `self` proves AVX2.
         let zeros = unsafe { _mm256_blendv_epi8(_mm256_setzero_si256(), _mm256_set1_epi8(b'0' as i8), shuffles) };
-        #[inline(always)]
-        move |texts| {
-            // SAFETY: `self` proves AVX2.
-            self.values(unsafe { _mm256_add_epi8(_mm256_shuffle_epi8(self.load_pair(texts), shuffles), zeros) })
-        }
+        entry_converter_from(
+            digits,
+            #[inline(always)]
+            move |texts| {
+                // SAFETY: `self` proves AVX2.
+                self.values(unsafe { _mm256_add_epi8(_mm256_shuffle_epi8(self.load_pair(texts), shuffles), zeros) })
+            },
+        )
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Vector parsing of the two things that nearly all of a perf script consists of: branch entries and stack frames.
 //!
 //! It takes only their commonest form, and declines anything else, which the scalar code then parses. The algorithm
-//! is written once, over a few primitives that AVX2 and NEON provide; AVX-512 has a faster way with branch entries.
+//! is written once, over a few primitives that AVX2, AVX-512 and NEON provide.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -25,7 +25,7 @@ pub(super) const FRAME_LINE: usize = 18;
 
 /// A parser that this processor can run.
 #[derive(Clone, Copy)]
-pub(super) enum Kernel {
+pub(super) enum VectorParser {
     /// Declines everything.
     Scalar,
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -34,17 +34,17 @@ pub(super) enum Kernel {
     Wide(avx512::Avx512),
 }
 
-impl Kernel {
-    /// From the slowest to the fastest.
+impl VectorParser {
+    /// The parsers from the slowest to the fastest.
     fn available() -> impl Iterator<Item = Self> {
-        let kernels = [
+        let parsers = [
             Some(Self::Scalar),
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             Native::detect().map(Self::Vector),
             #[cfg(target_arch = "x86_64")]
             avx512::Avx512::detect().map(Self::Wide),
         ];
-        kernels.into_iter().flatten()
+        parsers.into_iter().flatten()
     }
 
     pub fn detect() -> Self {
@@ -71,7 +71,7 @@ impl Kernel {
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             Self::Vector(native) => native.frames(text, out),
             #[cfg(target_arch = "x86_64")]
-            Self::Wide(wide) => wide.0.frames(text, out),
+            Self::Wide(wide) => wide.avx2.frames(text, out),
         }
     }
 }
@@ -90,11 +90,46 @@ trait Primitives: Copy {
     /// How many hex digits `bytes` start with.
     fn count_digits(self, bytes: &[u8; 16]) -> usize;
 
-    /// A function that gives the values of two numbers, if each of its texts starts with its count of digits.
-    fn pair_converter(self, digits: [usize; 2]) -> impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]>;
+    /// Writes `base` plus the index of each set bit to the start of `starts`, and anything to the rest. Gives `None` if
+    /// they do not fit.
+    #[inline(always)]
+    fn list_bits(self, mut bits: u64, base: u32, starts: &mut [u32; DENSEST]) -> Option<()> {
+        let count = bits.count_ones() as usize;
+        let mut take_lowest = |start: &mut u32| {
+            *start = base.wrapping_add(bits.trailing_zeros());
+            bits &= bits.wrapping_sub(1);
+        };
+        // Always writing three spares a branch that cannot be predicted.
+        starts[..3].iter_mut().for_each(&mut take_lowest);
+        if count > 3 {
+            std::hint::cold_path();
+            starts.get_mut(3..count)?.iter_mut().for_each(take_lowest);
+        }
+        Some(())
+    }
+
+    /// A function that converts a word, if it starts with an entry whose two addresses have these numbers of digits.
+    fn entry_converter(self, digits: [usize; 2]) -> impl Fn(&[u8; WORD]) -> Option<Branch>;
 
     /// The values of two numbers that are padded on the left with spaces.
     fn padded_pair(self, texts: [&[u8; 16]; 2]) -> Option<[u64; 2]>;
+}
+
+/// Makes an entry converter from a function that gives the values of two numbers, if each of its texts starts with its
+/// count of digits.
+#[inline(always)]
+fn entry_converter_from(
+    digits: [usize; 2],
+    convert_pair: impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]>,
+) -> impl Fn(&[u8; WORD]) -> Option<Branch> {
+    #[inline(always)]
+    move |word| {
+        if !is_punctuated(word, digits) {
+            return None;
+        }
+        let [source, target] = convert_pair([word[2..].first_chunk()?, word[5 + digits[0]..].first_chunk()?])?;
+        Some(Branch { source: RuntimeAddress(source), target: RuntimeAddress(target) })
+    }
 }
 
 /// A window of 16 bytes at offset `n` is the shuffle that moves `n` digits to the right end, with zeros before them.
@@ -114,47 +149,40 @@ fn align_right(digits: usize) -> &'static [u8; 16] {
 }
 
 /// How many words are found before they are parsed: usually a whole line.
-const BATCH: usize = 64;
+const WORDS_AT_ONCE: usize = 64;
 /// No entry is so short that more start within 64 bytes.
 const DENSEST: usize = 8;
-/// The words' offsets.
-type Starts = [u32; BATCH + DENSEST];
 /// The longest pair of addresses fits in this many bytes.
 const WORD: usize = 40;
 
 /// Finds the starts of the words first, so that no entry's parsing waits for the one before it.
 #[inline(always)]
 fn branches(cpu: impl Primitives, text: &[u8], length: usize, out: &mut Vec<Branch>) -> Option<()> {
-    let (mut starts, mut base, mut follows_space): (Starts, u32, _) = ([0; _], 0, 1);
+    let mut starts = [0u32; WORDS_AT_ONCE + DENSEST];
+    let mut base = 0u32;
+    let mut follows_space = 1;
     u32::try_from(length).ok()?;
-    let mut blocks = text.get(..length.next_multiple_of(64))?.as_chunks().0;
-    while !blocks.is_empty() {
+    let mut slices = text.get(..length.next_multiple_of(64))?.as_chunks().0;
+    while !slices.is_empty() {
         let mut found = 0;
-        while found < BATCH
-            && let Some(block) = blocks.split_off_first()
+        while found < WORDS_AT_ONCE
+            && let Some(slice) = slices.split_off_first()
         {
-            let Classes { mut spaces, mut unusual } = cpu.classify(block);
-            if blocks.is_empty() {
+            let Classes { mut spaces, mut unusual } = cpu.classify(slice);
+            if slices.is_empty() {
                 std::hint::cold_path();
                 let in_line = u64::MAX >> (length.wrapping_neg() % 64);
-                (spaces, unusual) = (spaces | !in_line, unusual & in_line);
+                spaces |= !in_line;
+                unusual &= in_line;
             }
-            let mut bits = !spaces & (spaces << 1 | follows_space);
-            let count = bits.count_ones() as usize;
-            let mut note = |start: &mut u32| {
-                *start = base.wrapping_add(bits.trailing_zeros());
-                bits &= bits.wrapping_sub(1);
-            };
             if unusual != 0 {
                 return None;
             }
-            // Always writing three spares a branch that cannot be predicted. Surplus ones are overwritten.
-            starts[found..found + 3].iter_mut().for_each(&mut note);
-            if count > 3 {
-                std::hint::cold_path();
-                starts[found..found + DENSEST].get_mut(3..count)?.iter_mut().for_each(note);
-            }
-            (found, base, follows_space) = (found + count, base.wrapping_add(64), spaces >> 63);
+            let word_starts = !spaces & (spaces << 1 | follows_space);
+            cpu.list_bits(word_starts, base, starts[found..].first_chunk_mut()?)?;
+            found += word_starts.count_ones() as usize;
+            base = base.wrapping_add(64);
+            follows_space = spaces >> 63;
         }
         let before = out.len();
         out.resize(before + found, Branch::default());
@@ -170,18 +198,22 @@ fn entries(cpu: impl Primitives, text: &[u8], length: usize, mut starts: &[u32],
         let digits = shape(cpu, text.get(first as usize..)?.first_chunk()?, length - first as usize)?;
         // No word is found in this whose addresses would run past the line's end.
         let text = &text[..text.len().min(length - closing_slash(digits) - 1 + WORD)];
-        let (convert, mut done) = (cpu.pair_converter(digits), 0);
+        let convert = cpu.entry_converter(digits);
+        let mut done = 0;
         for (&start, branch) in starts.iter().zip(out.iter_mut()) {
-            let word = text.get(start as usize..start as usize + WORD).and_then(<[u8]>::first_chunk);
-            let Some(word) = word.filter(|word| is_punctuated(word, digits)) else { break };
-            let texts = [word[2..].first_chunk()?, word[5 + digits[0]..].first_chunk()?];
-            let Some([source, target]) = convert(texts) else { break };
-            *branch = Branch { source: RuntimeAddress(source), target: RuntimeAddress(target) };
+            let Some(word) = text.get(start as usize..start as usize + WORD).and_then(<[u8]>::first_chunk) else {
+                break;
+            };
+            let Some(converted) = convert(word) else { break };
+            *branch = converted;
             done += 1;
         }
-        // An entry always fits its own shape; the filter only rules out a loop.
-        let done = Some(done).filter(|&done| done != 0)?;
-        (starts, out) = (&starts[done..], &mut out[done..]);
+        // An entry always fits its own shape, so this only rules out an endless loop.
+        if done == 0 {
+            return None;
+        }
+        starts = &starts[done..];
+        out = &mut out[done..];
     }
     Some(())
 }
@@ -207,7 +239,8 @@ fn is_punctuated(word: &[u8; WORD], digits: [usize; 2]) -> bool {
 
 #[inline(always)]
 fn frames(cpu: impl Primitives, text: &[u8], out: &mut Vec<RuntimeAddress>) -> usize {
-    let (before, mut lines) = (out.len(), text.as_chunks::<FRAME_LINE>().0);
+    let before = out.len();
+    let mut lines = text.as_chunks::<FRAME_LINE>().0;
     while let [[b'\t', first @ .., b'\n'], [b'\t', second @ .., b'\n'], later @ ..] = lines
         && let Some(pair) = cpu.padded_pair([first, second])
     {

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Classes, Primitives, align_right, is_padding};
+use super::{Classes, Primitives, WORD, align_right, entry_converter_from, is_padding};
 use crate::base::RuntimeAddress;
 use crate::recording::Branch;
 
@@ -92,20 +92,23 @@ impl Primitives for Neon {
     }
 
     #[inline(always)]
-    fn pair_converter(self, digits: [usize; 2]) -> impl Fn([&[u8; 16]; 2]) -> Option<[u64; 2]> {
+    fn entry_converter(self, digits: [usize; 2]) -> impl Fn(&[u8; WORD]) -> Option<Branch> {
         let convert = move |text: &[u8; 16], digits| {
             // SAFETY: `self` proves NEON.
             let aligned = unsafe { vqtbl1q_u8(self.load(text), self.load(align_right(digits))) };
             (self.count_digits(text) >= digits).then(|| self.value(aligned))
         };
-        move |[first, second]| Some([convert(first, digits[0])?, convert(second, digits[1])?])
+        entry_converter_from(digits, move |[first, second]| {
+            Some([convert(first, digits[0])?, convert(second, digits[1])?])
+        })
     }
 
     #[inline(always)]
     fn padded_pair(self, texts: [&[u8; 16]; 2]) -> Option<[u64; 2]> {
         let [first, second] = texts.map(|text| self.load(text));
         let both = self.bits([self.spaces(first), self.spaces(second), self.digits(first), self.digits(second)]);
-        let (spaces, digits) = (both as u32, (both >> 32) as u32);
+        let spaces = both as u32;
+        let digits = (both >> 32) as u32;
         (spaces | digits == u32::MAX && is_padding(spaces)).then(|| [self.value(first), self.value(second)])
     }
 }

@@ -21,10 +21,10 @@ fn spoil(text: &mut [u8], rng: &mut Rng) {
 
 #[test]
 fn branch_entries() {
-    Kernel::available().for_each(check_branch_entries);
+    VectorParser::available().for_each(check_branch_entries);
 }
 
-fn check_branch_entries(kernel: Kernel) {
+fn check_branch_entries(vector: VectorParser) {
     for_seeds(20_000, |rng| {
         let length = if rng.u8(..50) == 0 { rng.usize(60..140) } else { rng.usize(1..8) };
         // Half of the lines have addresses of one length, as real ones do.
@@ -44,13 +44,14 @@ fn check_branch_entries(kernel: Kernel) {
         text.extend(b"12/0x34/ ".repeat(12));
 
         let mut fast = Vec::new();
-        assert_eq!(kernel.branches(&text, length, &mut fast), !matches!(kernel, Kernel::Scalar));
+        assert_eq!(vector.branches(&text, length, &mut fast), !matches!(vector, VectorParser::Scalar));
         assert!(fast.is_empty() || fast.iter().map(|it| (it.source.0, it.target.0)).eq(expected));
 
         spoil(&mut text[..length], rng);
         length -= rng.usize(..length) * usize::from(rng.bool());
-        let (mut fast, mut slow) = (Vec::new(), Vec::new());
-        if kernel.branches(&text, length, &mut fast) {
+        let mut fast = Vec::new();
+        let mut slow = Vec::new();
+        if vector.branches(&text, length, &mut fast) {
             assert!(parse_any(&text[..length], &mut slow), "{}", text.escape_ascii());
             assert_eq!(fast, slow, "{}", text.escape_ascii());
         }
@@ -59,14 +60,14 @@ fn check_branch_entries(kernel: Kernel) {
 
 #[test]
 fn only_hex_digits_are_taken_in_an_entry_shaped_like_the_one_before() {
-    for kernel in Kernel::available().skip(1) {
+    for vector in VectorParser::available().skip(1) {
         for (byte, place) in (0..=u8::MAX).flat_map(|byte| [(byte, 16), (byte, 22)]) {
             let mut text = [b"0x123/0x456/ 0x123/0x456/".as_slice(), &[b'\n'; 64]].concat();
             text[place] = byte;
             let digit = char::from(byte).to_digit(16).map(|value| u64::from(value) << 4);
             let expected = digit.map(|it| if place == 16 { (0x103 | it, 0x456) } else { (0x123, 0x406 | it) });
             let mut out = Vec::new();
-            let found = kernel.branches(&text, 25, &mut out).then(|| (out[1].source.0, out[1].target.0));
+            let found = vector.branches(&text, 25, &mut out).then(|| (out[1].source.0, out[1].target.0));
             // A slash ends the target early.
             assert_eq!(found, if (byte, place) == (b'/', 22) { Some((0x123, 4)) } else { expected }, "{byte:#x}");
         }
@@ -75,7 +76,7 @@ fn only_hex_digits_are_taken_in_an_entry_shaped_like_the_one_before() {
 
 #[test]
 fn frame_lines() {
-    let kernel = Kernel::detect();
+    let vector = VectorParser::detect();
     for_seeds(20_000, |rng| {
         let mut text = (0..3).map(|_| format!("\t{:16x}\n", address(rng))).collect::<String>().into_bytes();
         spoil(&mut text, rng);
@@ -84,9 +85,9 @@ fn frame_lines() {
             hex(&columns[columns.iter().position(|&byte| byte != b' ')?..]).map(RuntimeAddress)
         };
         let slow: Vec<_> =
-            text.chunks(FRAME_LINE).map_while(plain).filter(|_| !matches!(kernel, Kernel::Scalar)).collect();
+            text.chunks(FRAME_LINE).map_while(plain).filter(|_| !matches!(vector, VectorParser::Scalar)).collect();
         let mut fast = Vec::new();
-        assert_eq!(kernel.frames(&text, &mut fast), slow.len(), "{}", text.escape_ascii());
+        assert_eq!(vector.frames(&text, &mut fast), slow.len(), "{}", text.escape_ascii());
         assert_eq!(fast, slow);
     });
 }

@@ -7,7 +7,7 @@ use crate::count::DropReason;
 use crate::recording::RecordingProblem;
 
 /// The text for the message's cause, if that is one of the converter's.
-pub(in crate::cli) fn wording(message: &Message) -> Option<String> {
+pub(super) fn wording(message: &Message) -> Option<String> {
     (message.cause().map(recording_problem))
         .or_else(|| message.cause().map(attribute_problem))
         .or_else(|| message.cause().map(convert_problem))
@@ -15,7 +15,7 @@ pub(in crate::cli) fn wording(message: &Message) -> Option<String> {
 }
 
 /// How summaries describe the samples that were dropped for `reason`.
-pub(in crate::cli) fn describe(reason: DropReason) -> String {
+pub(super) fn describe(reason: DropReason) -> String {
     format!("{reason}{}", flag_behind(reason))
 }
 
