@@ -12,7 +12,9 @@ fn main() -> ExitCode {
     };
     match Conversion::from_perf_data(binary, recording).format(Format::Text).write_to(profile) {
         Ok(converted) => {
-            converted.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            for warning in &converted.warnings {
+                eprintln!("warning: {warning}");
+            }
             println!("used {} of {} samples", converted.samples_used, converted.samples_read);
             ExitCode::SUCCESS
         }

@@ -15,6 +15,7 @@ mod traces;
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use rayon::prelude::*;
 
 use self::returns::Returns;
 use self::support::{ORACLE_TOOLS, Scratch, first_difference, have};
@@ -27,7 +28,7 @@ enum Outcome {
     Identical,
     /// A compiler or linker rejects the drawn flags.
     DoesNotBuild,
-    /// The three that `docs/compatibility.md` lists.
+    /// This and the next two are the differences that `docs/compatibility.md` lists.
     OracleCrashes,
     /// The outputs are identical without the samples that return to an address with no call before it.
     OracleUnsettledByReturns,
@@ -42,9 +43,10 @@ fn drawn_cases_match_the_oracle() {
     }
     let seeds = std::env::var("PROFGEN_SEEDS").unwrap_or("0..16".into());
     let (first, end) = seeds.split_once("..").expect("PROFGEN_SEEDS is FIRST..END");
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     let mut outcomes = BTreeMap::<Outcome, usize>::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        run_seed(seed).into_iter().for_each(|outcome| *outcomes.entry(outcome).or_default() += 1);
+    for outcome in seeds.par_bridge().flat_map_iter(run_seed).collect::<Vec<_>>() {
+        *outcomes.entry(outcome).or_default() += 1;
     }
     println!("{outcomes:#?}");
     assert!(!outcomes.keys().any(|outcome| matches!(outcome, Outcome::Differs(_))));
@@ -58,8 +60,9 @@ fn run_seed(seed: u64) -> Vec<Outcome> {
     let scratch = Scratch::new();
     let rng = &mut Rng::with_seed(seed);
     let build = builds::draw(&scratch, seed, rng);
-    if let Some(failure) = Some(scratch.shell(&build)).filter(|run| run.code != Some(0)) {
-        println!("{}\n{}", failure.command, failure.stderr);
+    let built = scratch.shell(&build);
+    if built.code != Some(0) {
+        println!("{}\n{}", built.command, built.stderr);
         return vec![Outcome::DoesNotBuild; CASES_PER_BUILD];
     }
     let traces = [0, 1].map(|stacks| {
@@ -110,13 +113,11 @@ fn compare(scratch: &Scratch, trace: &mut Trace, options: &str, rng: &mut Rng) -
         trace.shuffle(rng);
         ask_oracle("shuffled", trace.to_string())
     };
-    match (0..12).any(|_| reordered().as_ref() != Some(&theirs)) {
-        true => Outcome::OracleDependsOnSampleOrder,
-        false => {
-            scratch.write("script", whole);
-            Outcome::Differs(difference)
-        }
+    if (0..12).any(|_| reordered().as_ref() != Some(&theirs)) {
+        return Outcome::OracleDependsOnSampleOrder;
     }
+    scratch.write("script", whole);
+    Outcome::Differs(difference)
 }
 
 /// A file as text. Extbinary's last section is in hash order, so it is compared by its sorted bytes and its meaning.

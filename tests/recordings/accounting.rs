@@ -10,9 +10,10 @@ fn the_parts_add_up_to_the_whole() {
     let outside = case
         .samples
         .iter()
-        .filter(|it| !it.branches.iter().any(|&(source, target)| in_binary(source) || in_binary(target)))
+        .filter(|sample| !sample.branches.iter().any(|&(source, target)| in_binary(source) || in_binary(target)))
         .count();
-    let inside = case.samples[600..].iter().find(|it| it.branches.iter().all(|it| in_binary(it.1))).unwrap();
+    let inside =
+        case.samples[600..].iter().find(|sample| sample.branches.iter().all(|&(_, target)| in_binary(target))).unwrap();
     let extra =
         format!("5\n{}\n\n 0xbad/\n\n\t{:16x}\n", inside.text("").lines().last().unwrap(), inside.branches[0].1);
     case.scratch.write("made.txt", case.scratch.read_text("walk.dwarf.hybrid.perfscript") + &extra);
@@ -25,13 +26,13 @@ fn the_parts_add_up_to_the_whole() {
         count(&samples["read"]),
         count(&samples["used"]) + samples["unused"].as_object().unwrap().values().map(count).sum::<u64>()
     );
-    for (fate, expected) in
+    for (reason, expected) in
         [("outside_binary", outside), ("no_call_stack", 5), ("no_branch_stack", 1), ("malformed", 1)]
     {
-        assert_eq!(samples["unused"][fate], expected, "{fate}");
+        assert_eq!(samples["unused"][reason], expected, "{reason}");
     }
     assert_eq!(
-        statistics["other_objects"].as_array().unwrap().iter().map(|it| count(&it["samples"])).sum::<u64>(),
+        statistics["other_objects"].as_array().unwrap().iter().map(|object| count(&object["samples"])).sum::<u64>(),
         outside as u64
     );
 

@@ -1,5 +1,8 @@
 //! The forms of perf.data.
 
+use profgen_perf_format::file::feature;
+use profgen_perf_format::record::kind;
+
 use super::recording::{Item, Layout, Recording, words};
 use super::support::{Scratch, assert_same, have, project_path, skip};
 use super::{Case, statistics};
@@ -12,8 +15,8 @@ fn pipes_compression_and_every_sample_field() {
     let plain = Layout::default();
     for layout in [
         Layout { pipe: true, ..plain },
-        Layout { compressed: Some(81), ..plain },
-        Layout { compressed: Some(83), pipe: true, ..plain },
+        Layout { compressed: Some(kind::COMPRESSED), ..plain },
+        Layout { compressed: Some(kind::COMPRESSED2), pipe: true, ..plain },
         Layout { everything: true, ..plain },
         Layout { wrong_paths: true, ..plain },
     ] {
@@ -46,11 +49,12 @@ fn a_directory_from_threads() {
     let Recording { items, .. } = case.recording(&case.code);
     let (mappings, samples) = items.split_at(case.libraries.len() + 1);
     let mut header = Recording { items: mappings[..1].to_vec(), ..Recording::default() }.perf_data(Layout::default());
-    header[72 + 3] |= 1;
+    const FEATURE_BITS_AT: usize = 72;
+    header[FEATURE_BITS_AT + feature::DIR_FORMAT as usize / 8] |= 1 << (feature::DIR_FORMAT % 8);
     case.scratch.write("threads/data", header);
     case.scratch.write(
         "threads/data.0",
-        Recording::records(&samples[..400], Layout { compressed: Some(81), ..Layout::default() }),
+        Recording::records(&samples[..400], Layout { compressed: Some(kind::COMPRESSED), ..Layout::default() }),
     );
     case.scratch
         .write("threads/data.1", Recording::records(&[&mappings[1..], &samples[400..]].concat(), Layout::default()));
@@ -106,7 +110,7 @@ fn a_damaged_end_yields_what_comes_before_it() {
 fn raw_traces_and_partial_branch_stacks_say_what_to_do() {
     let case = Case::flat();
     let mut recording = Recording::default();
-    recording.push(Item::Other(71, words(&[1000, 0, 0, 0, 0]), vec![0; 1000]));
+    recording.push(Item::Other(kind::AUXTRACE, words(&[1000, 0, 0, 0, 0]), vec![0; 1000]));
     case.scratch.write("made.data", recording.perf_data(Layout::default()));
     case.scratch.profgen("--binary walk.dwarf --perfdata made.data -o out").fails_with(&["perf inject --itrace"]);
     // With the branch stacks already made, the trace is passed over.
@@ -125,7 +129,7 @@ fn raw_traces_and_partial_branch_stacks_say_what_to_do() {
 fn samples_that_the_kernel_dropped_are_reported() {
     let case = Case::flat();
     let mut recording = case.recording(&case.code);
-    recording.push(Item::Other(2, words(&[100, 37, 0, 0, 100]), Vec::new()));
+    recording.push(Item::Other(kind::LOST, words(&[100, 37, 0, 0, 100]), Vec::new()));
     case.check_data(&recording, Layout::default(), "");
     assert_eq!(statistics(&case.scratch, "--binary walk.dwarf --perfdata made.data")["samples"]["lost_by_kernel"], 37);
 }
@@ -133,9 +137,10 @@ fn samples_that_the_kernel_dropped_are_reported() {
 /// The counts are those of `perf report --stats` or, for a compressed file, of its sample records after `zstd -d`.
 #[test]
 fn files_from_other_machines() {
-    let folder = project_path("../shared/recordings");
+    let folder =
+        std::env::var_os("PROFGEN_RECORDINGS").map_or_else(|| project_path("../shared/recordings"), Into::into);
     if !folder.is_dir() {
-        return eprintln!("no recordings of other projects are beside the checkout");
+        return skip(&format!("{} is missing; PROFGEN_RECORDINGS names another folder", folder.display()));
     }
     let scratch = Scratch::with_fixture("walk.dwarf");
     for (name, samples) in [

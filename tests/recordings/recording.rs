@@ -2,6 +2,14 @@
 
 use std::io::Write;
 
+use profgen_perf_format::attribute::{
+    Attribute, branch_sample_type as branches, config, flag, read_format, sample_type,
+};
+use profgen_perf_format::file::{self, MAGIC, SECTION_BYTES, feature};
+use profgen_perf_format::record::{
+    self, CONTEXT_USER, FILE_IDENTITY_BYTES, MAX_BUILD_ID_BYTES, branch_entry, kind, misc,
+};
+
 use super::trace::{Mapping, Sample};
 
 #[derive(Clone)]
@@ -29,7 +37,7 @@ pub struct Recording {
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
     pub pipe: bool,
-    /// The type of the compressed records: 81 or 83.
+    /// The kind of the compressed records.
     pub compressed: Option<u32>,
     /// A group of two events whose counters are read with each sample, raw data, `hw_idx`, branch counters, and an
     /// attribute from the future.
@@ -42,14 +50,23 @@ pub struct Layout {
     pub stack_dumps: bool,
 }
 
-pub const ROUND: Item = Item::Other(68, Vec::new(), Vec::new());
+pub const ROUND: Item = Item::Other(kind::FINISHED_ROUND, Vec::new(), Vec::new());
+
+/// The ids of the two events.
+const EVENT_IDS: [u64; 2] = [100, 101];
 
 pub fn words(values: &[u64]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 
-fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
-    [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &u16::try_from(body.len() + 8).unwrap().to_le_bytes(), body].concat()
+fn record(kind: u32, flags: u16, body: &[u8]) -> Vec<u8> {
+    [
+        &kind.to_le_bytes()[..],
+        &flags.to_le_bytes(),
+        &u16::try_from(body.len() + record::HEADER_BYTES).unwrap().to_le_bytes(),
+        body,
+    ]
+    .concat()
 }
 
 fn padded(bytes: &[u8], size: usize) -> Vec<u8> {
@@ -62,6 +79,10 @@ fn string(text: &str) -> Vec<u8> {
 
 fn pair(low: i32, high: i32) -> u64 {
     u64::from(low as u32) | u64::from(high as u32) << 32
+}
+
+fn build_id_field(id: &[u8]) -> &[u8] {
+    &id[..id.len().min(MAX_BUILD_ID_BYTES)]
 }
 
 impl Recording {
@@ -95,92 +116,122 @@ impl Recording {
 
     fn attribute(&self, layout: Layout) -> Vec<u8> {
         let has_stacks =
-            self.items.iter().any(|(_, item)| matches!(item, Item::Sample(_, _, it) if !it.frames.is_empty()));
-        let when = |condition: bool, bits: u64| if condition { bits } else { 0 };
-        // Identifier, address, thread, time and branches; then counters, CPU, period and raw data.
-        let fields = 1 << 16
-            | 0b111
-            | 1 << 11
-            | when(has_stacks, 1 << 5)
-            | when(layout.stack_dumps, 1 << 5 | 1 << 13)
-            | when(layout.everything, 1 << 4 | 1 << 7 | 1 << 8 | 1 << 10);
-        let branches = 1 | if layout.calls_only { 1 << 4 } else { 1 << 3 } | when(layout.everything, 1 << 17 | 1 << 19);
-        let size = if layout.everything { 200 } else { 128 };
-        let flags = 1 << 8 | 1 << 9 | 1 << 18 | 1 << 23;
-        padded(
-            &words(&[pair(0, size), 4, 2003, fields, when(layout.everything, 0b11111), flags, 0, 0, 0, branches]),
-            size as usize,
-        )
+            self.items.iter().any(|(_, item)| matches!(item, Item::Sample(_, _, sample) if !sample.frames.is_empty()));
+        let mut attribute = Attribute::default();
+        attribute.config = config::HW_BRANCH_INSTRUCTIONS;
+        attribute.sample_period = 2003;
+        attribute.flags = flag::MMAP | flag::COMM | flag::SAMPLE_ID_ALL | flag::MMAP2;
+        attribute.sample_type = sample_type::IDENTIFIER
+            | sample_type::IP
+            | sample_type::TID
+            | sample_type::TIME
+            | sample_type::BRANCH_STACK;
+        attribute.branch_sample_type =
+            branches::USER | if layout.calls_only { branches::ANY_CALL } else { branches::ANY };
+        if has_stacks {
+            attribute.sample_type |= sample_type::CALLCHAIN;
+        }
+        if layout.stack_dumps {
+            attribute.sample_type |= sample_type::CALLCHAIN | sample_type::STACK_USER;
+        }
+        if layout.everything {
+            attribute.sample_type |= sample_type::READ | sample_type::CPU | sample_type::PERIOD | sample_type::RAW;
+            attribute.branch_sample_type |= branches::HW_INDEX | branches::COUNTERS;
+            attribute.read_format = read_format::TOTAL_TIME_ENABLED
+                | read_format::TOTAL_TIME_RUNNING
+                | read_format::ID
+                | read_format::GROUP
+                | read_format::LOST;
+        }
+        // The structure's second field is its own size.
+        let size: u32 = if layout.everything { 200 } else { 128 };
+        let mut bytes = padded(&attribute.to_bytes(), size as usize);
+        bytes[4..8].copy_from_slice(&size.to_le_bytes());
+        bytes
     }
 
+    /// The fields of a sample that follow its time.
     fn sample(layout: Layout, sample: &Sample) -> Vec<u8> {
         let mut body = Vec::new();
         if layout.everything {
-            body.extend([3, 2003, 2, 10, 10, 2003, 100, 0, 999, 101, 0]);
+            // These are the processor, the period, and a group of two counts with its two times.
+            body.extend([3, 2003, 2, 10, 10, 2003, EVENT_IDS[0], 0, 999, EVENT_IDS[1], 0]);
         }
         if !sample.frames.is_empty() {
-            body.extend([sample.frames.len() as u64 + 1, -512i64 as u64].iter().chain(&sample.frames));
+            body.extend([sample.frames.len() as u64 + 1, CONTEXT_USER]);
+            body.extend(&sample.frames);
         }
-        body.extend(layout.stack_dumps.then_some(0));
-        body.extend(if layout.everything { &[12, 0][..] } else { &[] });
-        let count = sample.branches.len() * (1 + usize::from(layout.wrong_paths));
-        body.extend([count as u64].into_iter().chain(layout.everything.then_some(31)));
+        if layout.stack_dumps {
+            // The call chain is empty.
+            body.push(0);
+        }
+        let entries = sample.branches.len() * (1 + usize::from(layout.wrong_paths));
+        if layout.everything {
+            // Twelve bytes of raw data come before the number of entries, and the hardware's index after it.
+            body.extend([12, 0, entries as u64, 31]);
+        } else {
+            body.push(entries as u64);
+        }
         for &(source, target) in &sample.branches {
-            body.extend(layout.wrong_paths.then_some([target, source, 1 << 24]).into_iter().flatten().chain([
-                source,
-                target,
-                2 | 2 << 24,
-            ]));
+            const PREDICTED: u64 = 2;
+            if layout.wrong_paths {
+                body.extend([target, source, branch_entry::SPEC_WRONG_PATH]);
+            }
+            body.extend([source, target, PREDICTED | branch_entry::NON_SPEC_CORRECT_PATH]);
         }
-        body.extend(vec![5; if layout.everything { count } else { 0 }]);
-        body.extend(if layout.stack_dumps { &[8, 0, 8][..] } else { &[] });
+        if layout.everything {
+            body.extend(vec![5; entries]);
+        }
+        if layout.stack_dumps {
+            // The dump is one word long, and says so before and after it.
+            body.extend([8, 0, 8]);
+        }
         words(&body)
     }
 
-    pub fn records(items: &[(u64, Item)], layout: Layout) -> Vec<u8> {
-        let encode = |&(time, ref item): &(u64, Item)| {
-            let trailer = |pid| {
-                [words(&[pair(pid, pid), time]), words(if layout.everything { &[3, 100] } else { &[100] })].concat()
-            };
-            match *item {
-                Item::Map(pid, ref it) => {
-                    let identity = padded(
-                        &[&[it.build_id.len().min(20) as u8, 0, 0, 0], &it.build_id[..it.build_id.len().min(20)]]
-                            .concat(),
-                        24,
-                    );
-                    let misc = if pid == -1 { 1 } else { 2 }
-                        | u16::from(it.is_data) << 13
-                        | u16::from(!it.build_id.is_empty()) << 14;
-                    let place = words(&[pair(pid, pid), it.start, it.size, it.offset]);
-                    record(
-                        10,
-                        misc,
-                        &[
-                            place,
-                            identity,
-                            words(&[pair(if it.is_data { 1 } else { 5 }, 2)]),
-                            string(&it.path),
-                            trailer(pid),
-                        ]
-                        .concat(),
-                    )
-                }
-                Item::Fork { child, parent } => {
-                    record(7, 2, &[words(&[pair(child, parent), pair(child, parent), time]), trailer(child)].concat())
-                }
-                Item::Exec(pid) => {
-                    record(3, 1 << 13, &[words(&[pair(pid, pid)]), string("app"), trailer(pid)].concat())
-                }
-                Item::Sample(pid, event, ref it) => record(
-                    9,
-                    2,
-                    &[words(&[100 + event, it.address(), pair(pid, pid), time]), Self::sample(layout, it)].concat(),
-                ),
-                Item::Other(kind, ref body, ref payload) => [record(kind, 0, body), payload.clone()].concat(),
-            }
+    fn mapping_record(pid: i32, mapping: &Mapping, trailer: Vec<u8>) -> Vec<u8> {
+        let id = build_id_field(&mapping.build_id);
+        let mut flags = if pid == -1 { misc::KERNEL } else { misc::USER };
+        let mut protection = libc::PROT_READ;
+        if mapping.is_data {
+            flags |= misc::MMAP_DATA;
+        } else {
+            protection |= libc::PROT_EXEC;
+        }
+        if !id.is_empty() {
+            flags |= misc::MMAP_BUILD_ID;
+        }
+        let place = words(&[pair(pid, pid), mapping.start, mapping.size, mapping.offset]);
+        let identity = padded(&[&[id.len() as u8, 0, 0, 0], id].concat(), FILE_IDENTITY_BYTES);
+        let access = words(&[pair(protection, libc::MAP_PRIVATE)]);
+        record(kind::MMAP2, flags, &[place, identity, access, string(&mapping.path), trailer].concat())
+    }
+
+    fn item_record(time: u64, item: &Item, layout: Layout) -> Vec<u8> {
+        let trailer = |pid| {
+            let processor: &[u64] = if layout.everything { &[3] } else { &[] };
+            words(&[&[pair(pid, pid), time], processor, &[EVENT_IDS[0]]].concat())
         };
-        let plain: Vec<u8> = items.iter().flat_map(encode).collect();
+        match *item {
+            Item::Map(pid, ref mapping) => Self::mapping_record(pid, mapping, trailer(pid)),
+            Item::Fork { child, parent } => {
+                let tasks = words(&[pair(child, parent), pair(child, parent), time]);
+                record(kind::FORK, misc::USER, &[tasks, trailer(child)].concat())
+            }
+            Item::Exec(pid) => {
+                record(kind::COMM, misc::COMM_EXEC, &[words(&[pair(pid, pid)]), string("app"), trailer(pid)].concat())
+            }
+            Item::Sample(pid, event, ref sample) => {
+                let start = words(&[EVENT_IDS[event as usize], sample.address(), pair(pid, pid), time]);
+                record(kind::SAMPLE, misc::USER, &[start, Self::sample(layout, sample)].concat())
+            }
+            Item::Other(kind, ref body, ref payload) => [record(kind, 0, body), payload.clone()].concat(),
+        }
+    }
+
+    pub fn records(items: &[(u64, Item)], layout: Layout) -> Vec<u8> {
+        let plain =
+            items.iter().map(|(time, item)| Self::item_record(*time, item, layout)).collect::<Vec<_>>().concat();
         let Some(kind) = layout.compressed else { return plain };
         // One stream, flushed at places that have nothing to do with the records.
         let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
@@ -188,7 +239,7 @@ impl Recording {
             encoder.write_all(part).and_then(|()| encoder.flush()).unwrap();
             let packed = std::mem::take(encoder.get_mut());
             let sized = [words(&[packed.len() as u64]), padded(&packed, packed.len().next_multiple_of(8))].concat();
-            record(kind, 0, if kind == 83 { &sized } else { &packed })
+            record(kind, 0, if kind == kind::COMPRESSED2 { &sized } else { &packed })
         };
         plain.chunks(30_001).flat_map(compress).collect()
     }
@@ -198,38 +249,35 @@ impl Recording {
         let attribute = self.attribute(layout);
         let data = Self::records(&self.items, layout);
         let build_id = |(path, id): &(String, Vec<u8>)| {
-            record(
-                67,
-                2,
-                &[&[0xff; 4][..], &padded(&id[..id.len().min(20)], 24), &padded(path.as_bytes(), 64)].concat(),
-            )
+            let any_process = (-1i32).to_le_bytes().to_vec();
+            let body = [any_process, padded(build_id_field(id), FILE_IDENTITY_BYTES), padded(path.as_bytes(), 64)];
+            record(kind::HEADER_BUILD_ID, misc::USER, &body.concat())
         };
         let build_ids: Vec<u8> = self.build_ids.iter().flat_map(build_id).collect();
         let event = |name, id| [attribute.clone(), words(&[pair(1, 8)]), string(name), words(&[id])].concat();
-        let names = [words(&[pair(2, attribute.len() as i32)]), event("first", 100), event("second", 101)].concat();
+        let names =
+            [words(&[pair(2, attribute.len() as i32)]), event("first", EVENT_IDS[0]), event("second", EVENT_IDS[1])]
+                .concat();
         if layout.pipe {
-            let attributes = [100, 101].map(|id| record(64, 0, &[attribute.clone(), words(&[id])].concat())).concat();
-            return [
-                b"PERFILE2".to_vec(),
-                words(&[16]),
-                attributes,
-                record(80, 0, &[words(&[12]), names].concat()),
-                build_ids,
-                data,
-            ]
-            .concat();
+            let attributes =
+                EVENT_IDS.map(|id| record(kind::HEADER_ATTR, 0, &[attribute.clone(), words(&[id])].concat()));
+            let names = record(kind::HEADER_FEATURE, 0, &[words(&[feature::EVENT_DESC]), names].concat());
+            return [MAGIC.to_vec(), words(&[file::PIPE_HEADER_BYTES]), attributes.concat(), names, build_ids, data]
+                .concat();
         }
-        let entry = attribute.len() as u64 + 16;
-        let start = 120 + 2 * entry;
-        let size = data.len() as u64;
-        let header = words(&[104, entry, 120, 2 * entry, start, size, 0, 0, 1 << 2 | 1 << 12, 0, 0, 0, 100, 101]);
-        let attributes = [104, 112].map(|ids| [attribute.clone(), words(&[ids, 8])].concat()).concat();
-        let table = words(&[
-            start + size + 32,
-            build_ids.len() as u64,
-            start + size + 32 + build_ids.len() as u64,
-            names.len() as u64,
-        ]);
-        [b"PERFILE2".to_vec(), header, attributes, data, table, build_ids, names].concat()
+
+        // After the header come the ids, the attributes, the data, the table of features, and the features.
+        let ids_at = file::HEADER_BYTES;
+        let attributes_at = ids_at + 16;
+        let entry_bytes = attribute.len() as u64 + SECTION_BYTES;
+        let data_at = attributes_at + 2 * entry_bytes;
+        let build_ids_at = data_at + data.len() as u64 + 2 * SECTION_BYTES;
+        let names_at = build_ids_at + build_ids.len() as u64;
+        let sections =
+            words(&[file::HEADER_BYTES, entry_bytes, attributes_at, 2 * entry_bytes, data_at, data.len() as u64, 0, 0]);
+        let feature_bits = words(&[1 << feature::BUILD_ID | 1 << feature::EVENT_DESC, 0, 0, 0]);
+        let attributes = [ids_at, ids_at + 8].map(|id_at| [attribute.clone(), words(&[id_at, 8])].concat()).concat();
+        let table = words(&[build_ids_at, build_ids.len() as u64, names_at, names.len() as u64]);
+        [MAGIC.to_vec(), sections, feature_bits, words(&EVENT_IDS), attributes, data, table, build_ids, names].concat()
     }
 }
