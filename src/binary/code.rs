@@ -26,7 +26,7 @@ pub(crate) struct CodeOffset(u32);
 impl CodeOffset {
     /// Every place that is not the start of one of the binary's instructions.
     pub const EXTERNAL: Self = Self(0);
-    /// No place at all, for keys that are too hot to hold an `Option`.
+    /// Stands for no place at all, in keys that are too hot to hold an `Option`.
     pub const NONE: Self = Self(u32::MAX);
 
     #[inline]
@@ -43,7 +43,7 @@ impl Place {
     pub const EXTERNAL: Self = Self(CodeOffset::EXTERNAL.0);
     pub const NONE: Self = Self(CodeOffset::NONE.0);
 
-    /// For hashing.
+    /// The number to hash.
     #[inline]
     pub fn bits(self) -> u64 {
         self.0.into()
@@ -65,7 +65,7 @@ impl PlacePair {
         [Place((self.0 >> 32) as u32), Place(self.0 as u32)]
     }
 
-    /// For hashing.
+    /// The number to hash.
     #[inline(always)]
     pub fn bits(self) -> u64 {
         self.0
@@ -103,13 +103,13 @@ pub(crate) struct CodeSection {
 struct Stretch {
     offsets: Range<u32>,
     section: usize,
-    /// Once decoded: its runs of bytes that are no instruction.
+    /// Its runs of bytes that are no instruction. Setting this marks the stretch as decoded.
     undecodable: OnceLock<Vec<Range<Address>>>,
 }
 
 pub(crate) struct Code {
     isa: Isa,
-    /// In the order of the file's section table.
+    /// These are in the order of the file's section table.
     sections: Vec<CodeSection>,
     spans: Vec<Span>,
     stretches: Vec<Stretch>,
@@ -122,8 +122,11 @@ impl Code {
         symbols.dedup();
         let mut by_address: Vec<_> = sections.iter().enumerate().collect();
         by_address.sort_by_key(|(_, section)| section.address);
-        let (mut spans, mut stretches) = (Vec::<Span>::new(), Vec::new());
-        let (mut end, mut table_length) = (Address(0), 1);
+        let mut spans = Vec::<Span>::new();
+        let mut stretches = Vec::new();
+        let mut end = Address(0);
+        // The offset 0 stands for the external address.
+        let mut table_length = 1;
         for (index, section) in by_address {
             if section.address < end {
                 continue;
@@ -134,16 +137,20 @@ impl Code {
             let last = spans.len() - 1;
             let span = &mut spans[last];
             end = section.address.plus(section.bytes.len() as u64);
-            let length = u32::try_from(end.0 - span.start.0).ok().filter(|it| it.checked_add(span.first).is_some());
+            let length =
+                u32::try_from(end.0 - span.start.0).ok().filter(|length| length.checked_add(span.first).is_some());
             span.length = length.ok_or("its code is larger than the limit of 4 GiB")?;
             table_length = span.first + span.length;
 
             // Stubs in `.plt` count as outside the binary, so that a call through one is not taken for a call to it.
-            let inside =
-                &symbols[symbols.partition_point(|&it| it < section.address)..symbols.partition_point(|&it| it < end)];
+            if section.name == ".plt" {
+                continue;
+            }
+            let inside = &symbols[symbols.partition_point(|&symbol| symbol < section.address)
+                ..symbols.partition_point(|&symbol| symbol < end)];
             let offset = |address: &Address| span.first + (address.0 - span.start.0) as u32;
             let ends = inside.iter().skip(1).chain([&end]);
-            stretches.extend(inside.iter().zip(ends).filter(|_| section.name != ".plt").map(|(start, end)| Stretch {
+            stretches.extend(inside.iter().zip(ends).map(|(start, end)| Stretch {
                 offsets: offset(start)..offset(end),
                 section: index,
                 undecodable: OnceLock::new(),
@@ -171,7 +178,7 @@ impl Code {
         !self.stretches.is_empty()
     }
 
-    /// The instruction that starts at `place`. No place stays none.
+    /// The instruction that starts at `place`, or the external offset. [`Place::NONE`] gives [`CodeOffset::NONE`].
     #[inline]
     pub fn instruction_at(&self, place @ Place(offset): Place) -> CodeOffset {
         if place == Place::NONE || self.entry(offset) & SIZE_MASK != 0 {
@@ -289,7 +296,8 @@ impl Code {
         let start = self.address(CodeOffset(stretch.offsets.start));
         let entries = &self.table[stretch.offsets.start as usize..stretch.offsets.end as usize];
         let bytes = self.bytes_from(stretch, start);
-        let (mut undecodable, mut at) = (Vec::<Range<Address>>::new(), 0);
+        let mut undecodable = Vec::<Range<Address>>::new();
+        let mut at = 0;
         while at < entries.len() {
             let address = start.plus(at as u64);
             let (size, entry) = match self.isa.decode(&bytes[at..], address) {
@@ -301,7 +309,7 @@ impl Code {
                 }
             };
             entries[at].store(entry, Relaxed);
-            entries[at + 1..].iter().take(usize::from(size) - 1).for_each(|it| it.store(NO_INSTRUCTION, Relaxed));
+            entries[at + 1..].iter().take(usize::from(size) - 1).for_each(|inner| inner.store(NO_INSTRUCTION, Relaxed));
             at += usize::from(size);
         }
         undecodable

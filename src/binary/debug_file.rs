@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use object::Object;
 
 use super::object_file::ObjectFile;
-use super::{BinaryOptions, BinaryProblem};
+use super::options::BinaryOptions;
+use super::problem::BinaryProblem;
 use crate::base::{BuildId, Error, Result};
 
 /// The file with `binary`'s DWARF, or `binary` itself if there is no other.
@@ -28,9 +29,11 @@ pub(super) fn find(binary: &ObjectFile, options: &BinaryOptions) -> Result<Objec
 }
 
 fn search(binary: &ObjectFile, options: &BinaryOptions) -> Option<ObjectFile> {
-    let (build_id, parsed) = (binary.build_id(), binary.parse().ok()?);
+    let build_id = binary.build_id();
+    let parsed = binary.parse().ok()?;
     let link = parsed.gnu_debuglink().ok().flatten();
-    let (folder, roots) = (real_folder(binary), debug_roots(binary, options));
+    let folder = real_folder(binary);
+    let roots = debug_roots(binary, options);
     let mut candidates: Vec<_> = build_id.iter().flat_map(|id| roots.iter().map(|root| debug_path(root, id))).collect();
     if let Some((name, _)) = link {
         let mirrored =
@@ -56,13 +59,15 @@ pub(super) fn find_supplement(debug_file: &ObjectFile, options: &BinaryOptions) 
         }
         _ => return Ok(None),
     };
-    let (name, folder) = (Path::new(OsStr::from_bytes(name)), real_folder(debug_file));
+    let name = Path::new(OsStr::from_bytes(name));
+    let folder = real_folder(debug_file);
     let mut candidates = vec![folder.join(name), folder.join(name.file_name().unwrap_or_default())];
     for root in debug_roots(debug_file, options) {
         candidates.extend(name.strip_prefix("/usr/lib/debug").map(|relative| root.join(relative)));
         candidates.extend(id.as_ref().map(|id| debug_path(&root, id)));
     }
-    let holds_strings = |file: &ObjectFile| file.parse().is_ok_and(|it| it.section_by_name(".debug_str").is_some());
+    let holds_strings =
+        |file: &ObjectFile| file.parse().is_ok_and(|parsed| parsed.section_by_name(".debug_str").is_some());
     let mut files =
         candidates.into_iter().filter(|path| path.is_file()).filter_map(|path| ObjectFile::open(&path).ok());
     let found = files.find(|file| (id.is_none() || file.build_id() == id) && (file.has_dwarf() || holds_strings(file)));
@@ -88,7 +93,12 @@ fn real_folder(file: &ObjectFile) -> PathBuf {
 /// The user's folders, and `usr/lib/debug` under each folder above `file`, which serves unpacked packages too.
 fn debug_roots(file: &ObjectFile, options: &BinaryOptions) -> Vec<PathBuf> {
     let folder = real_folder(file);
-    options.debug_directories.iter().cloned().chain(folder.ancestors().map(|it| it.join("usr/lib/debug"))).collect()
+    options
+        .debug_directories
+        .iter()
+        .cloned()
+        .chain(folder.ancestors().map(|above| above.join("usr/lib/debug")))
+        .collect()
 }
 
 /// `ROOT/.build-id/ab/cdef...`

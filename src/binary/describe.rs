@@ -1,28 +1,22 @@
 //! What a binary knows of the functions that a finished profile names.
 
-use std::path::PathBuf;
-
-use super::{Binary, probes, suffixes};
+use super::dwarf::SourceLine;
+use super::indexed::Binary;
+use super::{probes, suffixes};
 use crate::base::{Guid, HashMap, HashSet, Name, Result};
-
-#[derive(Clone, Debug)]
-pub(crate) struct SourceLine {
-    pub file: PathBuf,
-    pub line: u32,
-}
 
 #[derive(Debug)]
 pub(crate) struct FunctionDescription {
     pub name: Name,
     pub declared: Option<SourceLine>,
-    /// Empty without probes. Static functions of one name have one each.
+    /// This is empty without probes. Static functions of one name have one each.
     pub checksums: Vec<u64>,
 }
 
 impl Binary {
     /// Describes those of the `wanted` functions that the binary has, if only as inlined copies.
     pub fn describe(&self, wanted: &HashSet<Guid>) -> Result<HashMap<Guid, FunctionDescription>> {
-        let select = |name: &[u8]| spellings(name).find(|it| wanted.contains(&Guid::of(it))).map(Name::new);
+        let select = |name: &[u8]| spellings(name).find(|spelling| wanted.contains(&Guid::of(spelling))).map(Name::new);
         let mut found = HashMap::default();
         for (name, declared) in self.debug_info.declarations(&select)? {
             let known = &mut description(&mut found, name).declared;

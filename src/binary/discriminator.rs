@@ -32,11 +32,14 @@ impl Discriminator {
 
     /// The part that tells apart the blocks on one line.
     pub fn base(self, scheme: DiscriminatorScheme) -> u32 {
-        match self.holds_probe() {
-            _ if matches!(scheme, DiscriminatorScheme::FlowSensitive | DiscriminatorScheme::Plain) => self.0,
-            true if self.has_short_probe_index() => self.0 >> 16 & 7,
-            true => self.probe_index(),
-            false => first_field(self.0).0,
+        if matches!(scheme, DiscriminatorScheme::FlowSensitive | DiscriminatorScheme::Plain) {
+            self.0
+        } else if !self.holds_probe() {
+            lowest_field(self.0).value
+        } else if self.has_short_probe_index() {
+            self.0 >> 16 & 7
+        } else {
+            self.probe_index()
         }
     }
 
@@ -45,16 +48,33 @@ impl Discriminator {
         if scheme != DiscriminatorScheme::Packed || self.holds_probe() {
             return 1;
         }
-        first_field(first_field(self.0).1).0.max(1).into()
+        let after_base = lowest_field(self.0).higher_bits;
+        lowest_field(after_base).value.max(1).into()
     }
 }
 
-/// The lowest field, which is 1, 7 or 14 bits wide, and the bits above it.
-fn first_field(bits: u32) -> (u32, u32) {
-    match (bits & 1, bits & 0x40) {
-        (1, _) => (0, bits >> 1),
-        (_, 0) => (bits >> 1 & 0x1f, bits >> 7),
-        _ => (bits >> 1 & 0x1f | (bits >> 7 & 0x7f) << 5, bits >> 14),
+struct Field {
+    value: u32,
+    higher_bits: u32,
+}
+
+/// Takes the lowest field off a packed discriminator. A field has one of three widths:
+///
+/// ```text
+///                1    the value 0
+///          0vvvvv0    a value of 5 bits
+///   wwwwwww1vvvvv0    a value of 12 bits, of which w are the higher
+/// ```
+///
+/// So 516, which is `0000100 0000100`, has the base 2 and the duplication factor 2.
+fn lowest_field(bits: u32) -> Field {
+    let low_bits = bits >> 1 & 0x1f;
+    if bits & 1 == 1 {
+        Field { value: 0, higher_bits: bits >> 1 }
+    } else if bits & 0x40 == 0 {
+        Field { value: low_bits, higher_bits: bits >> 7 }
+    } else {
+        Field { value: low_bits | (bits >> 7 & 0x7f) << 5, higher_bits: bits >> 14 }
     }
 }
 
@@ -65,7 +85,8 @@ mod tests {
     #[test]
     fn fields_of_each_width() {
         let read = |raw| {
-            let (raw, scheme) = (Discriminator(raw), DiscriminatorScheme::Packed);
+            let raw = Discriminator(raw);
+            let scheme = DiscriminatorScheme::Packed;
             (raw.base(scheme), raw.duplication_factor(scheme))
         };
         assert_eq!(read(516), (2, 2));

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use object::{Object, ObjectSection};
 
 use super::code::{Code, CodeSection};
+use super::debug_file;
 use super::isa::Isa;
 use super::layout::{Layout, SectionAddresses, is_code};
 use super::object_file::{Bytes, ObjectFile};
+use super::options::BinaryOptions;
+use super::problem::BinaryProblem;
 use super::symbols::Symbols;
-use super::{BinaryOptions, BinaryProblem, debug_file};
 use crate::base::{BuildId, Error, InFile, Result};
 
 pub(crate) struct Image {
@@ -32,7 +34,7 @@ pub(super) struct ProbeSections {
 
 /// The build id of the binary at `path`, if it is one and has one.
 pub(crate) fn read_build_id(path: &Path) -> Option<BuildId> {
-    path.is_file().then(|| ObjectFile::open(path).ok()?.build_id())?
+    if path.is_file() { ObjectFile::open(path).ok()?.build_id() } else { None }
 }
 
 impl Image {
@@ -102,7 +104,9 @@ fn code_sections(file: &ObjectFile, parsed: &object::File) -> Result<Vec<CodeSec
         let name = section.name().unwrap_or_default().to_owned();
         let bytes = section.data().map_err(|_| Error::in_file(&file.path, format!("section {name} is cut short")))?;
         let address = addresses.place(Some(section.index()), section.address());
-        sections.extend((!bytes.is_empty()).then(|| CodeSection { name, address, bytes: file.share(bytes) }));
+        if !bytes.is_empty() {
+            sections.push(CodeSection { name, address, bytes: file.share(bytes) });
+        }
     }
     Ok(sections)
 }

@@ -34,6 +34,10 @@ struct Segment {
 }
 
 impl Segment {
+    fn holds(&self, offset: FileOffset) -> bool {
+        offset.0.wrapping_sub(self.offset) < self.size
+    }
+
     fn address_of(&self, offset: FileOffset) -> Address {
         Address(self.address.0.wrapping_add(offset.0.wrapping_sub(self.offset)))
     }
@@ -56,11 +60,11 @@ impl Layout {
     pub(super) fn of(file: &object::File) -> Option<Self> {
         let is_pe = file.format() == object::BinaryFormat::Pe;
         let is_module = file.kind() == ObjectKind::Relocatable;
-        let segment = |it: object::Segment| {
-            let (offset, size) = it.file_range();
+        let segment = |header: object::Segment| {
+            let (offset, size) = header.file_range();
             // Traces from Windows give a section's relative address where perf gives its file offset.
-            let offset = if is_pe { it.address().wrapping_sub(file.relative_address_base()) } else { offset };
-            Segment { address: Address(it.address()), offset, size, executable: it.permissions().executable() }
+            let offset = if is_pe { header.address().wrapping_sub(file.relative_address_base()) } else { offset };
+            Segment { address: Address(header.address()), offset, size, executable: header.permissions().executable() }
         };
         let segments: Vec<_> = file.segments().map(segment).collect();
         let page = |segment: &Segment| Address(segment.address.0 / PAGE * PAGE);
@@ -71,7 +75,7 @@ impl Layout {
             (Address(file.relative_address_base()), Address(file.relative_address_base()))
         } else {
             let first_loadable = segments.iter().map(page).find(|page| page.0 != 0).unwrap_or_default();
-            (segments.iter().find(|it| it.executable).map(page)?, first_loadable)
+            (segments.iter().find(|segment| segment.executable).map(page)?, first_loadable)
         };
         Some(Self { preferred_base, first_loadable, is_pe, is_module, segments })
     }
@@ -82,30 +86,30 @@ impl Layout {
         if self.is_module {
             return vec![LoadBias::between(self.preferred_base, start)];
         }
-        let mut code = self.segments.iter().filter(|it| it.executable).peekable();
+        let mut code = self.segments.iter().filter(|segment| segment.executable).peekable();
         if self.is_pe && code.peek().is_some_and(|first| offset.0 <= first.offset) {
             return vec![LoadBias::between(self.preferred_base, start)];
         }
-        let overlaps = |it: &&Segment| {
-            it.offset < offset.0.saturating_add(size.max(PAGE)) && offset.0 < it.offset.saturating_add(it.size)
+        let overlaps = |segment: &&Segment| {
+            segment.offset < offset.0.saturating_add(size.max(PAGE))
+                && offset.0 < segment.offset.saturating_add(segment.size)
         };
         let mut candidates: Vec<_> = code.filter(overlaps).collect();
-        let pages_spanned = |it: &Segment| it.offset.saturating_add(it.size).saturating_sub(offset.0).div_ceil(PAGE);
-        candidates.sort_by_key(|it| (it.offset < offset.0, pages_spanned(it) != size.div_ceil(PAGE)));
-        candidates.iter().map(|it| LoadBias::between(it.address_of(offset), start)).collect()
-    }
-
-    fn address_at(&self, offset: FileOffset, executable: bool) -> Option<Address> {
-        let holds = |it: &&Segment| it.executable == executable && offset.0.wrapping_sub(it.offset) < it.size;
-        Some(self.segments.iter().find(holds)?.address_of(offset))
+        let pages_spanned =
+            |segment: &Segment| segment.offset.saturating_add(segment.size).saturating_sub(offset.0).div_ceil(PAGE);
+        // A segment that starts within the mapping is likelier, and then one that ends in the mapping's last page.
+        candidates.sort_by_key(|segment| (segment.offset < offset.0, pages_spanned(segment) != size.div_ceil(PAGE)));
+        candidates.iter().map(|segment| LoadBias::between(segment.address_of(offset), start)).collect()
     }
 
     pub fn code_address(&self, offset: FileOffset) -> Option<Address> {
-        self.address_at(offset, true)
+        let segment = self.segments.iter().find(|segment| segment.executable && segment.holds(offset))?;
+        Some(segment.address_of(offset))
     }
 
     pub fn data_address(&self, offset: FileOffset) -> Option<Address> {
-        self.address_at(offset, false)
+        let segment = self.segments.iter().find(|segment| !segment.executable && segment.holds(offset))?;
+        Some(segment.address_of(offset))
     }
 }
 
@@ -129,8 +133,9 @@ impl SectionAddresses {
             return Self(Vec::new());
         }
         let mut sections: Vec<_> = file.sections().filter(is_code).collect();
-        sections.sort_by_key(|it| it.name().is_ok_and(|name| name.starts_with(".init")));
-        let (mut starts, mut end) = (vec![0; file.sections().count() + 1], Self::MODULE_BASE.0);
+        sections.sort_by_key(|section| section.name().is_ok_and(|name| name.starts_with(".init")));
+        let mut starts = vec![0; file.sections().count() + 1];
+        let mut end = Self::MODULE_BASE.0;
         for section in sections {
             let start = end.checked_next_multiple_of(section.align().max(1)).unwrap_or(end);
             starts[section.index().0] = start;
@@ -141,6 +146,6 @@ impl SectionAddresses {
 
     /// The final form of an address that the file gives for something in `section`.
     pub fn place(&self, section: Option<SectionIndex>, address: u64) -> Address {
-        Address(address.wrapping_add(section.and_then(|it| self.0.get(it.0).copied()).unwrap_or(0)))
+        Address(address.wrapping_add(section.and_then(|index| self.0.get(index.0).copied()).unwrap_or(0)))
     }
 }

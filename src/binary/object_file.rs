@@ -84,7 +84,8 @@ impl ObjectFile {
     }
 
     pub fn has_dwarf(&self) -> bool {
-        self.parse().is_ok_and(|file| find_section(&file, ".debug_info").is_some_and(|it| it.file_range().is_some()))
+        self.parse()
+            .is_ok_and(|file| find_section(&file, ".debug_info").is_some_and(|info| info.file_range().is_some()))
     }
 
     /// The section's contents, decompressed and, in a kernel module, relocated.
@@ -116,7 +117,7 @@ impl ObjectFile {
 fn find_section<'data, 'file>(file: &'file object::File<'data>, name: &str) -> Option<object::Section<'data, 'file>> {
     let named = |name: &str| {
         // An unlinked file may hold type units in groups of their own, under the same name.
-        file.sections().filter(|it| it.name() == Ok(name)).last()
+        file.sections().filter(|section| section.name() == Ok(name)).last()
     };
     named(name).or_else(|| named(&name.replacen(".debug_", ".zdebug_", 1)))
 }

@@ -42,11 +42,13 @@ pub(super) fn stem(symbol: &[u8]) -> &[u8] {
 fn strip_each<'a>(name: &'a [u8], suffixes: &[&str]) -> &'a [u8] {
     suffixes.iter().fold(name, |name, suffix| {
         let Some(last_dot) = memrchr(b'.', name) else { return name };
-        match suffix.ends_with('.') {
-            true => name[..=last_dot].strip_suffix(suffix.as_bytes()),
-            false => name[last_dot..].starts_with(suffix.as_bytes()).then_some(&name[..last_dot]),
+        if suffix.ends_with('.') {
+            name[..=last_dot].strip_suffix(suffix.as_bytes()).unwrap_or(name)
+        } else if name[last_dot..].starts_with(suffix.as_bytes()) {
+            &name[..last_dot]
+        } else {
+            name
         }
-        .unwrap_or(name)
     })
 }
 

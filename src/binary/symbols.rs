@@ -30,7 +30,7 @@ impl Symbols {
         let parsed = file.parse()?;
         let addresses = SectionAddresses::of(&parsed);
         // A separate debug file keeps no section's contents, so it cannot say which ones had any.
-        let has_contents = parsed.sections().any(|it| is_code(&it) && it.file_range().is_some());
+        let has_contents = parsed.sections().any(|section| is_code(&section) && section.file_range().is_some());
         let symbol = |symbol: object::Symbol| {
             if symbol.is_undefined() {
                 // mold gives imports a size. As in llvm-profgen, they then count as functions at address 0.
@@ -61,7 +61,7 @@ impl Symbols {
         Ok(Self { file: file.clone(), table: parsed.symbols().filter_map(symbol).collect() })
     }
 
-    /// In table order.
+    /// Every symbol, in table order.
     pub fn all(&self) -> &[Symbol] {
         &self.table
     }

@@ -7,11 +7,16 @@ use std::path::PathBuf;
 use gimli::{Abbreviation, constants as dw};
 use rayon::prelude::*;
 
-use super::DebugInfo;
+use super::debug_info::DebugInfo;
 use super::entry::Entry;
 use super::units::{Unit, UnitId};
 use crate::base::{Name, Result};
-use crate::binary::SourceLine;
+
+#[derive(Clone, Debug)]
+pub(crate) struct SourceLine {
+    pub file: PathBuf,
+    pub line: u32,
+}
 
 /// Picks functions by their names in DWARF, and says under which name to return each.
 type Select<'a> = &'a (dyn Fn(&[u8]) -> Option<Name> + Sync);
@@ -23,9 +28,11 @@ impl DebugInfo {
     pub fn declarations(&self, select: Select) -> Result<Found> {
         let units = self.units()?;
         let search = |&id: &UnitId| {
-            self.visit(&units, id, |unit| match self.split_files.visit(unit, |it| find(it, Some(unit), select))? {
-                Some(found) => Ok(found),
-                None => Ok(find(unit, None, select)?),
+            self.visit(&units, id, |unit| {
+                match self.split_files.visit(unit, |split| find(split, Some(unit), select))? {
+                    Some(found) => Ok(found),
+                    None => Ok(find(unit, None, select)?),
+                }
             })
         };
         let found: Vec<_> = units.ids().par_iter().with_max_len(1).map(search).collect();
@@ -35,7 +42,8 @@ impl DebugInfo {
 
 /// A split unit has no line table, and so no list of files, but its `skeleton`'s.
 fn find(unit: &Unit, skeleton: Option<&Unit>, select: Select) -> gimli::Result<Found> {
-    let (mut entries, mut found) = (unit.parsed.entries_raw(None)?, Vec::new());
+    let mut entries = unit.parsed.entries_raw(None)?;
+    let mut found = Vec::new();
     while !entries.is_empty() {
         let offset = entries.next_offset();
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
@@ -57,7 +65,7 @@ fn find(unit: &Unit, skeleton: Option<&Unit>, select: Select) -> gimli::Result<F
 
 fn is_definition(abbreviation: &Abbreviation) -> bool {
     abbreviation.tag() == dw::DW_TAG_subprogram
-        && abbreviation.attributes().iter().all(|it| it.name() != dw::DW_AT_declaration)
+        && abbreviation.attributes().iter().all(|attribute| attribute.name() != dw::DW_AT_declaration)
 }
 
 /// Of the build folder, the file's folder and its name, an absolute one replaces those before it.
@@ -65,7 +73,7 @@ fn file_path(unit: &Unit, index: u64) -> Option<PathBuf> {
     let header = unit.parsed.line_program.as_ref()?.header();
     let file = header.file(index)?;
     let build_folder = unit.parsed.comp_dir.map(|it| it.slice());
-    let folder = file.directory(header).and_then(|it| unit.string(it));
+    let folder = file.directory(header).and_then(|folder| unit.string(folder));
     // Folder 0 is the build folder over again.
     let parts = match file.directory_index() {
         0 => [None, build_folder.or(folder)],

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, UnitOffset, constants as dw};
 
-use super::Slice;
+use super::sections::Slice;
 use super::units::Unit;
 use crate::base::Address;
 
@@ -71,7 +71,8 @@ impl<'a> Entry<'a> {
 
     /// Appends the entry's non-empty address ranges.
     pub fn push_ranges(&self, unit: &Unit<'_, 'a>, out: &mut Vec<Range<Address>>) -> gimli::Result<()> {
-        let (dwarf, parsed) = (&unit.file.dwarf, &*unit.parsed);
+        let dwarf = &unit.file.dwarf;
+        let parsed = &*unit.parsed;
         if let (Some(low), Some(high)) = (self.low_pc, self.high_pc)
             && let Some(low) = dwarf.attr_address(parsed, low)?
         {
@@ -81,7 +82,7 @@ impl<'a> Entry<'a> {
             }
         } else if let Some(ranges) = self.ranges {
             for range in dwarf.attr_ranges(parsed, ranges)?.into_iter().flatten() {
-                out.push(range.map(|it| Address(it.begin)..Address(it.end))?);
+                out.push(range.map(|range| Address(range.begin)..Address(range.end))?);
             }
         }
         Ok(())
@@ -97,12 +98,13 @@ impl<'a> Entry<'a> {
 
     /// The index of the function's source file, and the unit whose line table it indexes.
     pub fn declared_file<'u>(self, unit: &Unit<'u, 'a>) -> gimli::Result<Option<(Unit<'u, 'a>, u64)>> {
-        let (mut unit, mut entry) = (unit.clone(), self);
+        let mut unit = unit.clone();
+        let mut entry = self;
         for _ in 0..MAX_ORIGINS {
             if let Some(file) = entry.declared_file {
                 return Ok(Some((unit, file)));
             }
-            let origin = entry.specification.or(entry.abstract_origin).and_then(|it| unit.follow(it));
+            let origin = entry.specification.or(entry.abstract_origin).and_then(|reference| unit.follow(reference));
             let Some((next_unit, offset)) = origin else { break };
             entry = Self::at(&next_unit, offset)?;
             unit = next_unit;
@@ -112,8 +114,12 @@ impl<'a> Entry<'a> {
 
     /// Searches depth first, specifications before origins. A linkage name anywhere beats a nearer plain name.
     pub fn declaration(self, unit: &Unit<'_, 'a>) -> gimli::Result<Declaration<'a>> {
-        let (mut linkage_name, mut name, mut line) = (None, None, None);
-        let (mut unit, mut entry, mut pending) = (unit.clone(), self, Vec::new());
+        let mut linkage_name = None;
+        let mut name = None;
+        let mut line = None;
+        let mut unit = unit.clone();
+        let mut entry = self;
+        let mut pending = Vec::new();
         for _ in 0..MAX_ORIGINS {
             linkage_name = linkage_name.or_else(|| unit.string(entry.linkage_name?));
             name = name.or_else(|| Some((unit.clone(), entry.name?)));
@@ -121,12 +127,22 @@ impl<'a> Entry<'a> {
             if linkage_name.is_some() && line.is_some() {
                 break;
             }
-            pending.extend([entry.abstract_origin, entry.specification].into_iter().filter_map(|it| unit.follow(it?)));
+            pending
+                .extend([entry.abstract_origin, entry.specification].into_iter().filter_map(|link| unit.follow(link?)));
             let Some((next_unit, offset)) = pending.pop() else { break };
             entry = Self::at(&next_unit, offset)?;
             unit = next_unit;
         }
         let name = linkage_name.or_else(|| name.and_then(|(unit, name)| unit.string(name)));
         Ok(Declaration { name: name.filter(|name| !name.is_empty()), line: line.unwrap_or(0) as u32 })
+    }
+}
+
+impl Unit<'_, '_> {
+    /// The addresses that the unit says it covers.
+    pub fn ranges(&self) -> gimli::Result<Vec<Range<Address>>> {
+        let mut ranges = Vec::new();
+        Entry::at(self, self.parsed.header.root_offset())?.push_ranges(self, &mut ranges)?;
+        Ok(ranges)
     }
 }

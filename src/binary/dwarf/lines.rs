@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use gimli::{Reader, constants as dw};
 
-use super::Slice;
+use super::sections::Slice;
 use super::units::Unit;
 use crate::base::Address;
 use crate::base::bytes::Cursor;
@@ -32,7 +32,7 @@ pub(super) struct LineTable {
 
 /// Whether any of the sorted `addresses` lies in `range`.
 pub(super) fn any_within(addresses: &[Address], range: &Range<Address>) -> bool {
-    addresses.get(addresses.partition_point(|&it| it < range.start)).is_some_and(|&it| it < range.end)
+    addresses.get(addresses.partition_point(|&address| address < range.start)).is_some_and(|&next| next < range.end)
 }
 
 impl LineTable {
@@ -48,17 +48,20 @@ impl LineTable {
 
     /// `None` if the program ends within an instruction.
     fn run(&mut self, header: &gimli::LineProgramHeader<Slice>, unit: &Unit, wanted: &[Address]) -> Option<()> {
-        let (step, opcode_base) = (u64::from(header.minimum_instruction_length()), header.opcode_base());
+        let address_unit = u64::from(header.minimum_instruction_length());
+        let opcode_base = header.opcode_base();
         // What each special opcode adds to the address and the line.
         let specials: [(u64, i32); 256] = std::array::from_fn(|opcode| {
             let adjusted = (opcode as u8).wrapping_sub(opcode_base);
             let lines = i32::from(header.line_base()) + i32::from(adjusted % header.line_range());
-            (u64::from(adjusted / header.line_range()) * step, lines)
+            (u64::from(adjusted / header.line_range()) * address_unit, lines)
         });
         let start = Row { line: 1, ..Row::default() };
-        let (mut row, mut first_row, mut discarded) = (start, 0, false);
-        let (mut program, operand_counts) =
-            (Cursor::new(header.raw_program_buf().slice()), header.standard_opcode_lengths().slice());
+        let mut row = start;
+        let mut first_row = 0;
+        let mut discarded = false;
+        let mut program = Cursor::new(header.raw_program_buf().slice());
+        let operand_counts = header.standard_opcode_lengths().slice();
         while let Some(opcode) = program.u8() {
             let mut advance = |bytes: u64| row.address.0 = row.address.0.wrapping_add(bytes);
             match dw::DwLns(opcode) {
@@ -69,7 +72,7 @@ impl LineTable {
                     self.emit(&mut row);
                 }
                 dw::DW_LNS_copy => self.emit(&mut row),
-                dw::DW_LNS_advance_pc => advance(program.uleb()?.wrapping_mul(step)),
+                dw::DW_LNS_advance_pc => advance(program.uleb()?.wrapping_mul(address_unit)),
                 dw::DW_LNS_const_add_pc => advance(specials[255].0),
                 dw::DW_LNS_fixed_advance_pc => advance(program.u16()?.into()),
                 dw::DW_LNS_advance_line => row.line = row.line.wrapping_add(program.sleb()? as u32),
@@ -86,7 +89,8 @@ impl LineTable {
                         }
                         dw::DW_LNE_end_sequence => {
                             self.end_sequence(first_row, if discarded { Address(0) } else { row.address }, wanted);
-                            (row, first_row) = (start, self.rows.len());
+                            row = start;
+                            first_row = self.rows.len();
                         }
                         _ => {}
                     }
@@ -116,17 +120,22 @@ impl LineTable {
     /// The last row at or below each of the sorted `addresses`. As in LLVM, only the sequence that ends soonest after
     /// an address is tried.
     pub fn rows_at(&self, addresses: &[Address]) -> impl Iterator<Item = Option<Row>> {
-        let (mut sequences, mut end, mut later_rows, mut row) = (self.sequences.iter(), Address(0), &[][..], None);
+        let mut sequences = self.sequences.iter();
+        let mut end = Address(0);
+        let mut later_rows: &[Row] = &[];
+        let mut row = None;
         addresses.iter().map(move |&address| {
             if end <= address {
-                let next = sequences.find(|it| address < it.addresses.end);
-                end = next.map_or(Address(u64::MAX), |it| it.addresses.end);
-                (later_rows, row) = (next.map_or(&[][..], |it| &self.rows[it.rows.clone()]), None);
+                let next = sequences.find(|sequence| address < sequence.addresses.end);
+                end = next.map_or(Address(u64::MAX), |sequence| sequence.addresses.end);
+                later_rows = next.map_or(&[][..], |sequence| &self.rows[sequence.rows.clone()]);
+                row = None;
             }
             while let [next, rest @ ..] = later_rows
                 && next.address <= address
             {
-                (later_rows, row) = (rest, Some(*next));
+                row = Some(*next);
+                later_rows = rest;
             }
             row
         })

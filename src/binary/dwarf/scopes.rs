@@ -10,8 +10,8 @@ use super::lines::{LineTable, Row, any_within};
 use super::skim::Subprogram;
 use super::units::Unit;
 use crate::base::{Address, HashMap, Name};
-use crate::binary::Discriminator;
-use crate::binary::inline_stacks::{Position, Scope, ScopeId};
+use crate::binary::discriminator::Discriminator;
+use crate::binary::scope::{Position, Scope, ScopeId};
 
 /// Inlined calls nested deeper than this count as the one at this depth.
 const MAX_INLINE_DEPTH: usize = 4096;
@@ -25,27 +25,28 @@ pub(super) fn resolve(
     addresses: &[Address],
 ) -> gimli::Result<(Vec<Scope>, Vec<Option<Position>>)> {
     let resolve_scopes = || {
-        let mut tree = Tree::default();
+        let mut tree = ScopeTree::default();
         for ranges in subprograms.chunk_by(|a, b| a.entry == b.entry) {
             let function = tree.add(ranges[0].entry, None, ranges.iter().map(|it| it.range.clone()));
-            if ranges.iter().any(|it| any_within(addresses, &it.range)) {
+            if ranges.iter().any(|subprogram| any_within(addresses, &subprogram.range)) {
                 tree.add_inlined_calls(unit, function)?;
             }
         }
-        let mut namer = Namer {
+        let mut resolver = ScopeResolver {
             unit,
             nodes: &tree.nodes,
             known: vec![None; tree.nodes.len()],
             scopes: Vec::new(),
             origins: HashMap::default(),
         };
-        let innermost = tree.at(addresses).map(|node| node.map_or(Ok(Named::Nothing), |node| namer.name(node)));
+        let innermost = tree.at(addresses).map(|node| node.map_or(Ok(Resolved::Nothing), |node| resolver.name(node)));
         let innermost = innermost.collect::<gimli::Result<Vec<_>>>()?;
-        Ok::<_, gimli::Error>((namer.scopes, innermost))
+        Ok::<_, gimli::Error>((resolver.scopes, innermost))
     };
     let (resolved, lines) = rayon::join(resolve_scopes, || LineTable::read(lines_of, addresses));
-    let ((scopes, innermost), lines) = (resolved?, lines?);
-    let position = |(named, row): (Named, Option<Row>)| {
+    let (scopes, innermost) = resolved?;
+    let lines = lines?;
+    let position = |(named, row): (Resolved, Option<Row>)| {
         let row = row.unwrap_or_default();
         named.position(row.line, row.discriminator)
     };
@@ -53,67 +54,87 @@ pub(super) fn resolve(
 }
 
 #[derive(Clone, Copy)]
-struct Node {
+struct ScopeNode {
     entry: UnitOffset,
     parent: Option<usize>,
 }
 
 /// Functions and inlined calls, and which of them is innermost where.
 #[derive(Default)]
-struct Tree {
-    nodes: Vec<Node>,
-    /// From a start to its end and node.
-    pieces: BTreeMap<Address, (Address, usize)>,
+struct ScopeTree {
+    nodes: Vec<ScopeNode>,
+    /// The pieces by their start. If `f` covers 10..50 and a call inlined into it covers 20..30, they are 10..20 for
+    /// `f`, 20..30 for the call and 30..50 for `f`.
+    pieces: BTreeMap<Address, Piece>,
 }
 
-impl Tree {
+/// A run of addresses in which one node is the innermost.
+#[derive(Clone, Copy)]
+struct Piece {
+    end: Address,
+    node: usize,
+}
+
+/// An entry that holds the one being read.
+struct Enclosing {
+    depth: isize,
+    /// A nested function has no node here, because it gets its own turn.
+    node: Option<usize>,
+}
+
+impl ScopeTree {
     fn add(&mut self, entry: UnitOffset, parent: Option<usize>, ranges: impl Iterator<Item = Range<Address>>) -> usize {
         let node = self.nodes.len();
-        self.nodes.push(Node { entry, parent });
+        self.nodes.push(ScopeNode { entry, parent });
         for range in ranges {
             // A range cuts a hole in the piece that it starts in. Pieces that start later stay, as in LLVM: so a
             // discarded function at address 0 does not hide the live ones that it overlaps.
             if let Some((_, piece)) = self.pieces.range_mut(..=range.start).next_back()
-                && range.start < piece.0
+                && range.start < piece.end
             {
                 let rest = *piece;
-                piece.0 = range.start;
-                if range.end < rest.0 {
+                piece.end = range.start;
+                if range.end < rest.end {
                     self.pieces.insert(range.end, rest);
                 }
             }
-            self.pieces.insert(range.start, (range.end, node));
+            self.pieces.insert(range.start, Piece { end: range.end, node });
         }
         node
     }
 
     /// The innermost node at each of the sorted `addresses`.
     fn at(&self, addresses: &[Address]) -> impl Iterator<Item = Option<usize>> {
-        let (mut pieces, mut current) = (self.pieces.iter().peekable(), None);
+        let mut pieces = self.pieces.iter().peekable();
+        let mut current = None;
         addresses.iter().map(move |&address| {
             while let Some((_, &piece)) = pieces.next_if(|&(&start, _)| start <= address) {
                 current = Some(piece);
             }
-            current.filter(|&(end, _)| address < end).map(|(_, node)| node)
+            current.filter(|piece| address < piece.end).map(|piece| piece.node)
         })
     }
 
     fn add_inlined_calls(&mut self, unit: &Unit, function: usize) -> gimli::Result<()> {
         let mut entries = unit.parsed.entries_raw(Some(self.nodes[function].entry))?;
-        // The depth and node of each enclosing call. A nested function has none: it gets its own turn.
-        let (mut enclosing, mut ranges) = (vec![(0, Some(function))], Vec::new());
+        let mut enclosing = vec![Enclosing { depth: 0, node: Some(function) }];
+        let mut ranges = Vec::new();
         loop {
-            let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            let offset = entries.next_offset();
+            let depth = entries.next_depth();
             if let Some(abbreviation) = entries.read_abbreviation()? {
-                while enclosing.pop_if(|&mut (outer, _)| outer >= depth && outer > 0).is_some() {}
-                let parent =
-                    enclosing.last().and_then(|&(_, node)| node).filter(|_| enclosing.len() < MAX_INLINE_DEPTH);
-                if abbreviation.tag() == dw::DW_TAG_inlined_subroutine && parent.is_some() {
+                while enclosing.last().is_some_and(|outer| outer.depth >= depth && outer.depth > 0) {
+                    enclosing.pop();
+                }
+                let parent = enclosing.last().and_then(|outer| outer.node);
+                let is_inlined_call = abbreviation.tag() == dw::DW_TAG_inlined_subroutine;
+                if is_inlined_call && parent.is_some() && enclosing.len() < MAX_INLINE_DEPTH {
                     Entry::read(&mut entries, abbreviation)?.push_ranges(unit, &mut ranges)?;
-                    enclosing.push((depth, Some(self.add(offset, parent, ranges.drain(..)))));
+                    enclosing.push(Enclosing { depth, node: Some(self.add(offset, parent, ranges.drain(..))) });
                 } else {
-                    enclosing
-                        .extend((abbreviation.tag() == dw::DW_TAG_subprogram && depth > 0).then_some((depth, None)));
+                    if abbreviation.tag() == dw::DW_TAG_subprogram && depth > 0 {
+                        enclosing.push(Enclosing { depth, node: None });
+                    }
                     entries.skip_attributes(abbreviation.attributes())?;
                 }
             }
@@ -126,13 +147,13 @@ impl Tree {
 
 /// What a node comes to. A frame without a name ends the stack.
 #[derive(Clone, Copy)]
-enum Named {
+enum Resolved {
     Scope { id: ScopeId, declared_line: u32 },
     CutAt(Position),
     Nothing,
 }
 
-impl Named {
+impl Resolved {
     fn position(self, line: u32, discriminator: u32) -> Option<Position> {
         match self {
             Self::Scope { id, declared_line } => Some(Position {
@@ -147,44 +168,58 @@ impl Named {
 }
 
 /// Looks up names and declaration lines, only for the nodes that wanted addresses are in.
-struct Namer<'t, 'u, 'a> {
+struct ScopeResolver<'t, 'u, 'a> {
     unit: &'t Unit<'u, 'a>,
-    nodes: &'t [Node],
-    known: Vec<Option<Named>>,
+    nodes: &'t [ScopeNode],
+    known: Vec<Option<Resolved>>,
     scopes: Vec<Scope>,
     /// The name and declaration line of each function that is inlined.
     origins: HashMap<UnitOffset, (Option<Name>, u32)>,
 }
 
-impl<'a> Namer<'_, '_, 'a> {
+impl<'a> ScopeResolver<'_, '_, 'a> {
     fn declaration(&mut self, entry: Entry<'a>) -> gimli::Result<(Option<Name>, u32)> {
         let origin = entry.only_origin();
         if let Some(known) = origin.and_then(|origin| self.origins.get(&origin)) {
             return Ok(known.clone());
         }
-        let found = entry.declaration(self.unit).map(|it| (it.name.map(Name::new), it.line))?;
+        let found = entry.declaration(self.unit).map(|declared| (declared.name.map(Name::new), declared.line))?;
         self.origins.extend(origin.map(|origin| (origin, found.clone())));
         Ok(found)
     }
 
     #[inline]
-    fn name(&mut self, node: usize) -> gimli::Result<Named> {
+    fn name(&mut self, node: usize) -> gimli::Result<Resolved> {
         self.known[node].map_or_else(|| self.name_new(node), Ok)
     }
 
-    fn name_new(&mut self, node: usize) -> gimli::Result<Named> {
-        let Node { entry, parent } = self.nodes[node];
+    fn name_new(&mut self, node: usize) -> gimli::Result<Resolved> {
+        let ScopeNode { entry, parent } = self.nodes[node];
         let entry = Entry::at(self.unit, entry)?;
         let outer = parent.map(|parent| self.name(parent)).transpose()?;
         let caller = outer.and_then(|outer| outer.position(entry.call_line, entry.call_discriminator));
         let (name, declared_line) = self.declaration(entry)?;
         let named = match (outer, name) {
-            (None | Some(Named::Scope { .. }), Some(name)) => {
+            (None | Some(Resolved::Scope { .. }), Some(name)) => {
                 self.scopes.push(Scope { name, caller });
-                Named::Scope { id: ScopeId::new(self.scopes.len() - 1), declared_line }
+                Resolved::Scope { id: ScopeId::new(self.scopes.len() - 1), declared_line }
             }
-            _ => caller.map_or(Named::Nothing, Named::CutAt),
+            _ => caller.map_or(Resolved::Nothing, Resolved::CutAt),
         };
         Ok(*self.known[node].insert(named))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inlined_call_cuts_a_hole_in_its_caller() {
+        let mut tree = ScopeTree::default();
+        let function = tree.add(UnitOffset(0), None, std::iter::once(Address(10)..Address(50)));
+        let call = tree.add(UnitOffset(1), Some(function), std::iter::once(Address(20)..Address(30)));
+        let innermost: Vec<_> = tree.at(&[9, 19, 20, 29, 30, 50].map(Address)).collect();
+        assert_eq!(innermost, [None, Some(function), Some(call), Some(call), Some(function), None]);
     }
 }

@@ -5,9 +5,10 @@ use std::convert::Infallible;
 use gimli::SectionId::{self, *};
 use rayon::prelude::*;
 
-use super::Slice;
 use crate::base::Result;
 use crate::binary::object_file::{Bytes, ObjectFile};
+
+pub(super) type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 const WANTED: [SectionId; 11] = [
     DebugInfo,
@@ -56,10 +57,11 @@ impl Sections {
 
     /// Takes a part of `.debug_info` out of the resident set, if that is large: each time interrupts the other threads.
     pub fn release(&self, part: &[u8]) {
-        self.0
-            .iter()
-            .filter(|(id, bytes)| *id == DebugInfo && bytes.len() > 16 << 20)
-            .for_each(|(_, bytes)| bytes.release(part));
+        for (id, bytes) in &self.0 {
+            if *id == DebugInfo && bytes.len() > 16 << 20 {
+                bytes.release(part);
+            }
+        }
     }
 
     pub fn release_all(&self) {

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use gimli::{Abbreviation, UnitOffset, constants as dw};
 
-use super::Definition;
 use super::entry::Entry;
 use super::units::Unit;
 use crate::base::bytes::Cursor;
@@ -13,6 +12,12 @@ use crate::base::{Address, Name};
 
 /// Abbreviation codes are normally dense; larger ones take the slow path.
 const MAX_TABULATED_CODE: u64 = 1 << 16;
+
+/// One address range of a named function.
+pub(crate) struct Definition {
+    pub name: Name,
+    pub range: Range<Address>,
+}
 
 /// One address range of a function's entry. A function that the linker discarded is kept, at address 0.
 pub(super) struct Subprogram {
@@ -23,18 +28,23 @@ pub(super) struct Subprogram {
 /// How to get past the attributes of one abbreviation.
 #[derive(Clone, Copy)]
 enum Skip {
+    /// The abbreviation has not been met, or is a function's.
     Unknown,
     /// Most have a fixed size.
     Bytes(u16),
-    /// Through gimli, which costs several times as much.
+    /// The others go through gimli, which costs several times as much.
     Slowly,
 }
 
 /// Returns the unit's subprograms, and the ranges at or above `lowest` of those with a name.
 pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<(Vec<Subprogram>, Vec<Definition>)> {
-    let (header, root) = (&unit.parsed.header, unit.parsed.header.root_offset());
+    let header = &unit.parsed.header;
+    let root = header.root_offset();
     let bytes = header.range_from(root..)?.slice();
-    let (mut subprograms, mut definitions, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+    let mut subprograms = Vec::new();
+    let mut definitions = Vec::new();
+    let mut ranges = Vec::new();
+    // This is indexed by abbreviation code, and filled as codes are met. The code 0 ends a list of children.
     let mut skips = vec![Skip::Bytes(0)];
     let mut at = 0;
     while let Some(mut cursor) = Cursor::at(bytes, at)
@@ -63,7 +73,8 @@ pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<(Vec<Subprogra
             entries.skip_attributes(abbreviation.attributes())?;
             if matches!(skip, Skip::Unknown) && code < MAX_TABULATED_CODE {
                 skips.resize(skips.len().max(code as usize + 1), Skip::Unknown);
-                let size: Option<usize> = abbreviation.attributes().iter().map(|it| it.size(header)).sum();
+                let size: Option<usize> =
+                    abbreviation.attributes().iter().map(|attribute| attribute.size(header)).sum();
                 skips[code as usize] = size.and_then(|size| size.try_into().ok()).map_or(Skip::Slowly, Skip::Bytes);
             }
         }
@@ -74,5 +85,8 @@ pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<(Vec<Subprogra
 
 fn defines_function(abbreviation: &Abbreviation) -> bool {
     abbreviation.tag() == dw::DW_TAG_subprogram
-        && abbreviation.attributes().iter().any(|it| matches!(it.name(), dw::DW_AT_low_pc | dw::DW_AT_ranges))
+        && abbreviation
+            .attributes()
+            .iter()
+            .any(|attribute| matches!(attribute.name(), dw::DW_AT_low_pc | dw::DW_AT_ranges))
 }

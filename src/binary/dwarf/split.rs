@@ -5,16 +5,28 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::sections::Sections;
+use super::sections::{Sections, Slice};
 use super::units::{Unit, Units};
-use super::{Failure, Slice};
 use crate::base::{Error, Result};
+use crate::binary::image::Image;
 use crate::binary::object_file::ObjectFile;
-use crate::binary::{BinaryOptions, Image};
+use crate::binary::options::BinaryOptions;
+
+/// Why work on a unit stopped: damage in it, or something that is worded already.
+pub(super) enum Failure {
+    Dwarf(gimli::Error),
+    Other(Error),
+}
+
+impl From<gimli::Error> for Failure {
+    fn from(error: gimli::Error) -> Self {
+        Self::Dwarf(error)
+    }
+}
 
 pub(super) struct SplitFiles {
     package: Option<(PathBuf, Sections)>,
-    /// The binary's, where `.dwo` files are looked for once the build folder is gone.
+    /// The binary's folder, where `.dwo` files are looked for once the build folder is gone.
     folder: PathBuf,
 }
 

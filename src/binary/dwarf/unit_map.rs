@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::units::{UnitId, Units};
 use crate::base::{Address, HashSet};
-use crate::binary::Located;
+use crate::binary::scope::Located;
 
 /// Sorted ranges that do not overlap.
 #[derive(Default)]
@@ -14,7 +14,8 @@ pub(super) struct UnitMap(Vec<(Range<Address>, UnitId)>);
 impl UnitMap {
     /// Goes by `.debug_aranges`, and by `own_ranges` for the units that are not listed there.
     pub fn new<'a>(units: &Units, own_ranges: impl Iterator<Item = &'a [Range<Address>]>) -> Self {
-        let (mut claims, mut listed) = (Vec::new(), HashSet::default());
+        let mut claims = Vec::new();
+        let mut listed = HashSet::default();
         for header in units.dwarf.debug_aranges.headers().map_while(Result::ok) {
             let Some(id) = units.containing(header.debug_info_offset()) else { continue };
             listed.insert(id);
@@ -28,11 +29,14 @@ impl UnitMap {
     }
 
     /// Where claims overlap, the unit that holds the addresses just below goes on; otherwise the first unit wins.
+    /// So if unit 2 claims 10..30 and unit 1 claims 20..40, unit 2 gets 10..30 and unit 1 gets 30..40.
     fn settle(claims: Vec<(Range<Address>, UnitId)>) -> Self {
         let claims = claims.into_iter().filter(|(range, _)| !range.is_empty());
+        // Each edge is an address, a unit, and the change in the number of that unit's claims there.
         let mut edges: Vec<_> = claims.flat_map(|(range, id)| [(range.start, id, 1), (range.end, id, -1)]).collect();
         edges.sort_unstable_by_key(|&(address, ..)| address);
-        let (mut settled, mut claimants) = (Vec::<(Range<Address>, UnitId)>::new(), BTreeMap::<UnitId, i64>::new());
+        let mut settled = Vec::<(Range<Address>, UnitId)>::new();
+        let mut claimants = BTreeMap::<UnitId, i64>::new();
         let mut previous = Address(0);
         for (address, id, change) in edges {
             if previous < address
@@ -60,7 +64,7 @@ impl UnitMap {
         let mut groups = BTreeMap::<UnitId, Vec<_>>::new();
         for (range, id) in &self.0 {
             if located.first().is_some_and(|next| next.address < range.end) {
-                let [start, end] = [range.start, range.end].map(|it| count_below(located, it));
+                let [start, end] = [range.start, range.end].map(|bound| count_below(located, bound));
                 let run;
                 (run, located) = located.split_at_mut(end);
                 if start < end {
@@ -78,5 +82,17 @@ fn count_below(located: &[Located], address: Address) -> usize {
     while located.get(bound).is_some_and(|it| it.address < address) {
         bound *= 4;
     }
-    located[..bound.min(located.len())].partition_point(|it| it.address < address)
+    located[..bound.min(located.len())].partition_point(|item| item.address < address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_unit_below_keeps_an_overlap() {
+        let claim = |start, end, unit| (Address(start)..Address(end), UnitId(unit));
+        let UnitMap(settled) = UnitMap::settle(vec![claim(20, 40, 1), claim(10, 30, 2)]);
+        assert_eq!(settled, [claim(10, 30, 2), claim(30, 40, 1)]);
+    }
 }

@@ -1,16 +1,13 @@
 //! The units of one file, and references between them.
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DebugInfoOffset, UnitOffset};
 
-use super::Slice;
-use super::entry::Entry;
-use crate::base::Address;
+use super::sections::Slice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct UnitId(usize);
+pub(super) struct UnitId(pub(super) usize);
 
 impl UnitId {
     pub fn index(self) -> usize {
@@ -98,12 +95,5 @@ impl<'a> Unit<'_, 'a> {
             _ => self.file.dwarf.attr_string(&self.parsed, value),
         };
         Some(text.ok()?.slice())
-    }
-
-    /// The addresses that the unit says it covers.
-    pub fn ranges(&self) -> gimli::Result<Vec<Range<Address>>> {
-        let mut ranges = Vec::new();
-        Entry::at(self, self.parsed.header.root_offset())?.push_ranges(self, &mut ranges)?;
-        Ok(ranges)
     }
 }

@@ -4,25 +4,33 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use super::{Function, FunctionId, FunctionRange, Functions};
+use super::table::{Function, FunctionId, FunctionRange, Functions};
 use crate::base::{Address, ByAddress, Diagnostics, HashMap, HashSet, Name};
 use crate::binary::dwarf::Definition;
-use crate::binary::{Image, suffixes};
+use crate::binary::image::Image;
+use crate::binary::suffixes;
+
+#[derive(Clone, Copy)]
+pub(in crate::binary) struct CollectRules {
+    /// Complete the list of functions from the symbol table.
+    pub add_symbols: bool,
+    /// Count a call of a copy such as `f.isra.0` as a call of `f`.
+    pub copies_are_entries: bool,
+}
 
 impl Functions {
     pub(in crate::binary) fn collect(
         definitions: Vec<Definition>,
         image: &Image,
-        from_symbols: bool,
-        enter_copies: bool,
+        rules: CollectRules,
         diagnostics: &mut Diagnostics,
     ) -> Self {
         let mut collector = Collector::default();
         collector.add_definitions(definitions, diagnostics);
-        if from_symbols {
+        if rules.add_symbols {
             collector.add_symbols(image, diagnostics);
         }
-        collector.mark_entries(image, enter_copies, diagnostics);
+        collector.mark_entries(image, rules, diagnostics);
         let Collector { functions, by_name, ranges } = collector;
         Self { functions, by_name, ranges: ByAddress::from_sorted(ranges.into_values().collect()) }
     }
@@ -88,7 +96,8 @@ impl Collector {
     fn add_symbols(&mut self, image: &Image, diagnostics: &mut Diagnostics) {
         for symbol in image.symbols.all().iter().filter(|symbol| symbol.is_function && symbol.size != 0) {
             let stem = suffixes::stem(image.symbols.name(symbol));
-            let (start, end) = (symbol.address, symbol.address.plus(symbol.size));
+            let start = symbol.address;
+            let end = start.plus(symbol.size);
             let Some(&mut known) = range_at(&mut self.ranges, start) else {
                 let name = Name::new(stem);
                 self.add_range(name.clone(), start..end);
@@ -116,15 +125,15 @@ impl Collector {
         }
     }
 
-    /// With `enter_copies`, a call of a copy such as `f.isra.0` counts as a call of `f`.
-    fn mark_entries(&mut self, image: &Image, enter_copies: bool, diagnostics: &mut Diagnostics) {
+    /// Marks the ranges that are entered by calls, as opposed to the parts that their function jumps to.
+    fn mark_entries(&mut self, image: &Image, rules: CollectRules, diagnostics: &mut Diagnostics) {
         let mut has_entry = vec![false; self.functions.len()];
         for symbol in image.symbols.in_code() {
             if let Some(range) = range_at(&mut self.ranges, symbol.address) {
                 let function = &self.functions[range.function.0 as usize];
                 range.is_entry |= function.ranges.len() == 1
                     || function.recovered
-                    || enter_copies && !suffixes::is_cold_part(image.symbols.name(symbol))
+                    || (rules.copies_are_entries && !suffixes::is_cold_part(image.symbols.name(symbol)))
                     || suffixes::canonical(image.symbols.name(symbol)) == function.name.as_bytes();
                 has_entry[range.function.0 as usize] |= range.is_entry;
             }

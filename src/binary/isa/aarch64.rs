@@ -1,6 +1,6 @@
 //! AArch64. Every word counts as an instruction, so extensions need no support unless they branch.
 
-use super::{Flow, Instruction};
+use super::instruction::{Flow, Instruction};
 use crate::base::Address;
 
 pub(super) fn decode(word: u32, address: Address) -> Instruction {

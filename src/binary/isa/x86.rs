@@ -4,7 +4,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
 
-use super::{Flow, Instruction};
+use super::instruction::{Flow, Instruction};
 use crate::base::Address;
 
 const MAX_LENGTH: usize = 15;
@@ -20,11 +20,13 @@ pub(super) fn decode(bits: u32, bytes: &[u8], address: Address) -> Result<Instru
     let decoded = match bytes[prefixes..] {
         [REX2, payload, ref rest @ ..] if bits == 64 => decode_rex2(&bytes[..prefixes], payload, rest, address),
         [EVEX, ..] if bits == 64 => {
-            evex_length(&bytes[prefixes..]).map(|it| Instruction::straight((prefixes + it) as u8))
+            evex_length(&bytes[prefixes..]).map(|length| Instruction::straight((prefixes + length) as u8))
         }
         _ => decode_legacy(bits, bytes, address),
     };
-    decoded.filter(|it| usize::from(it.size) <= bytes.len()).ok_or_else(|| opcode_end(bits, bytes, prefixes))
+    decoded
+        .filter(|instruction| usize::from(instruction.size) <= bytes.len())
+        .ok_or_else(|| opcode_end(bits, bytes, prefixes))
 }
 
 pub(in crate::binary) fn decode_details(bits: u32, bytes: &[u8], address: Address) -> iced_x86::Instruction {

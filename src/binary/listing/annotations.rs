@@ -3,9 +3,12 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::{ListingOptions, push_name};
-use crate::base::{Address, Result};
-use crate::binary::{Binary, InlineStacks, Position, Probe, ProbeKind, Probes};
+use super::options::ListingOptions;
+use crate::base::{Address, Printable, Result};
+use crate::binary::indexed::Binary;
+use crate::binary::inline_stacks::InlineStacks;
+use crate::binary::probes::{Probe, ProbeKind, Probes};
+use crate::binary::scope::Position;
 
 pub(super) struct Annotations<'a> {
     options: &'a ListingOptions,
@@ -68,4 +71,8 @@ impl<'a> Annotations<'a> {
         }
         text.push('\n');
     }
+}
+
+pub(super) fn push_name(text: &mut String, name: &[u8]) {
+    _ = write!(text, "{}", Printable(&String::from_utf8_lossy(name)));
 }

@@ -1,19 +1,22 @@
-//! The text of `--show-disassembly-only`: every symbol's instructions, with their source positions and probes.
+//! The disassembly listing: every symbol's instructions, with their source positions and probes.
 
 mod aarch64;
 mod annotations;
+mod options;
 mod x86;
-
-use rayon::prelude::*;
 
 use std::fmt::Write;
 use std::ops::Range;
 
-use self::annotations::Annotations;
-pub(crate) use self::x86::X86Syntax;
+use rayon::prelude::*;
+
+use self::annotations::{Annotations, push_name};
+pub(crate) use self::options::{ListingOptions, X86Syntax};
 use super::code::CodeSection;
-use super::isa::Isa;
-use super::{Binary, BinaryProblem, Probes, suffixes};
+use super::indexed::Binary;
+use super::isa::{Instruction, Isa};
+use super::probes::Probes;
+use super::problem::BinaryProblem;
 use crate::base::{Address, Diagnostics, HashSet, Printable, Result};
 
 /// Text is handed on in pieces of about this size: a large program's listing runs to gigabytes.
@@ -22,22 +25,6 @@ const PIECE_BYTES: usize = 64 << 10;
 const SYMBOLS_PER_BATCH: usize = 8192;
 /// Source positions start this many bytes after the address's colon.
 const INSTRUCTION_WIDTH: usize = 40;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ListingOptions {
-    /// The labels to list; all if empty.
-    pub only: Vec<Vec<u8>>,
-    pub source_locations: bool,
-    pub probes: bool,
-    pub canonical_names: bool,
-    pub syntax: X86Syntax,
-}
-
-impl ListingOptions {
-    fn shown_name<'a>(&self, name: &'a [u8]) -> &'a [u8] {
-        if self.canonical_names { suffixes::canonical(name) } else { name }
-    }
-}
 
 /// A symbol, and the code from it to the next.
 struct Label<'a> {
@@ -60,10 +47,12 @@ pub(crate) fn write_listing(
     let mut writer = Writer::new(binary.image.code.isa(), options, emit);
     _ = writeln!(writer.text, "\nDisassembly of {}:", Printable(&binary.image.name.to_string_lossy()));
     for (section, labels) in sections.iter().zip(&labels) {
-        let (name, start, end) = (Printable(&section.name), section.address, end_of(section));
+        let name = Printable(&section.name);
+        let start = section.address;
+        let end = end_of(section);
         _ = writeln!(writer.text, "\nDisassembly of section {name} [{start:#x}, {end:#x}]:\n");
         for batch in labels.chunks(SYMBOLS_PER_BATCH) {
-            let annotations = Annotations::new(binary, &probes, options, batch.iter().map(|it| it.code.clone()))?;
+            let annotations = Annotations::new(binary, &probes, options, batch.iter().map(|label| label.code.clone()))?;
             batch.iter().try_for_each(|label| writer.label(section, label, &annotations))?;
         }
     }
@@ -78,7 +67,8 @@ fn end_of(section: &CodeSection) -> Address {
 
 /// The wanted symbols of `section`, by address and then by name.
 fn labels<'a>(binary: &'a Binary, section: &CodeSection, options: &ListingOptions) -> Vec<Label<'a>> {
-    let (symbols, addresses) = (&binary.image.symbols, section.address..end_of(section));
+    let symbols = &binary.image.symbols;
+    let addresses = section.address..end_of(section);
     let inside = symbols.in_code().filter(|symbol| section.name != ".plt" && addresses.contains(&symbol.address));
     let mut starts: Vec<_> = inside.map(|symbol| (symbol.address, symbols.name(symbol))).collect();
     starts.sort_unstable();
@@ -90,8 +80,11 @@ fn labels<'a>(binary: &'a Binary, section: &CodeSection, options: &ListingOption
 }
 
 fn probes_for(binary: &Binary, options: &ListingOptions, labels: &[Vec<Label>]) -> Result<Probes> {
+    if options.only.is_empty() {
+        return binary.probes(None);
+    }
     let starts = labels.iter().flatten().map(|label| label.code.start);
-    binary.probes((!options.only.is_empty()).then(|| binary.functions.containing(starts.par_bridge())).as_deref())
+    binary.probes(Some(&binary.functions.containing(starts.par_bridge())))
 }
 
 fn warn_of_absent_code(
@@ -115,10 +108,6 @@ fn warn_of_undecodable(runs: &[Range<Address>], diagnostics: &mut Diagnostics) {
     if !runs.is_empty() {
         diagnostics.warn(format!("Found {} invalid instructions", runs.len()));
     }
-}
-
-fn push_name(text: &mut String, name: &[u8]) {
-    _ = write!(text, "{}", Printable(&String::from_utf8_lossy(name)));
 }
 
 struct Writer<'a> {
@@ -157,8 +146,12 @@ impl<'a> Writer<'a> {
         let start = self.text.len();
         let decoded = self.isa.decode(bytes, address);
         match (decoded, self.isa) {
-            (Ok(it), Isa::X86 { bits }) => self.x86.push(&mut self.text, bits, &bytes[..it.size.into()], address),
-            (Ok(it), Isa::Aarch64) => aarch64::push(&mut self.text, &bytes[..it.size.into()], address, it.target),
+            (Ok(Instruction { size, .. }), Isa::X86 { bits }) => {
+                self.x86.push(&mut self.text, bits, &bytes[..size.into()], address)
+            }
+            (Ok(Instruction { size, target, .. }), Isa::Aarch64) => {
+                aarch64::push(&mut self.text, &bytes[..size.into()], address, target)
+            }
             (Err(skipped), _) => {
                 self.text.push_str("\t<unknown>");
                 let run = self.undecodable.pop_if(|run| run.end == address && address != label.code.start);

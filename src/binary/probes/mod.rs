@@ -1,68 +1,23 @@
 //! Pseudo probes: markers that the compiler leaves in blocks and at calls, which survive optimization.
 
 mod decode;
+mod model;
 mod placement;
 
 use std::ops::{Index, Range};
 
 use rayon::prelude::*;
 
-use super::functions::FunctionRange;
-use super::{FunctionId, Functions, Image, suffixes};
-use crate::base::{Address, Addressed, ByAddress, InFile, Name, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ProbeKind {
-    Block,
-    IndirectCall,
-    DirectCall,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Probe {
-    pub address: Address,
-    pub index: u32,
-    pub discriminator: u32,
-    pub kind: ProbeKind,
-    pub instance: InstanceId,
-}
-
-impl Probe {
-    /// The index of the probe in a function's first block.
-    pub const ENTRY: u32 = 1;
-}
-
-impl Addressed for Probe {
-    fn address(&self) -> Address {
-        self.address
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct InstanceId(u32);
-
-/// The call that an inlined instance replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct InlinedAt {
-    /// The instance that the callee is inlined into.
-    pub caller: InstanceId,
-    /// The index of the call's probe in the caller, or 0 if that is unknown.
-    pub call_probe: u32,
-}
-
-/// A function's own body, or one inlined copy of it.
-#[derive(Debug)]
-pub(crate) struct Instance {
-    pub name: Name,
-    pub checksum: u64,
-    /// This is `None` for a function's own body.
-    pub inlined_at: Option<InlinedAt>,
-    probes: Range<usize>,
-}
+use self::model::{InlinedAt, Instance};
+pub(crate) use self::model::{InstanceId, Probe, ProbeKind};
+use super::functions::{FunctionId, FunctionRange, Functions};
+use super::image::Image;
+use super::suffixes;
+use crate::base::{Address, ByAddress, InFile, Name, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Probes {
-    /// In section order, so each instance comes before those inlined into it.
+    /// These are in section order, so each instance comes before those inlined into it.
     instances: Vec<Instance>,
     in_section_order: Vec<Probe>,
     /// Those at one address keep their section order.
@@ -122,7 +77,9 @@ impl Probes {
 /// Calls `visit` with the name and checksum of each function that was compiled with probes.
 pub(super) fn for_each_checksum(image: &Image, mut visit: impl FnMut(&[u8], u64)) -> Result<()> {
     let Some(sections) = &image.probe_sections else { return Ok(()) };
-    decode::descriptors(&sections.descriptors).in_file(image.path())?.iter().for_each(|it| visit(it.name, it.checksum));
+    for descriptor in decode::descriptors(&sections.descriptors).in_file(image.path())? {
+        visit(descriptor.name, descriptor.checksum);
+    }
     Ok(())
 }
 

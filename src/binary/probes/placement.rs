@@ -3,19 +3,20 @@
 use rayon::prelude::*;
 
 use crate::base::{Address, Guid, HashMap, HashSet};
-use crate::binary::{FunctionId, Functions, Image};
+use crate::binary::functions::{FunctionId, Functions};
+use crate::binary::image::Image;
 
 #[derive(Default)]
 pub(super) struct Placement {
-    /// `None` for all.
+    /// This is `None` if every function is wanted.
     wanted: Option<HashSet<Guid>>,
-    /// By the GUID of the whole name. Static functions of several files can share one.
+    /// The symbols, by the GUID of their whole name. Static functions of several files can share one.
     symbols: HashMap<Guid, Namesakes>,
 }
 
 #[derive(Default)]
 struct Namesakes {
-    /// In table order, which follows the order of the linker's inputs, as the records do.
+    /// These are in table order, which follows the order of the linker's inputs, as the records do.
     addresses: Vec<Address>,
     records_placed: usize,
 }
@@ -24,10 +25,14 @@ impl Placement {
     pub fn new(image: &Image, functions: &Functions, wanted: Option<&[FunctionId]>) -> Self {
         let starts: Option<HashSet<_>> = wanted.map(|ids| functions.ranges_of(ids).map(|range| range.start).collect());
         let known = image.symbols.all().par_iter().filter(|symbol| {
-            symbol.in_code && symbol.address.0 != 0 && starts.as_ref().is_none_or(|it| it.contains(&symbol.address))
+            symbol.in_code
+                && symbol.address.0 != 0
+                && starts.as_ref().is_none_or(|starts| starts.contains(&symbol.address))
         });
         let mut symbols = HashMap::<Guid, Namesakes>::default();
-        for (guid, address) in known.map(|it| (Guid::of(image.symbols.name(it)), it.address)).collect::<Vec<_>>() {
+        for (guid, address) in
+            known.map(|symbol| (Guid::of(image.symbols.name(symbol)), symbol.address)).collect::<Vec<_>>()
+        {
             symbols.entry(guid).or_default().addresses.push(address);
         }
         let guids =
@@ -44,5 +49,18 @@ impl Placement {
         let namesakes = self.symbols.get_mut(&symbol)?;
         namesakes.records_placed += 1;
         namesakes.addresses.get(namesakes.records_placed - 1).or(namesakes.addresses.last()).copied()
+    }
+}
+
+#[cfg(test)]
+impl Placement {
+    /// The placement for a binary with these symbols, of which all or only the `wanted` functions are decoded.
+    pub fn of_symbols(symbols: &[(&str, u64)], wanted: Option<&str>) -> Self {
+        let wanted = wanted.map(|name| [Guid::of(name.as_bytes())].into_iter().collect());
+        let mut placement = Self { wanted, symbols: HashMap::default() };
+        for &(name, address) in symbols {
+            placement.symbols.entry(Guid::of(name.as_bytes())).or_default().addresses.push(Address(address));
+        }
+        placement
     }
 }

@@ -2,11 +2,11 @@
 
 use iced_x86::{Code, EncodingKind, FormatMnemonicOptions, Formatter, Instruction, Mnemonic as M, OpKind};
 
-use super::X86Syntax;
 use crate::binary::isa::x86::legacy_prefixes;
+use crate::binary::listing::options::X86Syntax;
 
 pub(super) fn push_prefixes(text: &mut String, instruction: &Instruction, bytes: &[u8]) {
-    let needs_no_address = (0..instruction.op_count()).all(|it| instruction.op_kind(it) != OpKind::Memory)
+    let needs_no_address = (0..instruction.op_count()).all(|index| instruction.op_kind(index) != OpKind::Memory)
         && !instruction.is_string_instruction()
         && !instruction.is_jcx_short();
     for (is_present, word) in [
@@ -16,7 +16,9 @@ pub(super) fn push_prefixes(text: &mut String, instruction: &Instruction, bytes:
         (has_later_vex_form(instruction), "\t{vex}"),
         (needs_no_address && legacy_prefixes(bytes).contains(&0x67), "\taddr32\t"),
     ] {
-        text.push_str(if is_present { word } else { "" });
+        if is_present {
+            text.push_str(word);
+        }
     }
 }
 
@@ -62,7 +64,7 @@ fn plain(instruction: &Instruction) -> String {
 }
 
 fn has_needless_suffix(instruction: &Instruction, spelled: &str) -> bool {
-    let has_memory = (0..instruction.op_count()).any(|it| instruction.op_kind(it) == OpKind::Memory);
+    let has_memory = (0..instruction.op_count()).any(|index| instruction.op_kind(index) == OpKind::Memory);
     let is_needless = match instruction.mnemonic() {
         M::Cvtsd2si | M::Cvtss2si | M::Cvttsd2si | M::Cvttss2si => true,
         M::Vcvtsd2si | M::Vcvtss2si | M::Vcvttsd2si | M::Vcvttss2si => true,

@@ -7,15 +7,9 @@ use std::fmt::Write;
 
 use iced_x86::{Formatter, GasFormatter, Instruction, IntelFormatter};
 
+use super::options::X86Syntax;
 use crate::base::Address;
 use crate::binary::isa::x86::decode_details;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum X86Syntax {
-    #[default]
-    Att,
-    Intel,
-}
 
 pub(super) struct Printer {
     syntax: X86Syntax,
@@ -39,7 +33,9 @@ impl Printer {
             ([0xf0], _) => text.push_str("\tlock"),
             ([0xf2], _) => text.push_str("\txacquire"),
             ([0xf3], _) => text.push_str("\txrelease"),
-            (_, it) if !it.is_invalid() && it.len() == bytes.len() => self.push_decoded(text, &it, bytes),
+            (_, decoded) if !decoded.is_invalid() && decoded.len() == bytes.len() => {
+                self.push_decoded(text, &decoded, bytes)
+            }
             _ => push_bytes(text, bytes),
         }
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use iced_x86::{Code, Instruction, MemorySize, Mnemonic as M, OpKind, Register, RoundingControl};
 
-use super::X86Syntax::{self, Att, Intel};
+use crate::binary::listing::options::X86Syntax::{self, Att, Intel};
 
 #[derive(Clone, Copy)]
 enum Operand {
@@ -49,7 +49,7 @@ fn shown(instruction: &Instruction, immediate_is_named: bool) -> Vec<Operand> {
         operands.pop();
     }
     if let Some(control) = control(instruction) {
-        let is_trailing = |it: &&Operand| match it {
+        let is_trailing = |operand: &&Operand| match operand {
             Operand::Register(register) => register.is_gpr(),
             other => matches!(other, Operand::Immediate(_)),
         };
@@ -142,8 +142,8 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn operand(&mut self, operand: Operand) {
-        let it = self.instruction;
-        let is_indirect = matches!(it.mnemonic(), M::Call | M::Jmp) && !matches!(operand, Operand::Target(_));
+        let instruction = self.instruction;
+        let is_indirect = matches!(instruction.mnemonic(), M::Call | M::Jmp) && !matches!(operand, Operand::Target(_));
         self.text.push_str(if is_indirect && self.syntax == Att { "*" } else { "" });
         match (operand, self.syntax) {
             (Operand::Register(register), _) => self.register(register),
@@ -156,8 +156,8 @@ impl Writer<'_> {
             (Operand::Memory(memory), Intel) => self.intel_memory(memory),
             (Operand::Control(control), _) => self.text.push_str(control),
         }
-        if matches!(operand, Operand::Memory(_)) && it.is_broadcast() {
-            _ = write!(self.text, "{{1to{}}}", broadcast_count(it.memory_size()));
+        if matches!(operand, Operand::Memory(_)) && instruction.is_broadcast() {
+            _ = write!(self.text, "{{1to{}}}", broadcast_count(instruction.memory_size()));
         }
     }
 

@@ -1,0 +1,23 @@
+//! The settings of the binary's loader.
+
+use std::path::PathBuf;
+
+/// Where to look for a binary's parts, and how to read them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BinaryOptions {
+    pub debug_binary: Option<PathBuf>,
+    /// Folders laid out like `/usr/lib/debug`.
+    pub debug_directories: Vec<PathBuf>,
+    pub dwp: Option<PathBuf>,
+    /// Accept files and recordings of another build.
+    pub ignore_build_id: bool,
+    /// Treat a binary with pseudo probes as one without.
+    pub ignore_probes: bool,
+    /// In a binary with probes, complete DWARF's list of functions from the symbol table.
+    pub functions_from_symbols: bool,
+    pub ignore_duplication_factors: bool,
+    /// Read each discriminator as one number, whatever the binary says of them.
+    pub plain_discriminators: bool,
+    /// Count a call of a copy such as `f.isra.0` as a call of `f`.
+    pub copies_are_entries: bool,
+}
