@@ -5,28 +5,44 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use profgen_record::{Settings, Summary, Target};
+use profgen_record::{CallGraph, Settings, Summary, Target};
 
 use super::Terminal;
 use crate::base::{Error, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Where to write the recording
+    /// Where to write the recording; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     output: PathBuf,
 
-    /// Record this running process instead of starting one
-    #[arg(short, long, conflicts_with = "command")]
-    pid: Option<u32>,
+    /// Record these running processes instead of starting one
+    #[arg(short, long, value_name = "PID[,PID...]", value_delimiter = ',', conflicts_with = "command")]
+    pid: Vec<u32>,
 
     /// Stop recording after this long; the program runs on
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     duration: Option<Duration>,
 
+    /// Stop recording once more samples no longer change the shares of the counts
+    #[arg(long)]
+    until_stable: bool,
+
+    /// Stop recording before the output is larger than this, such as 500M
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
+
+    /// Compress the recording with zstd
+    #[arg(short = 'z', long)]
+    compress: bool,
+
     /// Add call stacks, for context-sensitive profiles (the program needs frame pointers)
     #[arg(short = 'g', long)]
     call_stacks: bool,
+
+    /// Add call stacks that are found this way
+    #[arg(long, value_name = "METHOD")]
+    call_graph: Option<CallGraphOption>,
 
     /// How much the program may be slowed; more gives more samples
     #[arg(long, value_name = "PERCENT", default_value_t = 5.0)]
@@ -37,18 +53,36 @@ pub(super) struct Options {
     command: Vec<OsString>,
 }
 
+/// The names are perf's.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum CallGraphOption {
+    /// By frame pointers, like -g
+    Fp,
+    /// By .eh_frame, for programs without frame pointers
+    Dwarf,
+}
+
 pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
-    let mut settings =
-        Settings::new(options.pid.map_or(Target::Command(options.command), Target::Process), options.output);
+    let starts_command = options.pid.is_empty();
+    let target = if starts_command { Target::Command(options.command) } else { Target::Processes(options.pid) };
+    let mut settings = Settings::new(target, options.output);
     settings.duration = options.duration;
-    settings.call_stacks = options.call_stacks;
+    settings.until_stable = options.until_stable;
+    settings.max_size = options.max_size;
+    settings.compress = options.compress;
+    settings.call_stacks = options.call_stacks || options.call_graph.is_some();
+    settings.call_graph = match options.call_graph {
+        Some(CallGraphOption::Dwarf) => CallGraph::Dwarf,
+        Some(CallGraphOption::Fp) | None => CallGraph::FramePointers,
+    };
+    settings.warn = |text| Terminal::new("profgen").warn(text);
     settings.overhead_percent = options.overhead;
     let summary = profgen_record::record(&settings).map_err(|error| Error::new(error.to_string()))?;
 
     print_summary(terminal, &summary, &settings.output);
     match summary.exit_status {
         Some(status) => Ok(end_like(status)),
-        None if options.pid.is_some() => Ok(ExitCode::SUCCESS),
+        None if !starts_command => Ok(ExitCode::SUCCESS),
         None => {
             terminal.say("  note: the recorder was told to stop, and the program is still running");
             Ok(ExitCode::SUCCESS)
@@ -61,20 +95,52 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above zero, such as 30 or 0.5")
 }
 
+/// The units are powers of 1,024, as in perf.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let unit: Option<u64> = match text[digits.len()..].to_ascii_uppercase().as_str() {
+        "" | "B" => Some(1),
+        "K" | "KB" | "KIB" => Some(1 << 10),
+        "M" | "MB" | "MIB" => Some(1 << 20),
+        "G" | "GB" | "GIB" => Some(1 << 30),
+        _ => None,
+    };
+    let bytes = unit.and_then(|unit| unit.checked_mul(digits.parse().ok()?));
+    bytes.ok_or("expected a whole number with B, K, M or G after it, such as 500M")
+}
+
 fn print_summary(terminal: &Terminal, summary: &Summary, output: &Path) {
     let Summary { samples, branches, .. } = summary;
     let seconds = summary.elapsed.as_secs_f64();
     let overhead = 100.0 * summary.overhead.as_secs_f64() / seconds;
+    let output = if output == Path::new("-") { Path::new("standard output") } else { output };
     terminal.say(format_args!("profgen: recorded {samples} samples in {seconds:.1} s to {}", output.display()));
     terminal.say(format_args!("  branches: {branches} ({:.0} a second)", *branches as f64 / seconds));
     terminal.say(format_args!("  overhead: {overhead:.1}%"));
+    let pauses = summary.pauses;
+    if pauses.count > 0 {
+        terminal.say(format_args!(
+            "  pauses:   {}, 99% within {:.2} ms, the longest {:.2} ms; {} interrupted a system call",
+            pauses.count,
+            pauses.percentile_99.as_secs_f64() * 1e3,
+            pauses.longest.as_secs_f64() * 1e3,
+            pauses.in_system_calls
+        ));
+    }
     let bursts: u64 = summary.burst_ends.iter().map(|(_, count)| count).sum();
     if bursts > 0 {
         let share = |(reason, count): &(String, u64)| format!("{reason} {:.1}%", 100.0 * *count as f64 / bursts as f64);
         let commonest: Vec<_> = summary.burst_ends.iter().take(5).map(share).collect();
         terminal.say(format_args!("  bursts:   {bursts}, ended by {}", commonest.join(", ")));
     }
-    summary.notes.iter().for_each(|note| terminal.say(format_args!("  note: {note}")));
+    if let Some(stability) = summary.stability {
+        let percent = 100.0 * stability;
+        terminal
+            .say(format_args!("  stability: {percent:.1}% of the counts' shares were the same at half as many bursts"));
+    }
+    for note in &summary.notes {
+        terminal.say(format_args!("  note: {note}"));
+    }
 }
 
 /// Ends as the program did. A shell tells death by a signal from an exit code, for one to leave a loop on Ctrl-C.

@@ -1,5 +1,6 @@
 //! What cannot be recorded is refused with a remedy, and leaves nothing behind.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::support::{PROFGEN, RECORD, Scratch, stderr};
@@ -13,7 +14,7 @@ fn assert_refused(scratch: &Scratch, command: &mut Command, expected: &str) {
 #[test]
 fn bad_arguments_are_explained() {
     let scratch = Scratch::with(&[]);
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 12] = [
         (&["no-such-program"], "needs ./ before it"),
         (&["-p", "4000000000"], "no such process"),
         (&["-p", "0"], "no such process"),
@@ -21,6 +22,10 @@ fn bad_arguments_are_explained() {
         (&["-o", ".", "touch", "ran"], "not a regular file"),
         (&["--overhead", "0", "touch", "ran"], "above 0 and at most 50"),
         (&["--overhead", "NaN", "touch", "ran"], "above 0 and at most 50"),
+        (&["-p", "4000000000,4000000001"], "no such process"),
+        (&["--max-size", "big", "touch", "ran"], "such as 500M"),
+        (&["--max-size", "500", "touch", "ran"], "at least 65536 bytes"),
+        (&["--call-graph", "lbr", "touch", "ran"], "fp, dwarf"),
         (&["--duration", "soon", "touch", "ran"], "a number of seconds"),
     ];
     for (arguments, expected) in cases {
@@ -42,4 +47,22 @@ fn a_failure_to_write_is_reported_once_the_program_has_finished() {
     command.args(["small-files", PROFGEN]).args(RECORD).args(["sh", "-c", "./calls && touch finished"]);
     assert_refused(&scratch, &mut command, "make room");
     assert!(scratch.path("finished").exists());
+}
+
+#[test]
+fn a_lack_of_memory_or_threads_is_an_error_before_the_program_starts() {
+    let scratch = Scratch::with(&[]);
+    let mut command = scratch.command("bash");
+    command.args(["-c", "ulimit -v 150000; exec \"$@\"", "bash", PROFGEN, "record", "touch", "ran"]);
+    assert_refused(&scratch, &mut command, "ulimit -v");
+
+    let mut command = scratch.unprivileged_recorder(&["touch", "ran"]);
+    let allow_no_process = || {
+        let limit = libc::rlimit { rlim_cur: 1, rlim_max: 1 };
+        // SAFETY: the limit is only read.
+        unsafe { libc::setrlimit(libc::RLIMIT_NPROC, &limit) };
+        Ok(())
+    };
+    // SAFETY: `setrlimit` is async-signal-safe.
+    assert_refused(&scratch, unsafe { command.pre_exec(allow_no_process) }, "ulimit -u");
 }

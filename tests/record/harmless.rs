@@ -1,9 +1,10 @@
 //! The program behaves as it would alone. The C programs check that themselves, and fail if it does not.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-use crate::support::{PROFGEN, RECORD, Scratch, send, start, succeed, wait_until};
+use crate::support::{PROFGEN, RECORD, Scratch, run, send, skip, start, succeed, told, wait_until};
 
 fn check(program: &str, arguments: &[&str]) {
     let scratch = Scratch::with(&[program]);
@@ -56,18 +57,127 @@ fn signal_settings_and_descriptors_are_inherited_unchanged() {
     }
 }
 
+/// Kills a recorder of `program` again and again, at about the time of its first bursts.
+fn kill_recorders(scratch: &Scratch, program: &Child, times: usize) {
+    for attempt in 1..=times {
+        let mut recorder = scratch.recorder(&["-p", &program.id().to_string()]).stderr(Stdio::null()).spawn().unwrap();
+        wait_until("the recorder has begun", || scratch.recordings().len() == attempt);
+        std::thread::sleep(Duration::from_micros(10_000 + 370 * attempt as u64));
+        recorder.kill().unwrap();
+        assert_eq!(recorder.wait().unwrap().signal(), Some(libc::SIGKILL));
+    }
+}
+
 #[test]
 fn the_program_outlives_recorders_killed_in_the_middle_of_its_transfers() {
     let scratch = Scratch::with(&["transfers"]);
     let (program, _) = start(scratch.command("./transfers").arg("until-told"));
-    for attempt in 1..=20 {
-        let mut recorder = scratch.recorder(&["-p", &program.id().to_string()]).stderr(Stdio::null()).spawn().unwrap();
-        wait_until("the recorder has begun", || scratch.recordings().len() == attempt);
-        std::thread::sleep(std::time::Duration::from_millis(20 + attempt as u64));
-        recorder.kill().unwrap();
-        assert_eq!(recorder.wait().unwrap().signal(), Some(libc::SIGKILL));
-    }
+    kill_recorders(&scratch, &program, 40);
     send(libc::SIGUSR1, program.id() as i32);
     let output = program.wait_with_output().unwrap();
     assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn a_killed_recorder_does_not_leave_a_thread_that_blocks_signals_stopped() {
+    let scratch = Scratch::with(&["signals"]);
+    let (mut program, _) = start(scratch.command("./signals").arg("serve-blocking"));
+    kill_recorders(&scratch, &program, 80);
+    drop(program.stdin.take());
+    wait_until("the program has ended", || program.try_wait().unwrap().is_some());
+    assert!(program.wait().unwrap().success());
+}
+
+fn assert_no_stop_is_in_a_call(recorder: &mut Command) {
+    let printed = run(recorder);
+    assert_eq!(told(&printed.stdout, "stops"), 2000, "{}", printed.stderr);
+    assert_eq!(told(&printed.stdout, "stops_in_calls"), 0, "{}", printed.stderr);
+    assert!(printed.stderr.contains("; 0 interrupted a system call"), "{}", printed.stderr);
+}
+
+#[test]
+fn no_stop_falls_inside_a_system_call() {
+    let scratch = Scratch::with(&["in_calls"]);
+    assert_no_stop_is_in_a_call(&mut scratch.recorder(&["./in_calls", "2000"]));
+}
+
+#[test]
+fn no_stop_of_an_ordinary_users_program_falls_inside_a_system_call() {
+    let scratch = Scratch::with(&["in_calls"]);
+    assert_no_stop_is_in_a_call(&mut scratch.unprivileged_recorder(&["./in_calls", "2000"]));
+}
+
+#[test]
+fn cancellation_runs_destructors() {
+    check("delicate", &["cancel"]);
+}
+
+#[test]
+fn nothing_is_written_to_the_stack_or_the_vdso() {
+    check("delicate", &["memory"]);
+}
+
+#[test]
+fn a_seccomp_filter_sees_no_restarted_call() {
+    check("delicate", &["seccomp"]);
+}
+
+#[test]
+fn waiting_receives_and_sendfile_are_whole() {
+    check("delicate", &["whole-transfers"]);
+}
+
+#[test]
+fn a_sockets_pending_error_is_kept() {
+    check("delicate", &["socket-errors"]);
+}
+
+#[test]
+fn a_sockets_timeout_is_not_begun_again() {
+    let scratch = Scratch::with(&["delicate"]);
+    let summary = run(&mut scratch.recorder(&["./delicate", "timeouts"])).stderr;
+    assert!(summary.contains("; 0 interrupted a system call") && !summary.contains("woke"), "{summary}");
+}
+
+#[test]
+fn pages_that_the_program_supplies_itself_are_left_alone() {
+    let scratch = Scratch::with(&["delicate"]);
+    let printed = run(&mut scratch.recorder(&["./delicate", "pager"]));
+    if printed.stdout.starts_with("forbidden") {
+        return skip("userfaultfd is forbidden");
+    }
+    assert_eq!(printed.stdout, "done\n");
+    assert!(printed.stderr.contains("userfaultfd"), "{}", printed.stderr);
+    assert!(!scratch.recording().samples.is_empty());
+}
+
+#[test]
+fn a_program_that_traces_itself_for_leaks_is_left_alone() {
+    let scratch = Scratch::with(&[]);
+    for options in [&["-fsanitize=leak"][..], &["-fsanitize=address", "-static-libasan"]] {
+        scratch.build("leaks", "leaks", options);
+        let printed = run(&mut scratch.recorder(&["./leaks"]));
+        assert_eq!(printed.stdout, "done\n");
+        assert!(printed.stderr.contains("LeakSanitizer were left alone"), "{}", printed.stderr);
+    }
+}
+
+#[test]
+fn a_thread_that_blocks_all_signals_is_sampled_and_sees_none() {
+    check("signals", &["blocking"]);
+}
+
+#[test]
+fn a_signal_that_is_blocked_just_as_it_is_sent_is_taken_back() {
+    check("signals", &["blocking-late"]);
+}
+
+#[test]
+fn a_program_that_uses_our_signals_gets_exactly_its_own() {
+    check("signals", &["same-signals"]);
+}
+
+#[test]
+fn ignored_signals_do_not_interrupt_a_wait() {
+    check("signals", &["ignored"]);
 }

@@ -45,16 +45,35 @@ fn a_program_that_handles_ctrl_c_takes_its_time() {
 
 #[test]
 fn the_program_runs_on_without_the_recorder() {
-    for signal in [libc::SIGTERM, libc::SIGKILL] {
+    for signal in [libc::SIGINT, libc::SIGKILL] {
         let scratch = Scratch::with(&["signals"]);
         let (mut recorder, _) = start_job(&scratch);
         let input = recorder.stdin.take();
         send(signal, recorder.id() as i32);
         recorder.wait().unwrap();
-        assert_eq!(scratch.path("perf.data").exists(), signal == libc::SIGTERM);
+        assert_eq!(scratch.path("perf.data").exists(), signal == libc::SIGINT);
         drop(input);
         assert_eq!(read_to_string(recorder.stdout.unwrap()).unwrap(), "done\n");
     }
+}
+
+#[test]
+fn sigterm_reaches_the_program_and_leaves_a_valid_file() {
+    let scratch = Scratch::with(&["signals"]);
+    let (mut recorder, _) = start_job(&scratch);
+    let _input = recorder.stdin.take();
+    send(libc::SIGTERM, recorder.id() as i32);
+    assert_eq!(recorder.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert!(!scratch.recording().samples.is_empty());
+}
+
+#[test]
+fn a_program_that_handles_sigterm_takes_its_time() {
+    let scratch = Scratch::with(&["signals"]);
+    let (mut recorder, _) = start(scratch.recorder(&["./signals", "slow-to-quit"]).stderr(Stdio::null()));
+    send(libc::SIGTERM, recorder.id() as i32);
+    assert_eq!(recorder.wait().unwrap().code(), Some(5));
+    assert!(scratch.path("perf.data").exists());
 }
 
 #[test]

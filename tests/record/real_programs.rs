@@ -51,3 +51,14 @@ fn cargo_builds_the_same_binary() {
     assert!(take_binary() == alone);
     assert!(scratch.recording().samples.iter().any(|sample| sample.file.contains("rustc")));
 }
+
+#[test]
+fn a_go_server_gives_the_same_replies() {
+    let Some(go) = tool(&["go"]) else { return };
+    let scratch = Scratch::with(&[]);
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/record/programs/server.go");
+    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache");
+    succeed(scratch.command(go).args(["build", "-o", "server", source]).env("GOCACHE", cache).env("CGO_ENABLED", "0"));
+    assert_eq!(scratch.record(&["-g", "./server"]), succeed(&mut scratch.command("./server")));
+    assert_eq!(scratch.recording().sampled_in_turn(&["server"]), ["server"]);
+}

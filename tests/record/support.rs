@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -9,17 +11,18 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::perf_data::Recording;
-pub use crate::shared::PROFGEN;
-use crate::shared::skip;
+pub use crate::shared::{PROFGEN, skip};
 
 /// The highest rate, so that short tests meet many stops.
 pub const RECORD: [&str; 3] = ["record", "--overhead", "50"];
+
+pub const NOBODY: u32 = 65534;
 
 /// A directory in which commands run.
 pub struct Scratch(TempDir);
 
 impl Scratch {
-    /// With these programs built in it.
+    /// Makes one with these programs built in it.
     pub fn with(programs: &[&str]) -> Self {
         let scratch = Self(tempfile::tempdir().unwrap());
         programs.iter().for_each(|name| scratch.build(name, name, &[]));
@@ -28,7 +31,7 @@ impl Scratch {
 
     pub fn build(&self, source: &str, output: &str, options: &[&str]) {
         let source = format!("{}/tests/record/programs/{source}.c", env!("CARGO_MANIFEST_DIR"));
-        let usual = ["-O0", "-g", "-pthread", &source, "-ldl", "-o", output];
+        let usual = ["-O0", "-g", "-fexceptions", "-pthread", "-Wl,-z,now", &source, "-ldl", "-o", output];
         succeed(self.command("cc").args(usual).args(options));
     }
 
@@ -49,6 +52,27 @@ impl Scratch {
         command
     }
 
+    /// Like [`Self::recorder`] where perf events are forbidden. The program `wrapper` must have been built.
+    pub fn recorder_without_perf(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command("./wrapper");
+        command.args(["no-perf", PROFGEN]).args(RECORD).args(arguments);
+        command
+    }
+
+    /// Like [`Self::recorder`] for a user without privileges.
+    pub fn unprivileged_recorder(&self, arguments: &[&str]) -> Command {
+        if !is_root() {
+            return self.recorder(arguments);
+        }
+        // The build folder may be closed to that user. Another process copies it, since a descriptor of ours that
+        // is open for writing could be inherited by another test's child, and keep the copy from being executed.
+        succeed(self.command("cp").args([PROFGEN, "profgen"]));
+        fs::set_permissions(&self.0, fs::Permissions::from_mode(0o777)).unwrap();
+        let mut command = self.command("./profgen");
+        command.uid(NOBODY).gid(NOBODY).args(RECORD).args(arguments);
+        command
+    }
+
     /// Records a command that must succeed. Returns its standard output.
     pub fn record(&self, arguments: &[&str]) -> String {
         succeed(&mut self.recorder(arguments))
@@ -58,18 +82,39 @@ impl Scratch {
         Recording::parse(&fs::read(self.path("perf.data")).unwrap())
     }
 
-    /// Finished or not.
+    /// The text profile of `binary` that the converter makes of the recording.
+    pub fn convert(&self, binary: &str) -> String {
+        succeed(self.command(PROFGEN).args(["--binary", binary, "--perfdata", "perf.data", "--format=text", "-o", "-"]))
+    }
+
+    /// The files of all recordings, finished or not.
     pub fn recordings(&self) -> Vec<PathBuf> {
         let paths = fs::read_dir(&self.0).unwrap().map(|entry| entry.unwrap().path());
         paths.filter(|path| path.to_str().unwrap().contains("perf.data")).collect()
     }
 }
 
-pub fn succeed(command: &mut Command) -> String {
+pub fn is_root() -> bool {
+    // SAFETY: no memory is involved.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// What a command that succeeded has printed.
+pub struct Printed {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn run(command: &mut Command) -> Printed {
     let output = command.output().unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(output.status.success(), "{command:?}: {}\n{stdout}{}", output.status, stderr(&output));
-    stdout
+    let printed = Printed { stdout: String::from_utf8_lossy(&output.stdout).into_owned(), stderr: stderr(&output) };
+    assert!(output.status.success(), "{command:?}: {}\n{}{}", output.status, printed.stdout, printed.stderr);
+    printed
+}
+
+/// Returns the command's standard output.
+pub fn succeed(command: &mut Command) -> String {
+    run(command).stdout
 }
 
 pub fn stderr(output: &Output) -> String {
@@ -106,7 +151,12 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 /// The first of these programs that is installed. Without one the test is skipped, unless tools are required.
 pub fn tool(names: &[&'static str]) -> Option<&'static str> {
-    let runs = |name: &&str| Command::new(name).arg("--version").output().is_ok_and(|output| output.status.success());
+    let runs = |name: &&str| {
+        Command::new(name)
+            .arg(if *name == "go" { "version" } else { "--version" })
+            .output()
+            .is_ok_and(|output| output.status.success())
+    };
     let found = names.iter().copied().find(runs);
     if found.is_none() {
         skip(&format!("{} is not installed", names[0]));

@@ -1,6 +1,6 @@
 //! Other tools read the recording, and find in it what the source of `calls.c` says.
 
-use crate::support::{Scratch, stderr, succeed, tool};
+use crate::support::{PROFGEN, Scratch, run, stderr, succeed, tool};
 
 fn recorded(options: &[&str]) -> Scratch {
     let scratch = Scratch::with(&[]);
@@ -30,6 +30,19 @@ fn perf_reads_samples_stacks_and_build_ids() {
             report.lines().find(|line| line.contains("[.] middle") && line.find("middle") < line.find(function))?;
         line.split('%').next()?.trim().parse().ok()
     });
+}
+
+#[test]
+fn perf_reads_compressed_and_piped_recordings() {
+    let Some(perf) = tool(&["perf"]) else { return };
+    let scratch = Scratch::with(&["calls"]);
+    for options in ["-z -o out.data", "-o - > out.data", "-z -o - > out.data"] {
+        let line = format!("\"$0\" record --overhead 50 {options} ./calls");
+        let summary = run(scratch.command("sh").args(["-c", &line, PROFGEN])).stderr;
+        let samples = succeed(scratch.command(perf).args(["script", "-f", "-i", "out.data", "-F", "ip,sym"]));
+        assert!(summary.contains(&format!("recorded {} samples", samples.lines().count())), "{options}: {summary}");
+        assert!(samples.contains(" middle\n"), "{options}");
+    }
 }
 
 #[test]

@@ -8,6 +8,12 @@ impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
+
+    /// Describes a failure to get a descriptor, a thread or memory.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    pub(crate) fn out_of_resources(error: std::io::Error) -> Self {
+        Self(format!("the recorder cannot get what it needs: {error}; check `ulimit -n`, `ulimit -u` and `ulimit -v`"))
+    }
 }
 
 impl fmt::Display for Error {

@@ -10,6 +10,10 @@ impl Address {
     pub fn plus(self, bytes: u64) -> Self {
         Self(self.0.wrapping_add(bytes))
     }
+
+    pub fn minus(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_sub(bytes))
+    }
 }
 
 impl fmt::Debug for Address {
@@ -24,6 +28,11 @@ pub struct Pid(pub i32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tid(pub i32);
 
+impl Tid {
+    /// To the kernel, this stands for the calling thread.
+    pub const CALLER: Self = Self(0);
+}
+
 /// A thread and its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
@@ -34,6 +43,11 @@ pub struct Task {
 impl Task {
     pub fn main_thread(pid: Pid) -> Self {
         Self { pid, tid: Tid(pid.0) }
+    }
+
+    /// The recorder's own main thread.
+    pub fn ours() -> Self {
+        Self::main_thread(Pid(std::process::id() as i32))
     }
 
     pub fn is_main_thread(self) -> bool {

@@ -1,8 +1,8 @@
 //! Records branch samples into a perf.data file on machines without branch hardware.
 //!
-//! As often as the allowed overhead permits, the recorder stops a running thread, copies its registers and interprets
-//! its next instructions on a private copy of the memory that they touch: a *burst*. The branches met on the way are
-//! the ones that the thread is about to take. It is traced only for that moment.
+//! As often as the allowed overhead permits, the recorder stops a running thread in user mode, copies its registers
+//! and interprets its next instructions on a private copy of the memory that they touch: a *burst*. The branches met
+//! on the way are the ones that the thread is about to take. It is traced only for that moment.
 //!
 //! ```no_run
 //! use profgen_record::{Settings, Target, record};
@@ -12,28 +12,42 @@
 //! println!("{} samples", record(&settings)?.samples);
 //! # Ok::<(), profgen_record::Error>(())
 //! ```
+//!
+//! # The way through the code
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `session` | The main loop, the pace of the bursts, job control and the summary; start reading there |
+//! | `family` | Follows threads and processes, and gives a *tick* for each slice of processor time that one uses |
+//! | `burst` | Takes one burst of the thread that had the chosen tick |
+//! | `stop` | Stops that thread without harm, and lets it go |
+//! | `space` | Its process's memory: what may be read, which files its code is from, and `.eh_frame` |
+//! | `lookahead` | The private copy of memory, branches and call stacks |
+//! | `arch` | All that is particular to a processor, above all the interpreter |
+//! | `sink` | Where samples go; perf.data is one destination |
+//! | `linux` | Safe wrappers of system calls and `/proc` |
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod arch;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod burst;
 mod error;
-
-cfg_select! {
-    all(target_os = "linux", target_arch = "x86_64") => {
-        mod ids;
-        mod lookahead;
-        mod output;
-        mod process;
-        mod session;
-        use session::run;
-    }
-    _ => {
-        fn run(_: &Settings) -> Result<Summary, Error> {
-            Err(Error::new(
-                "branches can be recorded in software only on x86-64 Linux; where the processor has branch \
-                 hardware (BRBE on AArch64), use `perf record -j any,u -- PROGRAM`, or else record an x86-64 \
-                 build: a profile names source lines, so it serves every architecture",
-            ))
-        }
-    }
-}
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod family;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod ids;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod linux;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod lookahead;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod session;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod sink;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod space;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod stop;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -41,6 +55,10 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use error::Error;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+use session::run;
+
+const LEAST_MAX_SIZE: u64 = 64 << 10;
 
 /// What to record. Its threads and descendants are recorded too.
 #[derive(Clone, Debug)]
@@ -50,6 +68,19 @@ pub enum Target {
     Command(Vec<OsString>),
     /// The id of a running process.
     Process(u32),
+    /// The ids of several running processes.
+    Processes(Vec<u32>),
+}
+
+/// How a thread's callers are found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallGraph {
+    /// By frame pointers, which the program must have been built with.
+    #[default]
+    FramePointers,
+    /// By the tables in `.eh_frame`, which compilers write by default.
+    Dwarf,
 }
 
 /// How to record.
@@ -58,20 +89,42 @@ pub enum Target {
 pub struct Settings {
     /// What to record.
     pub target: Target,
-    /// The perf.data file. It appears, or is replaced, only when it is complete.
+    /// The perf.data file. It appears, or is replaced, only when it is complete. `-` is standard output, in
+    /// perf's pipe mode, and a command's own output then goes to standard error.
     pub output: PathBuf,
     /// The share of its time that the program may lose, above 0 and at most 50. The default is 5.
     pub overhead_percent: f64,
     /// Ends the recording after this long. A command that still runs is then waited for.
     pub duration: Option<Duration>,
-    /// Adds a call stack to each sample. The program needs frame pointers.
+    /// Adds a call stack to each sample.
     pub call_stacks: bool,
+    /// How those call stacks are found.
+    pub call_graph: CallGraph,
+    /// Compresses the records with zstd, as `perf record -z` does.
+    pub compress: bool,
+    /// Ends the recording before it grows beyond this many bytes. The least is 65,536.
+    pub max_size: Option<u64>,
+    /// Ends the recording once more samples no longer change the shares of the counts: see [`Summary::stability`].
+    pub until_stable: bool,
+    /// Is called with what the user should know before the recording is over. The default does nothing.
+    pub warn: fn(&str),
 }
 
 impl Settings {
     /// The default settings for recording `target` into `output`.
     pub fn new(target: Target, output: impl Into<PathBuf>) -> Self {
-        Self { target, output: output.into(), overhead_percent: 5.0, duration: None, call_stacks: false }
+        Self {
+            target,
+            output: output.into(),
+            overhead_percent: 5.0,
+            duration: None,
+            call_stacks: false,
+            call_graph: CallGraph::default(),
+            compress: false,
+            max_size: None,
+            until_stable: false,
+            warn: |_| {},
+        }
     }
 }
 
@@ -87,19 +140,39 @@ pub struct Summary {
     pub elapsed: Duration,
     /// The time that the program is reckoned to have lost to the recorder.
     pub overhead: Duration,
+    /// How long threads stood still.
+    pub pauses: Pauses,
+    /// With [`Settings::until_stable`], how much the shares of the branches' counts overlap with those of half as many
+    /// bursts, from 0 to 1. The recording is stable from 0.97 up. It is `None` if there were too few bursts to tell.
+    pub stability: Option<f64>,
     /// Why bursts ended and how many did so, most frequent first. The wording is for people and may change.
     pub burst_ends: Vec<(String, u64)>,
     /// What the user should know about this recording or machine, a sentence each.
     pub notes: Vec<String>,
-    /// How the command ended. `None` for [`Target::Process`], and for a command that was left running.
+    /// How the command ended. It is `None` for running processes, and for a command that was left running.
     pub exit_status: Option<ExitStatus>,
 }
 
-/// Records until the target ends, the duration is over, or this process is told to stop.
+/// The times for which a thread of the program stood still.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Pauses {
+    /// How many there were.
+    pub count: u64,
+    /// 99 in 100 were no longer than this.
+    pub percentile_99: Duration,
+    /// The longest of them.
+    pub longest: Duration,
+    /// How many began with an interruption inside a system call, as they can where perf events are forbidden.
+    pub in_system_calls: u64,
+}
+
+/// Records until the target ends, a limit of the settings is reached, or this process is told to stop.
 ///
 /// While it runs, this function takes `SIGCHLD` and the signals that end or suspend a job (`SIGINT`, `SIGTERM`,
 /// `SIGHUP`, `SIGQUIT`, `SIGTSTP`, `SIGTTIN`, `SIGTTOU`, `SIGCONT`) by blocking them in the calling thread. A caller
-/// with other threads should block them there too, and make one recording at a time.
+/// with other threads should block them there too, and make one recording at a time. `SIGTERM` is passed on to a
+/// command. The function also handles `SIGURG`, and raises the process's limit on open files.
 ///
 /// # Errors
 ///
@@ -110,5 +183,17 @@ pub fn record(settings: &Settings) -> Result<Summary, Error> {
     if !(percent > 0.0 && percent <= 50.0) {
         return Err(Error::new(format!("the overhead must be above 0 and at most 50 percent, not {percent}")));
     }
+    if let Some(size) = settings.max_size.filter(|&size| size < LEAST_MAX_SIZE) {
+        return Err(Error::new(format!("the size limit must be at least {LEAST_MAX_SIZE} bytes, not {size}")));
+    }
     run(settings)
+}
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+fn run(_: &Settings) -> Result<Summary, Error> {
+    Err(Error::new(
+        "branches can be recorded in software only on x86-64 Linux; where the processor has branch hardware (BRBE on \
+         AArch64), use `perf record -j any,u -- PROGRAM`, or else record an x86-64 build: a profile names source lines, \
+         so it serves every architecture",
+    ))
 }

@@ -1,6 +1,7 @@
 // Shared by the recorded programs. They measure their work in processor time, so a loaded machine only slows them.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,12 +23,22 @@ static inline double cpu_seconds(void) {
   return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+static inline double wall_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec + now.tv_nsec / 1e9;
+}
+
 static NOINLINE void spin(long rounds) {
   for (long i = 0; i < rounds; i++) sink += i;
 }
 
 static inline void work(double seconds) {
   for (double end = cpu_seconds() + seconds; cpu_seconds() < end;) spin(200000);
+}
+
+static inline void work_until_input_ends(void) {
+  for (int ready; (ready = poll(&(struct pollfd){0, POLLIN}, 1, 0)) <= 0; work(0.01)) CHECK(ready == 0);
 }
 
 // Tells the test a number, such as a process id or an address.

@@ -42,6 +42,19 @@ static void forks(void) {
   }
 }
 
+// The daemon's parent ends at once. This process waits for the daemon only if it is `patient`.
+static void start_daemon(int patient) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  if (fork() == 0) {
+    if (fork() == 0) setsid(), tell("daemon", getpid()), close(1), close(2), work(0.4);
+    _exit(0);
+  }
+  close(ends[1]);
+  if (patient) CHECK(read(ends[0], ends, 1) == 0);
+  else wait(NULL);
+}
+
 static void threads(void) {
   pthread_t first, second, brief[8];
   pthread_create(&first, NULL, long_thread, "first");
@@ -69,6 +82,8 @@ int main(int argc, char **argv) {
   pthread_t thread;
   arguments = argv;
   if (!strcmp(argv[1], "brief")) work(0.005);
+  if (!strcmp(argv[1], "daemon")) start_daemon(1);
+  if (!strcmp(argv[1], "leave-daemon")) start_daemon(0);
   if (!strcmp(argv[1], "fork")) forks();
   if (!strcmp(argv[1], "threads")) threads();
   if (!strcmp(argv[1], "exec")) work(0.3), execv(argv[2], argv + 2);

@@ -45,6 +45,66 @@ static void interrupting(void) {
   }
 }
 
+static void block(int how, int number) {
+  sigset_t set;
+  if (number) sigemptyset(&set), sigaddset(&set, number);
+  else sigfillset(&set);
+  sigprocmask(how, &set, NULL);
+}
+
+static void expect_none_pending(void) {
+  sigset_t pending;
+  CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGURG) && !sigismember(&pending, SIGWINCH));
+}
+
+// The recorder's signals must not show in a thread that blocks them all.
+static void blocking(void) {
+  block(SIG_BLOCK, 0);
+  for (int i = 0; i < 400; i++) work(0.001), expect_none_pending();
+}
+
+// One can be sent just as a thread blocks it. It must then be taken back, though the thread never unblocks it.
+static void *block_late(void *rounds) {
+  spin((long)rounds);
+  block(SIG_BLOCK, 0);
+  sigset_t pending;
+  double give_up = wall_seconds() + 20;
+  do {
+    spin(100000);
+    CHECK(sigpending(&pending) == 0 && wall_seconds() < give_up);
+  } while (sigismember(&pending, SIGURG));
+  return NULL;
+}
+
+static void blocking_late(void) {
+  for (int i = 0; i < 1000; i++) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, block_late, (void *)(long)(rand() % 400000)) == 0);
+    pthread_join(thread, NULL);
+  }
+}
+
+// A program that uses SIGURG and SIGWINCH gets each of its own, and none of the recorder's.
+static void same_signals(void) {
+  signal(SIGURG, count), signal(SIGWINCH, count);
+  for (int sent = 1; cpu_seconds() < 0.6; sent++) {
+    spin(rand() % 50000);
+    CHECK(raise(SIGURG) == 0 && received == sent);
+  }
+}
+
+// The kernel passes a signal that is ignored to a traced thread, but its wait must still run out.
+static void ignored(void) {
+  int poller = epoll_create1(0);
+  struct epoll_event event;
+  for (int i = 0; i < 300; i++) {
+    if (fork() == 0) usleep(500), _exit(0);
+    spin(rand() % 300000);
+    CHECK(epoll_wait(poller, &event, 1, 2) == 0);
+    wait(NULL);
+  }
+}
+
 // Works until its input ends.
 static void serve(void) {
   int poller = epoll_create1(0);
@@ -62,9 +122,14 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "queued")) queued();
   if (!strcmp(argv[1], "interrupting")) interrupting();
   if (!strcmp(argv[1], "crash")) work(0.3), *(volatile int *)8 = 0;
+  if (!strcmp(argv[1], "blocking")) blocking();
+  if (!strcmp(argv[1], "blocking-late")) blocking_late();
+  if (!strcmp(argv[1], "same-signals")) same_signals();
+  if (!strcmp(argv[1], "ignored")) ignored();
   if (!strcmp(argv[1], "serve")) serve();
+  if (!strcmp(argv[1], "serve-blocking")) block(SIG_BLOCK, 0), serve();
   if (!strcmp(argv[1], "slow-to-quit")) {
-    signal(SIGINT, count);
+    signal(SIGINT, count), signal(SIGTERM, count);
     tell("ready", 1);
     while (!received) spin(100000);
     return work(1.3), 5;

@@ -1,5 +1,5 @@
 // Moves large blocks with the calls that a stop cuts short, and checks every count and byte.
-// `transfers until-told` instead accepts short counts, as careful programs do, and goes on until SIGUSR1.
+// `transfers until-told` goes on until SIGUSR1. `transfers careful` accepts short counts, and tells how many it got.
 #include "common.h"
 
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 
 enum { SIZE = 4 << 20, THIRD = SIZE / 3 };
 static char block[SIZE], received[SIZE];
-static int ends[2], is_careful;
+static int ends[2], is_careful, short_counts;
 
 static void *receive_blocks(void *is_socket) {
   for (;;) {
@@ -38,7 +38,9 @@ static void stream(int is_socket) {
   CHECK((is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends)) == 0);
   pthread_create(&receiver, NULL, receive_blocks, is_socket ? &receiver : NULL);
   for (int i = 0; i < 80; i++) {
+    spin(100000);
     ssize_t sent = send_block(i % (is_socket ? 4 : 2));
+    short_counts += sent < SIZE;
     while (is_careful && sent < SIZE) sent += write(ends[1], block + sent, SIZE - sent);
     CHECK(sent == SIZE);
   }
@@ -56,9 +58,13 @@ int main(int argc, char **argv) {
     sigprocmask(SIG_BLOCK, &set, NULL);
     // Where Yama restricts tracing to ancestors.
     prctl(PR_SET_PTRACER, getppid());
-    tell("ready", is_careful = 1);
+    tell("ready", 1);
     while (sigtimedwait(&set, NULL, &(struct timespec){0}) != SIGUSR1) stream(0);
     return 0;
+  }
+  if (argc > 1 && !strcmp(argv[1], "careful")) {
+    for (is_careful = 1; cpu_seconds() < 0.5;) stream(0);
+    return tell("short_counts", short_counts), 0;
   }
   stream(0);
   stream(1);

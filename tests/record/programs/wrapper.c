@@ -9,10 +9,10 @@
 #include <sys/syscall.h>
 
 // As some containers do.
-static void forbid_ptrace(void) {
+static void forbid(int call) {
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
@@ -38,7 +38,8 @@ static int type_ctrl_c(char **command) {
 
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "ctrl-c")) return type_ctrl_c(argv + 2);
-  if (!strcmp(argv[1], "no-ptrace")) forbid_ptrace();
+  if (!strcmp(argv[1], "no-ptrace")) forbid(SYS_ptrace);
+  if (!strcmp(argv[1], "no-perf")) forbid(SYS_perf_event_open);
   if (!strcmp(argv[1], "small-files")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){20000, 20000});
   if (!strcmp(argv[1], "odd-signals")) {
     sigset_t set;

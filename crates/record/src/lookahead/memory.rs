@@ -1,21 +1,41 @@
-//! A private copy of the memory that a burst touches. Stores go no further than the copy.
+//! A private copy of the memory that a look-ahead touches: the *overlay*.
+//!
+//! A page is copied from the stopped thread when it is first touched. After that, loads and stores use the copy, so
+//! the interpreted thread sees its own stores and the real one sees none:
+//!
+//! ```text
+//! instruction         overlay                                    the process
+//! load  [0x1008]      copies page 0x1000, and yields 7           [0x1008] = 7
+//! store [0x1008], 8   changes the copy                           [0x1008] = 7
+//! load  [0x1008]      yields 8, and asks the process nothing     [0x1008] = 7
+//! ```
 
 use foldhash::HashMap;
 
-use super::End;
-use super::flags::Width;
+use super::{End, Width};
 use crate::ids::Address;
 
 /// Memory is copied by the page. Smaller pieces take nearly as long each, and more of them are needed.
 const PAGE: usize = 4096;
-/// Bounds the length of a stop, since each page costs a system call.
-const MAX_PAGES: usize = 1024;
+/// Bounds the overlay's memory. An allowance is normally spent long before.
+const MAX_PAGES: usize = 2048;
+/// The number of entries in the cache of lately used pages.
 const RECENT: usize = 1024;
 
 /// The memory of a stopped thread.
 pub trait Source {
     /// Fills all of `buffer`, or returns false.
-    fn read(&self, address: Address, buffer: &mut [u8]) -> bool;
+    fn read(&mut self, address: Address, buffer: &mut [u8]) -> bool;
+
+    fn read_bytes(&mut self, address: Address, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.read(address, &mut bytes).then_some(bytes)
+    }
+
+    fn read_word(&mut self, address: Address) -> Option<u64> {
+        let mut word = [0; 8];
+        self.read(address, &mut word).then(|| u64::from_le_bytes(word))
+    }
 }
 
 /// The pages copied so far. The allocations are reused from burst to burst.
@@ -23,14 +43,24 @@ pub struct Overlay {
     pages: Vec<[u8; PAGE]>,
     index_by_number: HashMap<u64, usize>,
     /// A direct-mapped cache of `index_by_number`.
-    recent: [(u64, usize); RECENT],
+    recent: [RecentPage; RECENT],
 }
 
-const NO_PAGE: (u64, usize) = (u64::MAX, 0);
+#[derive(Clone, Copy)]
+struct RecentPage {
+    number: u64,
+    index: usize,
+}
+
+const NO_PAGE: RecentPage = RecentPage { number: u64::MAX, index: 0 };
 
 impl Default for Overlay {
     fn default() -> Self {
-        Self { pages: Vec::with_capacity(MAX_PAGES), index_by_number: HashMap::default(), recent: [NO_PAGE; RECENT] }
+        Self {
+            pages: Vec::with_capacity(MAX_PAGES / 2),
+            index_by_number: HashMap::default(),
+            recent: [NO_PAGE; RECENT],
+        }
     }
 }
 
@@ -42,8 +72,8 @@ impl Overlay {
 
     #[inline(always)]
     fn recent_index(&self, number: u64) -> Option<usize> {
-        let (recent_number, index) = self.recent[number as usize % RECENT];
-        (recent_number == number).then_some(index)
+        let recent = self.recent[number as usize % RECENT];
+        (recent.number == number).then_some(recent.index)
     }
 
     #[cfg(test)]
@@ -55,12 +85,16 @@ impl Overlay {
 /// Memory as the interpreted thread sees it.
 pub struct Memory<'a> {
     overlay: &'a mut Overlay,
-    source: &'a dyn Source,
+    source: &'a mut dyn Source,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(overlay: &'a mut Overlay, source: &'a dyn Source) -> Self {
+    pub fn new(overlay: &'a mut Overlay, source: &'a mut dyn Source) -> Self {
         Self { overlay, source }
+    }
+
+    pub fn pages_copied(&self) -> u32 {
+        self.overlay.index_by_number.len() as u32
     }
 
     #[inline(always)]
@@ -135,7 +169,10 @@ impl<'a> Memory<'a> {
     #[inline]
     pub fn rest_of_page(&mut self, address: Address) -> Result<&mut [u8], End> {
         let number = address.0 / PAGE as u64;
-        let index = self.overlay.recent_index(number).map_or_else(|| self.find_or_copy(number), Ok)?;
+        let index = match self.overlay.recent_index(number) {
+            Some(index) => index,
+            None => self.find_or_copy(number)?,
+        };
         Ok(&mut self.overlay.pages[index][address.0 as usize % PAGE..])
     }
 
@@ -145,14 +182,14 @@ impl<'a> Memory<'a> {
             Some(&index) => index,
             None => self.copy(number)?,
         };
-        self.overlay.recent[number as usize % RECENT] = (number, index);
+        self.overlay.recent[number as usize % RECENT] = RecentPage { number, index };
         Ok(index)
     }
 
     fn copy(&mut self, number: u64) -> Result<usize, End> {
         let index = self.overlay.index_by_number.len();
         if index == MAX_PAGES {
-            return Err(End::MemoryLimit);
+            return Err(End::LargeCopy);
         }
         if index == self.overlay.pages.len() {
             self.overlay.pages.push([0; PAGE]);
@@ -162,5 +199,45 @@ impl<'a> Memory<'a> {
         }
         self.overlay.index_by_number.insert(number, index);
         Ok(index)
+    }
+}
+
+impl Source for Memory<'_> {
+    fn read(&mut self, address: Address, buffer: &mut [u8]) -> bool {
+        Memory::read(self, address, buffer).is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A process that has only the page at 0x1000, with a 7 in every word.
+    struct OnePage {
+        reads: u32,
+    }
+
+    impl Source for OnePage {
+        fn read(&mut self, address: Address, buffer: &mut [u8]) -> bool {
+            self.reads += 1;
+            buffer.as_chunks_mut().0.fill(7_u64.to_le_bytes());
+            address == Address(0x1000)
+        }
+    }
+
+    #[test]
+    fn a_page_is_copied_once_and_stores_stay_in_the_copy() {
+        let mut overlay = Overlay::default();
+        let mut process = OnePage { reads: 0 };
+        let mut memory = Memory::new(&mut overlay, &mut process);
+        assert_eq!(memory.load(Address(0x1008), Width::Qword), Ok(7));
+        assert_eq!(memory.store(Address(0x1008), Width::Qword, 8), Ok(()));
+        assert_eq!(memory.load(Address(0x1008), Width::Qword), Ok(8));
+        assert_eq!(process.reads, 1);
+
+        overlay.clear();
+        let mut memory = Memory::new(&mut overlay, &mut process);
+        assert_eq!(memory.load(Address(0x1008), Width::Qword), Ok(7));
+        assert_eq!(memory.load(Address(0x1ffc), Width::Qword), Err(End::Fault));
     }
 }

@@ -1,58 +1,66 @@
-//! Predicts the branches that a stopped thread is about to take, by interpreting it.
-//!
-//! Moves, plain arithmetic and everything that touches the stack or steers execution are interpreted ([`execute`]).
-//! Other computations are run by this processor on copies of their operands ([`native`]). Nothing is guessed: a burst
-//! ends before the first instruction whose result cannot be known.
+//! What a look-ahead works with on every processor: its copy of memory, its allowance, and the branches and call
+//! stacks that it yields. The interpreter itself is in [`crate::arch`].
 
-mod blocks;
-mod decode;
-mod execute;
-mod flags;
-#[cfg(test)]
-mod lock_step;
+mod call_stack;
 mod memory;
-mod native;
-mod registers;
-mod stacks;
+mod width;
 
-use iced_x86::Mnemonic;
+use std::time::Instant;
 
+use crate::arch::Mnemonic;
 use crate::ids::Address;
-use blocks::Blocks;
-use execute::Machine;
-pub use memory::Source;
-use memory::{Memory, Overlay};
-pub use registers::Registers;
-pub use stacks::CallStack;
+pub use call_stack::{CallStack, Frame, MAX_CALLERS};
+pub use memory::{Memory, Overlay, Source};
+pub use width::Width;
 
 /// A taken branch.
 #[derive(Clone, Copy, Debug)]
 pub struct Branch {
     pub from: Address,
     pub to: Address,
-    kind: BranchKind,
-    /// `rsp` and `rbp` at the target.
-    stack_pointer: Address,
-    frame_pointer: Address,
+    pub kind: BranchKind,
+    /// The stack and frame pointers are those at the target.
+    pub stack_pointer: Address,
+    pub frame_pointer: Address,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum BranchKind {
+pub enum BranchKind {
     Jump,
-    /// With the length of the instruction.
-    Call(u8),
+    Call { instruction_bytes: u8 },
     Return,
 }
 
-/// Why a burst ended.
+/// How far to look ahead. *Work* is counted in instructions, and stands for the time that the thread will need.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub work: u32,
+    /// The first touch of a page counts as this many instructions, since it is likely to miss the caches.
+    pub work_per_page: u32,
+    pub deadline: Option<Instant>,
+}
+
+/// How far a look-ahead got.
+pub struct Prediction {
+    pub end: End,
+    pub work: u32,
+    #[cfg(test)]
+    pub instructions: u32,
+}
+
+/// Why a look-ahead ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum End {
+    /// Its work is done.
     FullLength,
+    /// The thread has stood still for long enough.
+    Deadline,
+    /// The next instruction makes a system call.
     SystemCall,
-    /// Memory that cannot be read from outside, such as the kernel's clock page, or a real fault ahead.
+    /// The next instruction touches memory that we leave alone, or that it will fault on.
     Fault,
-    /// Going on would copy more memory than one stop may take time for.
-    MemoryLimit,
+    /// The next instruction copies or fills so much memory that it would take a whole burst's time.
+    LargeCopy,
     /// What follows a `pause` depends on another thread.
     SpinWait,
     Unpredictable(Mnemonic),
@@ -62,62 +70,12 @@ impl End {
     pub fn describe(self) -> String {
         match self {
             Self::FullLength => "full length".into(),
+            Self::Deadline => "pause limit".into(),
             Self::SystemCall => "system call".into(),
             Self::Fault => "unreadable memory".into(),
-            Self::MemoryLimit => "large copy".into(),
+            Self::LargeCopy => "large copy".into(),
             Self::SpinWait => "spin wait".into(),
             Self::Unpredictable(mnemonic) => format!("{mnemonic:?} instruction").to_lowercase(),
         }
     }
-}
-
-/// A stretch of a thread's future.
-pub struct Burst {
-    /// Oldest first.
-    pub branches: Vec<Branch>,
-    pub end: End,
-    #[cfg(test)]
-    instructions: u32,
-}
-
-/// The interpreter, with what it keeps from burst to burst. One serves all processes.
-#[derive(Default)]
-pub struct Interpreter {
-    blocks: Blocks,
-    overlay: Overlay,
-    spare_branches: Vec<Branch>,
-}
-
-impl Interpreter {
-    /// Advances `registers` by up to `length` instructions. `source` is only read.
-    pub fn look_ahead(&mut self, registers: &mut Registers, source: &dyn Source, length: u32) -> Burst {
-        self.overlay.clear();
-        self.blocks.begin_burst();
-        let mut branches = std::mem::take(&mut self.spare_branches);
-        branches.reserve(length as usize / 4);
-        let mut machine = Machine { registers, memory: Memory::new(&mut self.overlay, source), branches, #[cfg(test)] executed: 0 };
-        let end = run(&mut self.blocks, &mut machine, length as usize).err().unwrap_or(End::FullLength);
-        Burst { branches: machine.branches, end, #[cfg(test)] instructions: machine.executed }
-    }
-
-    /// Lets the next burst use this one's memory, since fresh pages are dear in a virtual machine.
-    pub fn recycle(&mut self, burst: Burst) {
-        self.spare_branches = burst.branches;
-        self.spare_branches.clear();
-    }
-
-    /// The call stack at the start of the latest burst, which left `registers` behind. The thread must not have moved.
-    pub fn call_stack(&mut self, burst: &Burst, registers: &Registers, source: &dyn Source) -> CallStack {
-        CallStack::before(&burst.branches, registers, &mut Memory::new(&mut self.overlay, source))
-    }
-}
-
-fn run(blocks: &mut Blocks, machine: &mut Machine, mut remaining: usize) -> Result<(), End> {
-    while remaining > 0 {
-        let (ops, routines) = blocks.at(machine.registers.rip, &mut machine.memory)?;
-        let ops = &ops[..ops.len().min(remaining)];
-        execute::run(machine, ops, routines)?;
-        remaining -= ops.len();
-    }
-    Ok(())
 }

@@ -1,117 +1,119 @@
-//! Spaces the ticks so that recording stays within its share of the time.
+//! Chooses the ticks that get a burst, so that recording stays within its share of the time.
 //!
 //! The share is of elapsed time, not of each thread's: in a program whose threads wait for each other, holding one
-//! holds all. The interval follows the *average* cost of a tick. Following each tick's own cost would take more
-//! samples from code that is cheap to look ahead in.
+//! holds all. Bursts are spaced by a number of *ticks*, so that they follow processor time. That number changes only
+//! slowly, with the average cost of a burst. Following each burst's own cost would take more samples from code that is
+//! cheap to look ahead in.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::average::Average;
-use crate::process::clock;
 
 /// The part of the allowance that we plan to use. The rest is a margin for what cannot be timed from outside.
-const PLANNED: f64 = 0.88;
-/// A thread finds the caches cold after a stop, the more so the longer it was held. This is its loss for each second held.
-const LOSS_PER_HELD: f64 = 1.2;
-/// What it takes to wake the recorder for a stop and the thread after it, where an idle processor is a virtual one.
-const WAKE_UP: Duration = Duration::from_micros(250);
-/// Time saved up by cheap ticks can be spent while the program stays busy, but only what accrues in this many seconds.
-const SAVING_SECONDS: f64 = 1.0;
-/// A tick is taken to cost this until one has been measured.
-const FIRST_GUESS: Duration = Duration::from_millis(1);
-const LONGEST_INTERVAL_SECONDS: f64 = 3600.0;
+const PLANNED: f64 = 0.9;
+/// A debt is repaid, and savings are spent, over about this many seconds.
+const HORIZON: f64 = 2.0;
+/// No burst is taken while the debt is more than this many seconds' allowance, as when an idle program gets busy.
+const MOST_DEBT: f64 = 0.25;
+/// The rate of ticks is averaged over about this many seconds.
+const RATE_MEMORY: f64 = 4.0;
+/// After this many seconds without a tick, the program counts as idle, and earns no allowance.
+const IDLE: f64 = 0.05;
+/// A burst is taken to cost this many seconds until one has been measured.
+const FIRST_GUESS: f64 = 0.001;
 
-/// What the stops since the last tick took from the program.
-#[derive(Default)]
-pub struct Usage {
-    /// Whether any thread was running at that tick.
-    pub was_busy: bool,
-    pub stops: u32,
-    pub held: Duration,
-}
-
+/// All its times are in seconds, and it reads no clock.
 pub struct Pace {
-    budget: Budget,
-    last_tick: Instant,
-    next_tick: Instant,
-    cpu_time_at_last_tick: Duration,
-    spent: Duration,
+    share: f64,
+    burst_cost: Average,
+    /// The first burst decodes all that it meets, so it is paid for, but says nothing of the others.
+    has_paid_first_burst: bool,
+    cost_since_last_burst: f64,
+    /// This is the allowance that was earned and not spent. It is negative after overspending.
+    balance: f64,
+    recent_ticks: f64,
+    recent_time: f64,
+    time_since_tick: f64,
+    ticks_until_burst: f64,
+    random: fastrand::Rng,
 }
 
 impl Pace {
-    /// `share` is the overhead allowed, as a fraction.
-    pub fn new(share: f64) -> Self {
-        let now = Instant::now();
-        let budget = Budget::new(share * PLANNED);
-        let next_tick = now + budget.interval().mul_f64(fastrand::f64());
-        Self { budget, last_tick: now, next_tick, cpu_time_at_last_tick: clock::own_cpu_time(), spent: Duration::ZERO }
+    /// `share` is the overhead allowed, as a fraction. One busy thread ticks after each `tick_period`.
+    pub fn new(share: f64, tick_period: Duration, random: fastrand::Rng) -> Self {
+        let mut pace = Self {
+            share: share * PLANNED,
+            burst_cost: Average::default(),
+            has_paid_first_burst: false,
+            cost_since_last_burst: 0.0,
+            balance: 0.0,
+            recent_ticks: 1.0,
+            recent_time: tick_period.as_secs_f64(),
+            time_since_tick: 0.0,
+            ticks_until_burst: 0.0,
+            random,
+        };
+        pace.ticks_until_burst = pace.ticks_per_burst() * pace.random.f64();
+        pace
     }
 
-    pub fn next_tick(&self) -> Instant {
-        self.next_tick
-    }
+    /// Accounts for some time in which the job was not suspended, with the ticks in it and what it cost the program.
+    pub fn advance(&mut self, elapsed: Duration, ticks: u32, cost: Duration) {
+        let elapsed = elapsed.as_secs_f64();
+        let active = elapsed.min(IDLE * f64::from(ticks.max(1)) - self.time_since_tick).max(0.0);
+        self.time_since_tick = if ticks > 0 { 0.0 } else { (self.time_since_tick + elapsed).min(IDLE) };
+        let fading = (-active / RATE_MEMORY).exp();
+        self.recent_ticks = self.recent_ticks * fading + f64::from(ticks);
+        self.recent_time = self.recent_time * fading + active;
+        self.ticks_until_burst -= f64::from(ticks);
 
-    pub fn is_due(&self) -> bool {
-        Instant::now() >= self.next_tick
-    }
-
-    pub fn spent(&self) -> Duration {
-        self.spent
-    }
-
-    /// Time in which the whole job is suspended earns no allowance, and brings no tick nearer.
-    pub fn stand_still_during(&mut self, suspension: impl FnOnce()) {
-        let start = Instant::now();
-        suspension();
-        let lost = start.elapsed();
-        (self.last_tick, self.next_tick) = (self.last_tick + lost, self.next_tick + lost);
-    }
-
-    /// Accounts for the time since the last tick and sets the next one.
-    pub fn tick(&mut self, usage: Usage) {
-        let (now, cpu_time) = (Instant::now(), clock::own_cpu_time());
-        // With no processor to spare, all of the recorder's work is at the program's expense.
-        let cost = (cpu_time - self.cpu_time_at_last_tick).max(usage.held.mul_f64(LOSS_PER_HELD) + WAKE_UP * usage.stops);
-        self.budget.charge(cost, now - self.last_tick, usage.was_busy);
-        self.spent += cost;
-        // Jitter keeps the ticks from falling in step with a periodic program.
-        self.next_tick = now + self.budget.interval().mul_f64(0.5 + fastrand::f64());
-        (self.last_tick, self.cpu_time_at_last_tick) = (now, cpu_time);
-    }
-}
-
-/// The arithmetic of [`Pace`], in seconds and without clocks.
-struct Budget {
-    share: f64,
-    /// The first tick decodes all that it meets, so it stands for the others only until there is one.
-    first_cost: Option<f64>,
-    cost: Average,
-    /// Allowance earned and not spent; negative after overspending.
-    balance: f64,
-}
-
-impl Budget {
-    fn new(share: f64) -> Self {
-        Self { share, first_cost: None, cost: Average::default(), balance: 0.0 }
-    }
-
-    /// Only busy ticks set the rate, so that it is right when an idle program gets busy.
-    fn charge(&mut self, cost: Duration, elapsed: Duration, was_busy: bool) {
-        let cost = cost.as_secs_f64();
-        let most_saved = if was_busy { self.share * SAVING_SECONDS } else { 0.0 };
-        self.balance = (self.balance + self.share * elapsed.as_secs_f64() - cost).min(most_saved);
-        match self.first_cost {
-            _ if !was_busy => {}
-            None => self.first_cost = Some(cost),
-            Some(_) => self.cost.add(cost),
+        let earned = self.share * if self.balance < 0.0 { elapsed } else { active };
+        self.balance = (self.balance + earned - cost.as_secs_f64()).min(self.share * HORIZON / 2.0);
+        if active > 0.0 {
+            self.cost_since_last_burst += cost.as_secs_f64();
         }
     }
 
-    fn interval(&self) -> Duration {
-        let cost = self.cost.mean().or(self.first_cost).unwrap_or(FIRST_GUESS.as_secs_f64());
-        // A debt is repaid, and savings are spent, over several ticks.
-        let repayment = (-self.balance / 4.0).max(-cost / 2.0);
-        Duration::from_secs_f64(((cost + repayment) / self.share).min(LONGEST_INTERVAL_SECONDS))
+    /// Notes that a turn is over, and its cost has been accounted for. That of any retries counts toward the next one.
+    pub fn note_turn(&mut self) {
+        let cost = std::mem::take(&mut self.cost_since_last_burst);
+        if std::mem::replace(&mut self.has_paid_first_burst, true) {
+            self.burst_cost.add(cost);
+        }
+    }
+
+    /// Whether the latest tick gets a burst.
+    pub fn take_turn(&mut self) -> bool {
+        if self.ticks_until_burst > 0.0 || self.is_deep_in_debt() {
+            return false;
+        }
+        // Jitter keeps the bursts from falling in step with a periodic program.
+        self.ticks_until_burst = self.ticks_per_burst() * (0.5 + self.random.f64());
+        true
+    }
+
+    /// How long the recorder can sleep through ticks without missing its turn, unless it should wake at the next one.
+    pub fn nap(&self) -> Option<Duration> {
+        let seconds = if self.is_deep_in_debt() {
+            -self.balance / self.share - MOST_DEBT
+        } else {
+            0.75 * (self.ticks_until_burst - 1.0) / self.tick_rate()
+        };
+        let is_worth_it = seconds * self.tick_rate() > 1.0 && self.time_since_tick < IDLE;
+        is_worth_it.then(|| Duration::from_secs_f64(seconds.min(IDLE / 2.0)))
+    }
+
+    pub fn is_deep_in_debt(&self) -> bool {
+        self.balance < -self.share * MOST_DEBT
+    }
+
+    fn tick_rate(&self) -> f64 {
+        self.recent_ticks / self.recent_time
+    }
+
+    fn ticks_per_burst(&self) -> f64 {
+        let spending = (self.share + self.balance / HORIZON).max(self.share / 2.0);
+        self.burst_cost.mean().unwrap_or(FIRST_GUESS) / spending * self.tick_rate()
     }
 }
 
@@ -119,40 +121,65 @@ impl Budget {
 mod tests {
     use super::*;
 
-    /// The share of `seconds` that ticks of the given cost take.
-    fn simulate(budget: &mut Budget, seconds: f64, cost: Duration, was_busy: bool) -> f64 {
-        let (mut elapsed, mut spent) = (0.0, 0.0);
-        while elapsed < seconds {
-            let interval = budget.interval();
-            budget.charge(cost, interval, was_busy);
-            (elapsed, spent) = (elapsed + interval.as_secs_f64(), spent + cost.as_secs_f64());
+    const MILLISECOND: Duration = Duration::from_millis(1);
+
+    fn pace() -> Pace {
+        Pace::new(0.04 / PLANNED, MILLISECOND, fastrand::Rng::with_seed(3))
+    }
+
+    /// Returns the number of bursts. Each busy thread ticks once a millisecond.
+    fn simulate(pace: &mut Pace, milliseconds: u32, busy_threads: u32, burst_cost: Duration) -> u32 {
+        let mut bursts = 0;
+        for _ in 0..milliseconds {
+            pace.advance(MILLISECOND, busy_threads, Duration::ZERO);
+            if busy_threads > 0 && pace.take_turn() {
+                pace.advance(Duration::from_nanos(1), 0, burst_cost);
+                pace.note_turn();
+                bursts += 1;
+            }
         }
-        spent / elapsed
+        bursts
     }
 
     #[test]
     fn the_share_is_kept_when_costs_jump() {
-        let mut budget = Budget::new(0.04);
-        for micros in [200, 6000, 6000] {
-            let share = simulate(&mut budget, 20.0, Duration::from_micros(micros), true);
-            assert!((0.035..0.046).contains(&share), "{share} at {micros} µs a tick");
+        let mut pace = pace();
+        for microseconds in [200, 6000, 6000] {
+            let bursts = simulate(&mut pace, 20_000, 1, Duration::from_micros(microseconds));
+            let share = f64::from(bursts) * microseconds as f64 / 20e6;
+            assert!((0.035..0.046).contains(&share), "{share} at {microseconds} µs a burst");
         }
     }
 
     #[test]
-    fn a_dear_first_tick_is_paid_for_only_once() {
-        let mut budget = Budget::new(0.04);
-        budget.charge(Duration::from_millis(30), Duration::ZERO, true);
-        // Of the 120 ms that three seconds allow, 90 are left.
-        let share = simulate(&mut budget, 3.0, Duration::from_millis(2), true);
-        assert!((0.028..0.032).contains(&share), "{share}");
+    fn a_dear_first_burst_is_paid_for_only_once() {
+        let mut pace = pace();
+        pace.advance(Duration::from_nanos(1), 0, MILLISECOND * 30);
+        pace.note_turn();
+        // Of the 400 ms that ten seconds allow, 370 are left.
+        let bursts = simulate(&mut pace, 10_000, 1, MILLISECOND * 2);
+        assert!((178..192).contains(&bursts), "{bursts}");
     }
 
     #[test]
     fn a_long_idle_time_buys_no_expensive_stretch() {
-        let mut budget = Budget::new(0.04);
-        simulate(&mut budget, 5.0, Duration::from_micros(200), true);
-        simulate(&mut budget, 1000.0, Duration::from_micros(10), false);
-        assert!(simulate(&mut budget, 1.0, Duration::from_micros(200), true) < 0.041);
+        let mut pace = pace();
+        simulate(&mut pace, 5000, 1, MILLISECOND);
+        simulate(&mut pace, 1_000_000, 0, MILLISECOND);
+        assert!(simulate(&mut pace, 1000, 1, MILLISECOND) <= 44);
+    }
+
+    #[test]
+    fn phases_are_sampled_in_proportion_to_their_threads() {
+        let mut pace = pace();
+        let mut serial = 0;
+        let mut parallel = 0;
+        for _ in 0..2000 {
+            serial += simulate(&mut pace, 100, 1, MILLISECOND);
+            parallel += simulate(&mut pace, 100, 8, MILLISECOND);
+        }
+        assert!((7.0..9.0).contains(&(f64::from(parallel) / f64::from(serial))), "{parallel} to {serial}");
+        // Four percent of 400 s pay for 16,000 bursts.
+        assert!((15_500..16_500).contains(&(serial + parallel)), "{parallel} and {serial}");
     }
 }

@@ -1,0 +1,93 @@
+//! The back end for x86-64.
+//!
+//! Moves, plain arithmetic and everything that touches the stack or steers execution are interpreted ([`execute`]).
+//! Other computations are run by this processor on copies of their operands ([`native`]). The few instructions that
+//! fit neither are in [`rare`].
+
+mod blocks;
+mod decode;
+mod execute;
+mod flags;
+#[cfg(test)]
+mod lock_step;
+mod native;
+mod rare;
+mod registers;
+mod system_calls;
+
+use std::time::Instant;
+
+pub use iced_x86::Mnemonic;
+
+use crate::lookahead::{Allowance, Branch, End, Memory, Prediction};
+use blocks::Blocks;
+use execute::Machine;
+pub use registers::Registers;
+pub use system_calls::{call_kind, restart_call};
+
+pub const BREAKPOINT_BYTES: u64 = 8;
+
+/// Registers as the System V ABI numbers them for DWARF.
+pub mod dwarf {
+    pub const FRAME_POINTER: usize = 6;
+    pub const STACK_POINTER: usize = 7;
+    pub const RETURN_ADDRESS: usize = 16;
+    pub const REGISTER_COUNT: usize = 17;
+}
+
+/// After about this many instructions, the interpreter looks whether its allowance is spent.
+const STRIDE: u32 = 512;
+
+/// The interpreter, with what it keeps from burst to burst. One serves all processes.
+#[derive(Default)]
+pub struct Interpreter {
+    blocks: Blocks,
+}
+
+impl Interpreter {
+    /// Advances `registers` and `memory` as the thread is about to, and appends its taken branches to `branches`.
+    pub fn look_ahead<'a>(
+        &mut self,
+        registers: &'a mut Registers,
+        memory: Memory<'a>,
+        branches: &mut Vec<Branch>,
+        allowance: Allowance,
+    ) -> Prediction {
+        self.blocks.forget_checks();
+        let mut machine = Machine::new(registers, memory, std::mem::take(branches));
+        let end = loop {
+            let left = allowance.work.saturating_sub(machine.work(allowance));
+            if left == 0 {
+                break End::FullLength;
+            }
+            if allowance.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                break End::Deadline;
+            }
+            if let Err(end) = self.run_stride(&mut machine, left) {
+                break end;
+            }
+            machine.registers.advance_time_stamp(STRIDE.into());
+        };
+        let work = machine.work(allowance);
+        *branches = machine.branches;
+        Prediction {
+            end,
+            work,
+            #[cfg(test)]
+            instructions: machine.completed,
+        }
+    }
+
+    /// Runs whole blocks for a stride, but no more than `most` instructions.
+    fn run_stride(&mut self, machine: &mut Machine, most: u32) -> Result<(), End> {
+        let stride_end = machine.instructions + most.min(STRIDE);
+        let limit = machine.instructions + most;
+        while machine.instructions < stride_end {
+            let block = self.blocks.at(machine.registers.rip, &mut machine.memory)?;
+            let ops = &block.ops[..block.ops.len().min((limit - machine.instructions) as usize)];
+            machine.instructions += ops.len() as u32;
+            execute::run(machine, ops, block.routines)?;
+        }
+        Ok(())
+    }
+}
