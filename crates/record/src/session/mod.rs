@@ -9,6 +9,7 @@ mod retries;
 mod stability;
 mod statistics;
 mod tracers;
+mod weights;
 
 use std::io;
 use std::process::Stdio;

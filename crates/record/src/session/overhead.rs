@@ -1,7 +1,7 @@
 //! Reckons the time that the program loses to the recorder.
 //!
-//! Pauses are measured. What surrounds them cannot be timed from outside, so it is charged at rates that were found by
-//! timing programs with and without the recorder, in a virtual machine, where all of it is dearest.
+//! Pauses are measured. What surrounds them cannot be timed from outside, so it is charged at fixed rates. They are set
+//! so that the sum matches what Redis and the corpus's programs lose in a virtual machine, where all of it is dearest.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::burst::Attempt;
 /// A thread finds the caches cold after a pause, the more so the longer that was. This is its loss for each second.
 const LOSS_PER_PAUSED: f64 = 1.2;
 /// This covers the trap, and waking the thread and whatever waits for it on a processor that has gone idle.
-const LOSS_PER_PAUSE: Duration = Duration::from_micros(40);
+const LOSS_PER_PAUSE: Duration = Duration::from_micros(130);
 /// This covers the interrupts that set and remove a burst's traps, and those of its clock while it is in the kernel.
 const LOSS_PER_ATTEMPT: Duration = Duration::from_micros(60);
 const LOSS_PER_TICK: Duration = Duration::from_micros(6);

@@ -8,9 +8,10 @@
 use std::time::Duration;
 
 use super::average::Average;
+use super::weights::Weights;
 
 /// The part of the allowance that we plan to use. The rest is a margin for what cannot be timed from outside.
-const PLANNED: f64 = 0.9;
+const PLANNED: f64 = 0.85;
 /// A debt is repaid, and savings are spent, over about this many seconds.
 const HORIZON: f64 = 2.0;
 /// No burst is taken while the debt is more than this many seconds' allowance, as when an idle program gets busy.
@@ -35,6 +36,9 @@ pub struct Pace {
     recent_time: f64,
     time_since_tick: f64,
     ticks_until_burst: f64,
+    /// The ticks from the last burst to the next, before the jitter.
+    planned_spacing: f64,
+    weights: Weights,
     random: fastrand::Rng,
 }
 
@@ -51,9 +55,12 @@ impl Pace {
             recent_time: tick_period.as_secs_f64(),
             time_since_tick: 0.0,
             ticks_until_burst: 0.0,
+            planned_spacing: 0.0,
+            weights: Weights::default(),
             random,
         };
-        pace.ticks_until_burst = pace.ticks_per_burst() * pace.random.f64();
+        pace.planned_spacing = pace.ticks_per_burst();
+        pace.ticks_until_burst = pace.planned_spacing * pace.random.f64();
         pace
     }
 
@@ -82,14 +89,17 @@ impl Pace {
         }
     }
 
-    /// Whether the latest tick gets a burst.
-    pub fn take_turn(&mut self) -> bool {
+    /// If the latest tick gets a burst, this is its weight.
+    pub fn take_turn(&mut self) -> Option<f64> {
         if self.ticks_until_burst > 0.0 || self.is_deep_in_debt() {
-            return false;
+            return None;
         }
+        let ticks_overdue = -self.ticks_until_burst;
+        let weight = self.weights.weigh(self.planned_spacing + ticks_overdue);
+        self.planned_spacing = self.ticks_per_burst();
         // Jitter keeps the bursts from falling in step with a periodic program.
-        self.ticks_until_burst = self.ticks_per_burst() * (0.5 + self.random.f64());
-        true
+        self.ticks_until_burst = self.planned_spacing * (0.5 + self.random.f64());
+        Some(weight)
     }
 
     /// How long the recorder can sleep through ticks without missing its turn, unless it should wake at the next one.
@@ -132,7 +142,7 @@ mod tests {
         let mut bursts = 0;
         for _ in 0..milliseconds {
             pace.advance(MILLISECOND, busy_threads, Duration::ZERO);
-            if busy_threads > 0 && pace.take_turn() {
+            if busy_threads > 0 && pace.take_turn().is_some() {
                 pace.advance(Duration::from_nanos(1), 0, burst_cost);
                 pace.note_turn();
                 bursts += 1;
@@ -167,6 +177,24 @@ mod tests {
         simulate(&mut pace, 5000, 1, MILLISECOND);
         simulate(&mut pace, 1_000_000, 0, MILLISECOND);
         assert!(simulate(&mut pace, 1000, 1, MILLISECOND) <= 44);
+    }
+
+    #[test]
+    fn long_phases_weigh_in_proportion_to_their_threads() {
+        let mut pace = pace();
+        let [serial, parallel] = [1, 3].map(|busy_threads| {
+            let mut weight = 0.0;
+            for _ in 0..10_000 {
+                pace.advance(MILLISECOND, busy_threads, Duration::ZERO);
+                if let Some(turn) = pace.take_turn() {
+                    weight += turn;
+                    pace.advance(Duration::from_nanos(1), 0, MILLISECOND * 2);
+                    pace.note_turn();
+                }
+            }
+            weight
+        });
+        assert!((2.6..3.3).contains(&(parallel / serial)), "{parallel} to {serial}");
     }
 
     #[test]

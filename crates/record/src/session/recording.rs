@@ -132,8 +132,8 @@ impl<'a> Recording<'a> {
 
     fn offer_burst(&mut self, task: Task) {
         let is_free = self.tracers.can_take(task);
-        let turn = if self.pace.take_turn() {
-            Some(Turn { task, misses: 0 })
+        let turn = if let Some(weight) = self.pace.take_turn() {
+            Some(Turn { task, misses: 0, weight })
         } else if is_free && !self.pace.is_deep_in_debt() {
             self.retries.take_turn(task)
         } else {
@@ -166,9 +166,9 @@ impl<'a> Recording<'a> {
             self.statistics.add_attempt(&attempt);
             self.overhead.add_attempt(&attempt);
             if let Some(burst) = attempt.burst {
-                self.pass_on(|feed| feed.add_burst(&burst));
+                self.pass_on(|feed| feed.add_burst(&burst, turn.weight));
                 if let Some(stability) = &mut self.stability {
-                    stability.add_burst(&burst);
+                    stability.add_burst(&burst, turn.weight);
                 }
                 self.sampler.recycle(burst);
             }

@@ -16,11 +16,13 @@ const LIFETIME: Duration = Duration::from_millis(500);
 const MOST_OWED: usize = 64;
 
 /// The right to take a burst of one thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Turn {
     pub task: Task,
     /// The burst has been missed this often before.
     pub misses: u32,
+    /// This is how often each of its samples is to be written, on average.
+    pub weight: f64,
 }
 
 #[derive(Default)]
@@ -64,10 +66,10 @@ mod tests {
     fn a_workers_missed_burst_goes_to_another_worker_of_its_process_once() {
         let task = |pid, tid| Task { pid: Pid(pid), tid: Tid(tid) };
         let mut retries = Retries::default();
-        retries.add_miss(Turn { task: task(10, 11), misses: 0 });
+        retries.add_miss(Turn { task: task(10, 11), misses: 0, weight: 2.0 });
         assert_eq!(retries.take_turn(task(10, 10)), None);
         assert_eq!(retries.take_turn(task(20, 21)), None);
-        assert_eq!(retries.take_turn(task(10, 12)), Some(Turn { task: task(10, 12), misses: 1 }));
+        assert_eq!(retries.take_turn(task(10, 12)), Some(Turn { task: task(10, 12), misses: 1, weight: 2.0 }));
         assert_eq!(retries.take_turn(task(10, 12)), None);
     }
 }

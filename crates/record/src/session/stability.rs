@@ -23,7 +23,7 @@ const FIRST_CHECKPOINT: f64 = 128.0;
 const CHECKPOINTS_PER_DOUBLING: usize = 2;
 
 /// The key stands for a file and two offsets in it, so that it is the same in every process.
-type Counts = HashMap<u64, u64>;
+type Counts = HashMap<u64, f64>;
 
 #[derive(Default)]
 pub struct Stability {
@@ -43,7 +43,7 @@ impl Stability {
     }
 
     /// Generated code is passed over, since no profile is made for it and its addresses never settle.
-    pub fn add_burst(&mut self, burst: &Burst) {
+    pub fn add_burst(&mut self, burst: &Burst, weight: f64) {
         for trace in &burst.traces {
             for mapping in trace.mappings.iter().filter(|mapping| mapping.path.is_absolute()) {
                 let file = self.hasher.hash_one(&mapping.path);
@@ -52,7 +52,8 @@ impl Stability {
                 {
                     // A target in another file counts as one and the same, wherever that is loaded.
                     let target = mapping.addresses.contains(&branch.to).then(|| branch.to.minus(bias));
-                    *self.counts.entry(self.hasher.hash_one((file, branch.from.minus(bias), target))).or_default() += 1;
+                    *self.counts.entry(self.hasher.hash_one((file, branch.from.minus(bias), target))).or_default() +=
+                        weight;
                 }
             }
         }
@@ -74,11 +75,11 @@ impl Stability {
 }
 
 fn overlap(earlier: &Counts, later: &Counts) -> f64 {
-    let earlier_total = earlier.values().sum::<u64>() as f64;
-    let later_total = later.values().sum::<u64>() as f64;
-    let smaller_share = |(branch, &count): (&u64, &u64)| {
-        let later_count = later.get(branch).copied().unwrap_or(0);
-        (count as f64 / earlier_total).min(later_count as f64 / later_total)
+    let earlier_total = earlier.values().sum::<f64>();
+    let later_total = later.values().sum::<f64>();
+    let smaller_share = |(branch, &count): (&u64, &f64)| {
+        let later_count = later.get(branch).copied().unwrap_or(0.0);
+        (count / earlier_total).min(later_count / later_total)
     };
     earlier.iter().map(smaller_share).sum()
 }
@@ -89,8 +90,8 @@ mod tests {
 
     #[test]
     fn the_overlap_is_the_sum_of_the_smaller_shares() {
-        let earlier = Counts::from_iter([(1, 50), (2, 50)]);
-        let later = Counts::from_iter([(1, 96), (2, 98), (3, 6)]);
+        let earlier = Counts::from_iter([(1, 50.0), (2, 50.0)]);
+        let later = Counts::from_iter([(1, 96.0), (2, 98.0), (3, 6.0)]);
         assert!((overlap(&earlier, &later) - 0.97).abs() < 1e-9);
     }
 
@@ -100,7 +101,7 @@ mod tests {
             let mut stability = Stability::default();
             for burst in 0..256 {
                 assert!(!stability.is_reached());
-                *stability.counts.entry(branch_of_burst(burst)).or_default() += 1;
+                *stability.counts.entry(branch_of_burst(burst)).or_default() += 1.0;
                 stability.count_burst();
             }
             stability.latest

@@ -52,13 +52,15 @@ pub struct Feed {
     sink: Box<dyn Sink>,
     /// These are the mappings that the sink believes each process to have.
     announced: HashMap<Pid, Vec<Arc<CodeMapping>>>,
+    /// This is the part of a sample that the weights so far have left over.
+    samples_owed: f64,
     pub samples: u64,
     pub branches: u64,
 }
 
 impl Feed {
     pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self { sink, announced: HashMap::default(), samples: 0, branches: 0 }
+        Self { sink, announced: HashMap::default(), samples_owed: 0.5, samples: 0, branches: 0 }
     }
 
     pub fn add_change(&mut self, change: &Change) -> Result<(), Closed> {
@@ -71,7 +73,8 @@ impl Feed {
         self.sink.add_change(change)
     }
 
-    pub fn add_burst(&mut self, burst: &Burst) -> Result<(), Closed> {
+    /// Each sample is written `weight` times, on average.
+    pub fn add_burst(&mut self, burst: &Burst, weight: f64) -> Result<(), Closed> {
         for trace in &burst.traces {
             for mapping in &trace.mappings {
                 self.announce(burst.task, mapping)?;
@@ -82,9 +85,13 @@ impl Feed {
                 if let Some(call_stack) = &mut call_stack {
                     branches.iter().for_each(|branch| call_stack.follow(branch));
                 }
-                self.sink.add_sample(&Sample { task: burst.task, branches, call_stack: call_stack.as_ref() })?;
-                self.samples += 1;
-                self.branches += branches.len() as u64;
+                self.samples_owed += weight;
+                while self.samples_owed >= 1.0 {
+                    self.samples_owed -= 1.0;
+                    self.sink.add_sample(&Sample { task: burst.task, branches, call_stack: call_stack.as_ref() })?;
+                    self.samples += 1;
+                    self.branches += branches.len() as u64;
+                }
             }
         }
         Ok(())
