@@ -11,7 +11,7 @@ use super::average::Average;
 use super::weights::Weights;
 
 /// The part of the allowance that we plan to use. The rest is a margin for what cannot be timed from outside.
-const PLANNED: f64 = 0.85;
+const PLANNED: f64 = 0.8;
 /// A debt is repaid, and savings are spent, over about this many seconds.
 const HORIZON: f64 = 2.0;
 /// No burst is taken while the debt is more than this many seconds' allowance, as when an idle program gets busy.
