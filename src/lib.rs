@@ -1,6 +1,7 @@
 //! Turns samples of a running program, and its binary, into the sample profile that clang, rustc and GCC optimize
 //! with. This is the library behind the `profgen` command; start at [`Conversion`].
 
+mod account;
 mod attribute;
 mod base;
 mod binary;

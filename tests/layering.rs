@@ -9,7 +9,7 @@ use support::{Scratch, project_path};
 
 struct Room {
     name: &'static str,
-    /// The rooms that it may import from, besides `base`.
+    /// The rooms that it may import from, besides `base` and `account`.
     may_use: &'static [&'static str],
     /// Types of those rooms that it must not mention all the same.
     must_not_mention: &'static [&'static str],
@@ -18,6 +18,7 @@ struct Room {
 #[rustfmt::skip]
 const ROOMS: &[Room] = &[
     Room { name: "base", may_use: &[], must_not_mention: &[] },
+    Room { name: "account", may_use: &[], must_not_mention: &["Address", "Name"] },
     Room { name: "files", may_use: &[], must_not_mention: &[] },
     Room { name: "profile", may_use: &["files"], must_not_mention: &["Address"] },
     Room { name: "recording", may_use: &["files"], must_not_mention: &["Address(", "Name", "profgen_profile"] },
@@ -177,7 +178,10 @@ fn each_room_keeps_to_what_it_may_know() {
         let room = ROOMS.iter().find(|room| room.name == name).unwrap_or_else(|| panic!("{name} is not in ROOMS"));
         assert!(architecture.contains(&format!("| `src/{name}` |")), "{name} is not in ARCHITECTURE.md");
         for imported in graph.get(&module[..1]).into_iter().flatten().map(|path| path[0].as_str()) {
-            assert!(imported == "base" || room.may_use.contains(&imported), "{name} imports from {imported}");
+            assert!(
+                ["base", "account"].contains(&imported) || room.may_use.contains(&imported),
+                "{name} imports from {imported}"
+            );
         }
         for word in room.must_not_mention {
             assert_eq!(places_of(word, code).count(), 0, "{} mentions {word}", module.join("::"));

@@ -136,7 +136,7 @@ impl<'a> Builder<'a> {
         let mut total = 0u64;
         for piece in pieces {
             for instruction in piece.instructions {
-                total = total.saturating_add(piece.count.wrapping_mul(instruction.size.into()));
+                total = total.saturating_add(piece.count.saturating_mul(instruction.size.into()));
             }
         }
         let innermost = descend(top_level, &self.frames(pieces[0].start), |_, profile| profile.add_total(total));

@@ -48,7 +48,7 @@ impl Lookups {
 fn sampled_functions(binary: &Binary, unsymbolized: &Unsymbolized) -> Vec<FunctionId> {
     let probe_contexts = match unsymbolized {
         Unsymbolized::ProbeContexts(contexts) => &contexts[..],
-        Unsymbolized::Flat(_) | Unsymbolized::LineContexts { .. } => &[],
+        Unsymbolized::Flat { .. } | Unsymbolized::LineContexts { .. } => &[],
     };
     let calls = probe_contexts.par_iter().flat_map_iter(|(calls, _)| calls.iter().copied());
     let counted = unsymbolized.all_counts().into_par_iter().flat_map_iter(RangesAndBranches::sampled_addresses);

@@ -9,6 +9,8 @@
 //! |-------------|-----------------|------------------|
 //! | flat        | `flat_lines`    | `flat_probes`    |
 //! | per context | `context_lines` | `context_probes` |
+//!
+//! [`losses`] says what each of these steps leaves out.
 
 mod compress;
 mod context_lines;
@@ -18,6 +20,7 @@ mod flat_lines;
 mod flat_probes;
 mod frames;
 mod lookups;
+pub(crate) mod losses;
 mod mismatches;
 mod problems;
 mod ranges;
@@ -38,7 +41,9 @@ pub(crate) use problems::AttributeProblem;
 pub(crate) use sizes::code_sizes;
 pub(crate) use unsymbolized::Unsymbolized;
 
-use self::ranges::RangesAndBranches;
+use self::losses::Described;
+use self::ranges::Coverage;
+use crate::account::Balance;
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Result};
 use crate::binary::{Binary, InlineStacks};
@@ -86,48 +91,57 @@ impl Attributed {
     }
 }
 
+/// Takes `balance` through this phase.
 pub(crate) fn attribute(
     binary: &Binary,
     unsymbolized: Unsymbolized,
     lookups: &Lookups,
     vtable_reads: &[VtableRead],
     options: AttributeOptions,
+    balance: &mut Balance,
     diagnostics: &mut Diagnostics,
 ) -> Result<Attributed> {
-    Ok(match unsymbolized {
-        Unsymbolized::Flat(counts) if binary.image.has_probes() => diagnostics.phase("attribute", |_| {
-            let coverage = flat::filled_coverage(binary, &counts, options);
-            let functions = flat_probes::attribute(binary, &lookups.probes, &counts, &coverage);
+    let no_stacks = InlineStacks::default();
+    let mut coverage = Coverage::new();
+    let mut flat_stacks = None;
+    if let Unsymbolized::Flat { counts, .. } = &unsymbolized {
+        coverage = diagnostics.phase("attribute", |_| flat::filled_coverage(binary, counts, options));
+        if !binary.image.has_probes() {
+            let symbolize = |_: &mut Diagnostics| flat_lines::symbolize(binary, counts, &coverage, vtable_reads);
+            flat_stacks = Some(diagnostics.phase("symbolize", symbolize)?);
+        }
+    }
+    let stacks = flat_stacks.as_ref().or(lookups.stacks.as_ref()).unwrap_or(&no_stacks);
+
+    diagnostics.phase("account", |_| {
+        let described = if binary.image.has_probes() {
+            Described::by_probes(binary, &lookups.probes, &lookups.sampled)
+        } else {
+            Described::ByLines(stacks)
+        };
+        balance.pass_through(losses::of_attributing(binary, &unsymbolized, &described));
+    });
+
+    let attributed = diagnostics.phase("attribute", |_| match unsymbolized {
+        Unsymbolized::Flat { counts, .. } => {
+            let functions = if binary.image.has_probes() {
+                flat_probes::attribute(binary, &lookups.probes, &counts, &coverage)
+            } else {
+                flat_lines::attribute(binary, stacks, &counts, &coverage, vtable_reads, options)
+            };
             Attributed::Flat(flat::finish(functions, options))
-        }),
-        Unsymbolized::Flat(counts) => attribute_flat_lines(binary, &counts, vtable_reads, options, diagnostics)?,
-        Unsymbolized::ProbeContexts(contexts) => diagnostics.phase("attribute", |_| {
+        }
+        Unsymbolized::ProbeContexts(contexts) => {
             let tree = context_probes::attribute(binary, &lookups.probes, &contexts, options);
             drop_later(contexts);
             Attributed::Contexts(tree)
-        }),
-        Unsymbolized::LineContexts { tree, contexts, .. } => diagnostics.phase("attribute", |_| {
-            let no_stacks = InlineStacks::default();
-            let stacks = lookups.stacks.as_ref().unwrap_or(&no_stacks);
+        }
+        Unsymbolized::LineContexts { tree, contexts, .. } => {
             let tree = context_lines::attribute(binary, stacks, tree, &contexts, options);
             drop_later(contexts);
             Attributed::Contexts(tree)
-        }),
-    })
-}
-
-fn attribute_flat_lines(
-    binary: &Binary,
-    counts: &RangesAndBranches,
-    vtable_reads: &[VtableRead],
-    options: AttributeOptions,
-    diagnostics: &mut Diagnostics,
-) -> Result<Attributed> {
-    let coverage = diagnostics.phase("attribute", |_| flat::filled_coverage(binary, counts, options));
-    let stacks = diagnostics.phase("symbolize", |_| flat_lines::symbolize(binary, counts, &coverage, vtable_reads))?;
-    let functions = diagnostics.phase("attribute", |_| {
-        flat::finish(flat_lines::attribute(binary, &stacks, counts, &coverage, vtable_reads, options), options)
+        }
     });
-    drop_later(stacks);
-    Ok(Attributed::Flat(functions))
+    drop_later(flat_stacks);
+    Ok(attributed)
 }

@@ -11,6 +11,7 @@ pub(crate) enum AttributeProblem {
     CallersLackDebugInfo,
     /// This and the following are about the text of an unsymbolized profile.
     TextIsEmpty,
+    CountersAreMixed,
     RangeRunsBackwards,
     ContextsNeedProbes,
     ContextsNeedLines,
@@ -29,6 +30,7 @@ impl fmt::Display for AttributeProblem {
                 "of ranges are left out, because they or one of their callers have no debug information."
             }
             Self::TextIsEmpty => "Invalid raw profile! It is empty",
+            Self::CountersAreMixed => "some counters have calling contexts and some have none; convert them apart",
             Self::RangeRunsBackwards => "(the range starts after its end)",
             Self::ContextsNeedProbes => "(its contexts are addresses, which takes a binary with probes)",
             Self::ContextsNeedLines => "(expected addresses, as the binary has probes)",

@@ -1,4 +1,4 @@
-//! Counts of ranges and of branches, which is what profiles are made from. Counts wrap, as llvm-profgen's do.
+//! Counts of ranges and of branches, which is what profiles are made from. Counts saturate.
 
 use std::ops::Range;
 
@@ -42,8 +42,7 @@ struct Boundary {
     address: Address,
     /// This is 1 at a start, and -1 at an end.
     opened: i64,
-    /// What the count changes by, modulo 2^64.
-    change: u64,
+    count: u64,
 }
 
 impl RangesAndBranches {
@@ -83,8 +82,8 @@ impl RangesAndBranches {
     pub(super) fn coverage(&self, zeros: impl Iterator<Item = Range<Address>>) -> Coverage {
         let counted = self.ranges.iter().map(|&(range, count)| (range.addresses(), count));
         let boundaries_of = |(range, count): (Range<Address>, u64)| {
-            let start = Boundary { address: range.start, opened: 1, change: count };
-            let end = Boundary { address: range.end, opened: -1, change: count.wrapping_neg() };
+            let start = Boundary { address: range.start, opened: 1, count };
+            let end = Boundary { address: range.end, opened: -1, count };
             [start, end]
         };
         let mut boundaries: Vec<_> = counted.chain(zeros.map(|range| (range, 0))).flat_map(boundaries_of).collect();
@@ -93,14 +92,14 @@ impl RangesAndBranches {
         let mut coverage = Vec::new();
         let mut piece_start = Address(0);
         let mut open_ranges = 0;
-        let mut count = 0u64;
+        let mut count = 0i128;
         for boundary in boundaries {
             if open_ranges > 0 && piece_start < boundary.address {
-                coverage.push((piece_start..boundary.address, count));
+                coverage.push((piece_start..boundary.address, u64::try_from(count).unwrap_or(u64::MAX)));
             }
             piece_start = boundary.address;
             open_ranges += boundary.opened;
-            count = count.wrapping_add(boundary.change);
+            count += i128::from(boundary.opened) * i128::from(boundary.count);
         }
         coverage
     }

@@ -7,7 +7,7 @@ use crate::profile::FunctionProfile;
 
 /// A line's count is that of its hottest instruction, times the source iterations that one execution stands for.
 pub(super) fn count_line(function: &mut FunctionProfile, binary: &Binary, position: Position, count: u64) {
-    let iterations = count.wrapping_mul(position.discriminator.duplication_factor(binary.scheme));
+    let iterations = count.saturating_mul(position.discriminator.duplication_factor(binary.scheme));
     let record = function.record(line_location(binary, position));
     record.count = record.count.max(iterations);
 }
@@ -25,7 +25,7 @@ pub(super) fn covered_probes<'a>(
 /// A line ran at least as often as it called. As in llvm-profgen, the lines of inlinees are left as they are.
 pub(super) fn raise_lines_to_their_calls(function: &mut FunctionProfile) {
     for record in function.body.values_mut() {
-        let calls = record.targets.values().copied().fold(0, u64::wrapping_add);
+        let calls = record.targets.values().copied().fold(0, u64::saturating_add);
         record.count = record.count.max(calls);
     }
 }

@@ -12,7 +12,7 @@ fn attribute_samples(walk: &Fixture, samples: &[TestSample], options: AttributeO
     let (counters, _) = walk.count(samples);
     let mut unsymbolized = Unsymbolized::from_counters(&walk.binary, counters, options, diagnostics).unwrap();
     let lookups = Lookups::for_unsymbolized(&walk.binary, &mut unsymbolized, diagnostics).unwrap();
-    attribute(&walk.binary, unsymbolized, &lookups, &[], options, diagnostics).unwrap()
+    attribute(&walk.binary, unsymbolized, &lookups, &[], options, &mut Balance::default(), diagnostics).unwrap()
 }
 
 /// The profiles by the names in their contexts, such as `step mix`.

@@ -36,7 +36,7 @@ impl CodeOffset {
 }
 
 /// A byte of code, before it is known whether an instruction starts there. Checking costs a cache miss.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Place(u32);
 
 impl Place {
@@ -202,6 +202,23 @@ impl Code {
     pub fn address(&self, offset: CodeOffset) -> Address {
         let span = self.spans.iter().rfind(|span| span.first <= offset.0);
         span.map_or(Address::EXTERNAL, |span| span.start.plus((offset.0 - span.first).into()))
+    }
+
+    /// The address of a byte of code, whether or not an instruction starts there.
+    pub fn address_of_place(&self, Place(offset): Place) -> Address {
+        self.address(CodeOffset(offset))
+    }
+
+    pub(super) fn section_at(&self, address: Address) -> Option<&CodeSection> {
+        self.sections.iter().find(|section| address.0.wrapping_sub(section.address.0) < section.bytes.len() as u64)
+    }
+
+    /// The code from the symbol at or before `address` up to the next one.
+    pub fn symbol_range_at(&self, address: Address) -> Option<Range<Address>> {
+        let span = self.spans.iter().find(|span| address.0.wrapping_sub(span.start.0) < span.length.into())?;
+        let offsets = &self.stretch_at(span.place((address.0 - span.start.0) as u32).0)?.offsets;
+        let start = self.address(CodeOffset(offsets.start));
+        Some(start..start.plus(offsets.len() as u64))
     }
 
     /// What the instruction does; [`Flow::Straight`] for the external address.

@@ -85,6 +85,11 @@ impl Image {
         self.probe_sections.is_some()
     }
 
+    /// Whether BOLT has rewritten it.
+    pub(super) fn is_rewritten(&self) -> bool {
+        self.code.sections().iter().any(|section| section.name == ".bolt.org.text")
+    }
+
     pub fn has_dwarf(&self) -> bool {
         self.debug_file.has_dwarf()
     }

@@ -7,6 +7,7 @@ mod describe;
 mod discriminator;
 mod dwarf;
 mod functions;
+mod gaps;
 mod image;
 mod indexed;
 mod inline_stacks;

@@ -1,5 +1,6 @@
 //! The words for the converter's causes whose remedy is a flag.
 
+use super::losses::remedy_clause;
 use crate::attribute::AttributeProblem;
 use crate::base::Message;
 use crate::convert::{ConvertProblem, EmptyCause, EmptyProfile};
@@ -45,6 +46,7 @@ fn attribute_problem(problem: &AttributeProblem) -> String {
         AttributeProblem::StacksAreMixed => format!("{problem}, or pass --ignore-stack-samples"),
         AttributeProblem::CallersLackDebugInfo => format!("{problem} --keep-partial-contexts keeps the latter."),
         AttributeProblem::TextIsEmpty => format!("{problem}; make one with --skip-symbolization"),
+        AttributeProblem::CountersAreMixed => format!("{problem}, or make them all with --ignore-stack-samples"),
         AttributeProblem::RangeRunsBackwards => "(the range starts after its end; check --use-offset)".into(),
         AttributeProblem::ContextsNeedProbes => {
             "(its contexts are addresses, which takes a binary with probes and no --use-dwarf-correlation)".into()
@@ -68,6 +70,7 @@ fn convert_problem(problem: &ConvertProblem) -> String {
         ConvertProblem::HashedNamesNeedExtBinary => {
             "-use-md5 is ignored. Specify --format=extbinary to enable it".into()
         }
+        ConvertProblem::ThinnedByLoss { loss, .. } => format!("{problem}{}.", remedy_clause(*loss)),
         ConvertProblem::NoDensity => "The output profile is empty or the --profile-density-cutoff-hot option is set \
                                       too low. Please check your command."
             .into(),
@@ -78,9 +81,7 @@ fn empty_profile(empty: &EmptyProfile) -> String {
     let remedy = match empty.cause {
         EmptyCause::NoBinaryFound => "; name one with --binary or --debug-file-directory",
         EmptyCause::NotMapped => ". Check --binary; a perf script needs --show-mmap-events",
-        EmptyCause::Stripped | EmptyCause::NoDebugInfo => " with --debug-binary",
-        EmptyCause::NoFunctionDescribed => " or give --dwp",
-        EmptyCause::CodeOrCallersLackDebugInfo => ", or pass --keep-partial-contexts",
+        EmptyCause::Lost { loss, .. } => &remedy_clause(loss),
         EmptyCause::SamplesDropped { reason, .. } => flag_behind(reason),
         _ => "",
     };

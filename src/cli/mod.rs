@@ -7,6 +7,7 @@ mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod jobs;
+mod losses;
 mod manual;
 mod merge;
 mod record;

@@ -1,10 +1,11 @@
 //! The words for the causes whose remedy is a flag. The phases report such a cause as a value.
 
+use super::losses::remedy_clause;
 use crate::base::Message;
 use crate::binary::BinaryProblem;
 use crate::files::FileKind;
 use crate::profile::Reason;
-use crate::report::{BadStats, HashedNames};
+use crate::report::{BadStats, HashedNames, LostWork, ThinForUnknownCause};
 
 /// The text of an error or a warning, as the command line prints it.
 pub(super) fn worded(message: &Message) -> String {
@@ -15,6 +16,8 @@ pub(super) fn worded(message: &Message) -> String {
         .or_else(|| message.cause().map(profile_error))
         .or_else(|| message.cause().map(bad_stats))
         .or_else(|| message.cause().map(hashed_names))
+        .or_else(|| message.cause().map(lost_work))
+        .or_else(|| message.cause().map(thin_for_unknown_cause))
         .or_else(|| super::converter_remedies::wording(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),
@@ -52,6 +55,14 @@ fn bad_stats(problem: &BadStats) -> String {
 
 fn hashed_names(advice: &HashedNames) -> String {
     format!("{advice} Add --binary to see the names.")
+}
+
+fn lost_work(advice: &LostWork) -> String {
+    format!("{advice}{}.", remedy_clause(advice.loss))
+}
+
+fn thin_for_unknown_cause(advice: &ThinForUnknownCause) -> String {
+    format!("{advice} With --stats-json this report does too.")
 }
 
 fn binary_problem(problem: &BinaryProblem) -> String {

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use super::catalog::Catalog;
 use super::matching::BestFiles;
 use super::settings::Settings;
+use super::work::{WorkSum, WorkSums};
+use crate::account::{Balance, WorkAccount, WorkUnit};
 use crate::base::{Diagnostics, HashMap, Result};
 use crate::binary::{Binary, LoadBias};
 use crate::count::{
@@ -18,11 +20,15 @@ use crate::recording::{self, MappedFile, Mapping, ReadOptions, ReadRecording, Re
 pub(super) struct Counted {
     pub binaries: Vec<CountedBinary>,
     pub account: Account,
+    /// The work that is in none of the `binaries`.
+    pub work_elsewhere: WorkAccount,
 }
 
 pub(super) struct CountedBinary {
     pub binary: Arc<Binary>,
     pub counters: Counters,
+    /// The work in its code. What this keeps is in the counters.
+    pub balance: Balance,
     pub mappings: MappingsSeen,
 }
 
@@ -63,6 +69,7 @@ pub(super) fn count(
 struct RecordingsSum {
     binaries: BTreeMap<TargetId, BinarySum>,
     account: Account,
+    work: WorkSums,
     /// How many samples in a target binary have no branches. They are not in the account yet.
     samples_without_branches: u64,
     richest_sample: SampleContents,
@@ -110,6 +117,7 @@ impl RecordingsSum {
     fn account_for_unread(&mut self, skipped: Skipped, lost: u64) {
         self.account.lost_by_kernel = self.account.lost_by_kernel.saturating_add(lost);
         self.account.add_dropped(DropReason::OtherProcess, skipped.other_process);
+        self.account.add_dropped(DropReason::Guest, skipped.guest);
         self.account.add_dropped(DropReason::OtherEvent, skipped.other_event);
         self.account.add_dropped(DropReason::Malformed, skipped.malformed);
         self.account.add_dropped(DropReason::AmbiguousAddress, skipped.ambiguous_address);
@@ -118,6 +126,11 @@ impl RecordingsSum {
     /// Accounts for the samples outside the target binaries, and sorts the counts of the others by binary.
     fn empty_sinks(&mut self, sinks: Vec<CountingSink>, mappings: &[Mapping]) -> BTreeMap<TargetId, Vec<FileCounts>> {
         let files: HashMap<_, _> = mappings.iter().map(|mapping| (mapping.file.id, &mapping.file)).collect();
+        let path_of = |place: Elsewhere| match place {
+            Elsewhere::File(id) => files[&id].path_text(),
+            Elsewhere::Kernel => "[kernel]".to_owned(),
+            Elsewhere::Unmapped => "[no mapped file]".to_owned(),
+        };
         let mut counts_by_binary = BTreeMap::<TargetId, Vec<FileCounts>>::new();
         for sink in sinks {
             self.richest_sample = self.richest_sample.max(sink.richest_sample);
@@ -125,12 +138,16 @@ impl RecordingsSum {
                 counts_by_binary.entry(counts.target.id).or_default().push(counts);
             }
             for (place, samples) in sink.elsewhere {
-                match place {
-                    Elsewhere::File(id) => self.account.add_outside(&files[&id].path_text(), samples),
-                    Elsewhere::Kernel => self.account.add_outside("[kernel]", samples),
-                    Elsewhere::Unmapped => self.account.add_outside("[no mapped file]", samples),
-                }
+                self.account.add_outside(&path_of(place), samples);
             }
+            for (place, branches) in sink.branches_outside.into_totals() {
+                self.work.in_branches.elsewhere.lose_to_object(&path_of(place), branches);
+            }
+            for (place, samples) in sink.addresses_outside.into_totals() {
+                self.work.in_samples.elsewhere.lose_to_object(&path_of(place), samples);
+            }
+            self.work.samples_with_branches =
+                self.work.samples_with_branches.saturating_add(sink.samples_with_branches);
         }
         counts_by_binary
     }
@@ -147,8 +164,10 @@ impl RecordingsSum {
         for counts in all {
             if counts.file.is_some_and(|file| !best.contains(file)) {
                 self.account.add_dropped(DropReason::OtherBuild, counts.samples());
+                self.work.add_other_build(&counts);
                 continue;
             }
+            self.work.add_file(&counts);
             counts.account_for_branches(&mut self.account);
             self.samples_without_branches =
                 self.samples_without_branches.saturating_add(counts.samples_without_branches());
@@ -174,9 +193,17 @@ impl RecordingsSum {
 
     fn finish(mut self, catalog: &Catalog, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Counted> {
         self.account_for_samples_without_branches(settings, diagnostics);
+        let unit = if self.richest_sample == SampleContents::Address { WorkUnit::Samples } else { WorkUnit::Branches };
+        let WorkSum { elsewhere: mut work_elsewhere, mut in_binaries } = self.work.finish(unit, &self.account);
         let mut targets: Vec<_> = catalog.binaries().into_iter().map(|binary| binary.target).collect();
         if settings.binaries.is_empty() {
-            targets.retain(|target| self.binaries.get(&target.id).is_some_and(|sum| !sum.totals.is_empty()));
+            let is_unsampled =
+                |target: &mut Arc<TargetBinary>| self.binaries.get(&target.id).is_none_or(|sum| sum.totals.is_empty());
+            for target in targets.extract_if(.., is_unsampled) {
+                if let Some(balance) = in_binaries.remove(&target.id).filter(|balance| balance.total() != 0) {
+                    work_elsewhere.lose_to_object(&target.image.name.to_string_lossy(), balance.total());
+                }
+            }
             targets.sort_by(|one, other| one.image.name.cmp(&other.image.name));
         }
         let mut binaries = Vec::new();
@@ -189,9 +216,10 @@ impl RecordingsSum {
             let counters = diagnostics.phase("merge counts", |_| {
                 totals.into_counters(&target.image.code, self.richest_sample, settings.count)
             });
-            binaries.push(CountedBinary { binary: indexed.binary.clone()?, counters, mappings });
+            let balance = in_binaries.remove(&target.id).unwrap_or_default();
+            binaries.push(CountedBinary { binary: indexed.binary.clone()?, counters, balance, mappings });
         }
-        Ok(Counted { binaries, account: self.account })
+        Ok(Counted { binaries, account: self.account, work_elsewhere })
     }
 
     /// They give only estimates, which are not mixed with true counts. So they are used only if no sample has branches.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::counting::MappingsSeen;
 use super::phases::Output;
 use super::settings::{InputKind, Settings, WhenEmpty};
+use crate::account::{Balance, Loss};
 use crate::attribute::Unsymbolized;
 use crate::base::{Cause, Diagnostics, Error, Result, percent};
 use crate::binary::Binary;
@@ -35,31 +36,22 @@ pub(crate) enum EmptyCause {
     NamedTooLate { recorded_as: String },
     KernelNotMapped,
     NotMapped,
-    Stripped,
-    NoDebugInfo,
-    NoFunctionDescribed,
-    CodeOrCallersLackDebugInfo,
-    CodeLacksDebugInfo,
+    Lost { loss: Loss, percent: f64 },
     SamplesDropped { reason: DropReason, percent: f64 },
     NoSampleInCode,
     NoCountInFunction,
 }
 
-/// What there was to attribute.
+/// Whether there was anything to attribute.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CountsFound {
     None,
-    InLineContexts,
-    Other,
+    Some,
 }
 
 impl CountsFound {
     pub fn of(unsymbolized: &Unsymbolized) -> Self {
-        match unsymbolized {
-            _ if unsymbolized.is_empty() => Self::None,
-            Unsymbolized::LineContexts { .. } => Self::InLineContexts,
-            Unsymbolized::Flat(_) | Unsymbolized::ProbeContexts(_) => Self::Other,
-        }
+        if unsymbolized.is_empty() { Self::None } else { Self::Some }
     }
 }
 
@@ -88,7 +80,7 @@ pub(super) fn diagnose_unsymbolized(binary: &Binary, counts: CountsFound, output
     if counts == CountsFound::None || !output.nothing_attributed {
         return None;
     }
-    Some(EmptyProfile::new(Some(binary), lack_of(binary).unwrap_or(EmptyCause::NoCountInFunction)))
+    Some(EmptyProfile::new(Some(binary), main_loss(&output.balance).unwrap_or(EmptyCause::NoCountInFunction)))
 }
 
 pub(super) fn diagnose_samples(
@@ -102,7 +94,8 @@ pub(super) fn diagnose_samples(
     if counts != CountsFound::None && !output.nothing_attributed {
         return None;
     }
-    let mut empty = EmptyProfile::new(Some(binary), likeliest_cause(binary, counts, mappings, account, settings));
+    let mut empty =
+        EmptyProfile::new(Some(binary), likeliest_cause(&output.balance, counts, mappings, account, settings));
     if matches!(empty.cause, EmptyCause::NotMapped | EmptyCause::NoSampleInCode) {
         empty.where_samples_are = where_samples_are(account);
     }
@@ -112,7 +105,7 @@ pub(super) fn diagnose_samples(
 }
 
 fn likeliest_cause(
-    binary: &Binary,
+    balance: &Balance,
     counts: CountsFound,
     mappings: &MappingsSeen,
     account: &Account,
@@ -128,12 +121,8 @@ fn likeliest_cause(
         EmptyCause::KernelNotMapped
     } else if was_never_seen && main_drop_reason.is_none() {
         EmptyCause::NotMapped
-    } else if let Some(lack) = lack_of(binary) {
-        lack
-    } else if counts == CountsFound::InLineContexts && !settings.attribute.limits.keep_partial {
-        EmptyCause::CodeOrCallersLackDebugInfo
-    } else if counts != CountsFound::None {
-        EmptyCause::CodeLacksDebugInfo
+    } else if let Some(loss) = main_loss(balance) {
+        loss
     } else if let Some(reason) = main_drop_reason {
         EmptyCause::SamplesDropped { reason, percent: percent(account.dropped(reason), account.read()) }
     } else {
@@ -147,17 +136,11 @@ fn main_drop_reason(account: &Account) -> Option<DropReason> {
     (account.dropped(commonest) > account.dropped(DropReason::OutsideBinary)).then_some(commonest)
 }
 
-/// What the binary lacks, if no sample could be attributed to it.
-fn lack_of(binary: &Binary) -> Option<EmptyCause> {
-    if !binary.image.code.has_symbols() {
-        Some(EmptyCause::Stripped)
-    } else if !binary.image.has_dwarf() && !binary.image.has_probes() {
-        Some(EmptyCause::NoDebugInfo)
-    } else if binary.functions.ids().next().is_none() {
-        Some(EmptyCause::NoFunctionDescribed)
-    } else {
-        None
-    }
+/// What cost the binary most of its work, unless that only shows that its addresses do not fit.
+fn main_loss(balance: &Balance) -> Option<EmptyCause> {
+    let loss = *balance.losses().first()?;
+    let percent = balance.percent(balance.lost(loss));
+    (loss != Loss::OffInstruction).then_some(EmptyCause::Lost { loss, percent })
 }
 
 fn where_samples_are(account: &Account) -> String {
@@ -189,7 +172,11 @@ impl Cause for EmptyProfile {}
 
 impl fmt::Display for EmptyProfile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text_with(""))
+        let remedy = match self.cause {
+            EmptyCause::Lost { loss, .. } => loss.remedy(),
+            _ => None,
+        };
+        f.write_str(&self.text_with(&remedy.map_or(String::new(), |remedy| format!("; {remedy}"))))
     }
 }
 
@@ -204,23 +191,13 @@ impl fmt::Display for EmptyCause {
                 );
             }
             Self::SamplesDropped { reason, percent } => return write!(f, "{percent:.0}% of the samples are {reason}"),
+            Self::Lost { loss, percent } => return write!(f, "{percent:.0}% of its work is {loss}"),
             Self::NoBinaryFound => "no sampled object was found with debug information",
             Self::NoSamples => "the recording holds no samples; record for longer, or more often",
             Self::KernelNotMapped => {
                 "Kernel is requested, but no kernel is found in mmap events; record as root, with kernel.kptr_restrict=0"
             }
             Self::NotMapped => "no mapping in the recording has its build id, path or name",
-            Self::Stripped => "the binary is stripped; give the unstripped one, or its debug file",
-            Self::NoDebugInfo => "the binary has no debug information; compile it with -g, or give its debug file",
-            Self::NoFunctionDescribed => {
-                "its debug information describes no function; if it is split, keep the .dwo files"
-            }
-            Self::CodeOrCallersLackDebugInfo => {
-                "the sampled code, or a caller in each of its stacks, has no debug information; compile it with -g"
-            }
-            Self::CodeLacksDebugInfo => {
-                "the sampled code has no debug information; compile it with -g, or check that this is the recorded build"
-            }
             Self::NoSampleInCode => {
                 "no sample lands on its instructions; check that this is the recorded build, and that it ran"
             }

@@ -13,7 +13,7 @@ use crate::recording::RecordingFormat;
 ///
 /// ```no_run
 /// let converted = profgen::Conversion::from_perf_data("app", "perf.data").write_to("app.prof")?;
-/// println!("used {} of {} samples", converted.samples_used, converted.samples_read);
+/// println!("{:.1}% of the recorded work is in the profile", 100.0 * converted.share_in_profile);
 /// # Ok::<(), profgen::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -26,8 +26,10 @@ pub struct Conversion(Settings);
 pub struct Converted {
     /// How many samples the recording holds.
     pub samples_read: u64,
-    /// How many of them went into the profile.
+    /// How many of them were counted, in whole or in part.
     pub samples_used: u64,
+    /// The share of the recorded work that is in the profile, from 0 to 1.
+    pub share_in_profile: f64,
     /// What the command line would have warned of. The wording may change.
     pub warnings: Vec<String>,
 }
@@ -86,9 +88,11 @@ impl Conversion {
         let mut report = Report::default();
         convert(&self.0, &|_| {}, &mut report)?;
         let account = report.account.unwrap_or_default();
+        let work = report.work.unwrap_or_default().balance;
         Ok(Converted {
             samples_read: account.read(),
             samples_used: account.used(),
+            share_in_profile: work.percent(work.kept()) / 100.0,
             warnings: report.diagnostics.messages.iter().map(ToString::to_string).collect(),
         })
     }

@@ -17,6 +17,7 @@ mod problems;
 mod settings;
 mod threads;
 mod vtables;
+mod work;
 
 use std::path::PathBuf;
 
@@ -29,6 +30,7 @@ pub(crate) use threads::with_threads;
 
 use self::counting::CountedBinary;
 use self::phases::{Output, Phases};
+use crate::account::{Balance, WorkAccount, WorkUnit};
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Error, HashSet, InFile, Result};
 use crate::binary::{Binary, LoadBias};
@@ -42,6 +44,8 @@ pub(crate) struct Report {
     pub diagnostics: Diagnostics,
     /// This is present once the recordings have been read.
     pub account: Option<Account>,
+    /// This is present once all phases have run.
+    pub work: Option<WorkAccount>,
     pub written: Vec<Written>,
 }
 
@@ -72,8 +76,8 @@ pub(crate) fn convert(settings: &Settings, progress: &(dyn Fn(u64) + Sync), repo
     report.diagnostics.detailed = settings.detailed_warnings;
     let outputs = with_threads(settings.threads, || match settings.input_kind {
         InputKind::Recording(format) => from_recordings(settings, format, progress, report),
-        InputKind::Unsymbolized => from_unsymbolized(settings, &mut report.diagnostics).map(Outputs::from),
-        InputKind::Profile => from_profiles(settings, &mut report.diagnostics).map(Outputs::from),
+        InputKind::Unsymbolized => from_unsymbolized(settings, report).map(Outputs::from),
+        InputKind::Profile => from_profiles(settings, report).map(Outputs::from),
     })?;
     write(outputs.files, &settings.destination, report)?;
     outputs.failure.map_or(Ok(()), Err)
@@ -89,12 +93,14 @@ fn from_recordings(
     let counted = counting::count(settings, format, progress, diagnostics)?;
     let account = report.account.insert(counted.account);
 
+    let mut work = counted.work_elsewhere;
     let mut outputs = Outputs::default();
     for counted_binary in counted.binaries {
         if matches!(settings.destination, Destination::Directory(_)) {
             diagnostics.subject = Some(counted_binary.binary.image.path().display().to_string());
         }
         let (output, empty) = from_counters(counted_binary, account, settings, diagnostics)?;
+        work.balance = work.balance.plus(output.balance);
         match empty::fail_or_warn(empty, settings, diagnostics) {
             Ok(()) => outputs.files.push(output),
             // A binary that was only found along the way is passed over.
@@ -103,6 +109,7 @@ fn from_recordings(
         }
     }
     diagnostics.subject = None;
+    report.work = Some(work);
     if outputs.files.is_empty() && outputs.failure.is_none() {
         outputs.failure = empty::fail_or_warn(Some(empty::no_binary_found(account)), settings, diagnostics).err();
     }
@@ -111,12 +118,12 @@ fn from_recordings(
 
 /// Makes one binary's output, and says why it is empty, if it is.
 fn from_counters(
-    CountedBinary { binary, counters, mappings }: CountedBinary,
+    CountedBinary { binary, counters, balance, mappings }: CountedBinary,
     account: &mut Account,
     settings: &Settings,
     diagnostics: &mut Diagnostics,
 ) -> Result<(Output, Option<EmptyProfile>)> {
-    let mut phases = Phases { binary: &binary, settings, diagnostics };
+    let mut phases = Phases { binary: &binary, settings, balance, diagnostics };
     account.ranges.add(counters.range_account());
     let unsymbolized = phases.split(counters)?;
     let counts = empty::CountsFound::of(&unsymbolized);
@@ -126,21 +133,26 @@ fn from_counters(
     Ok((output, empty))
 }
 
-fn from_unsymbolized(settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Output> {
+fn from_unsymbolized(settings: &Settings, report: &mut Report) -> Result<Output> {
+    let diagnostics = &mut report.diagnostics;
     let binary = &load_only_binary(settings, diagnostics)?;
-    let mut phases = Phases { binary, settings, diagnostics };
+    let mut phases = Phases { binary, settings, balance: Balance::default(), diagnostics };
     let unsymbolized = phases.read_unsymbolized()?;
     let counts = empty::CountsFound::of(&unsymbolized);
     let output = phases.attribute_and_finish(unsymbolized, LoadBias::default())?;
+    report.work = Some(WorkAccount::new(WorkUnit::Ranges, output.balance));
     empty::fail_or_warn(empty::diagnose_unsymbolized(binary, counts, &output), settings, diagnostics)?;
     Ok(output)
 }
 
-fn from_profiles(settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Output> {
+fn from_profiles(settings: &Settings, report: &mut Report) -> Result<Output> {
+    let diagnostics = &mut report.diagnostics;
     let binary = &load_only_binary(settings, diagnostics)?;
-    let mut phases = Phases { binary, settings, diagnostics };
+    let mut phases = Phases { binary, settings, balance: Balance::default(), diagnostics };
     let unshaped = phases.read_profiles()?;
-    phases.finish(unshaped)
+    let output = phases.finish(unshaped)?;
+    report.work = Some(WorkAccount::new(WorkUnit::Counts, output.balance));
+    Ok(output)
 }
 
 fn load_only_binary(settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Binary> {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::problems::ConvertProblem;
 use super::settings::Settings;
 use super::vtables;
-use crate::attribute::{self, Attributed, Lookups, Unsymbolized, VtableRead};
+use crate::account::Balance;
+use crate::attribute::{self, Attributed, Lookups, Unsymbolized, VtableRead, losses};
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Result};
 use crate::binary::{Binary, DiscriminatorScheme, LoadBias};
@@ -18,6 +19,8 @@ use crate::shape::{self, CodeSizes};
 pub(super) struct Phases<'a> {
     pub binary: &'a Binary,
     pub settings: &'a Settings,
+    /// What has become of the binary's work so far. Each phase that drops counts books them here.
+    pub balance: Balance,
     pub diagnostics: &'a mut Diagnostics,
 }
 
@@ -33,6 +36,8 @@ pub(super) struct Unshaped {
 pub(super) struct Output {
     pub binary: PathBuf,
     pub bytes: Vec<u8>,
+    /// What this keeps is in the file.
+    pub balance: Balance,
     pub functions: Option<usize>,
     pub density: Option<f64>,
     /// Whether the profile had no function even before any trimming.
@@ -42,13 +47,19 @@ pub(super) struct Output {
 impl Phases<'_> {
     pub fn split(&mut self, counters: Counters) -> Result<Unsymbolized> {
         self.diagnostics.phase("merge counts", |diagnostics| attribute::check(self.binary, &counters, diagnostics));
+        self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
         Unsymbolized::from_counters(self.binary, counters, self.settings.attribute, self.diagnostics)
     }
 
     pub fn read_unsymbolized(&mut self) -> Result<Unsymbolized> {
         let inputs = self.settings.inputs.iter().map(|path| Input::open(path));
         let base = self.settings.offset_base(self.binary);
-        self.diagnostics.phase("read counters", |_| Unsymbolized::read_text(inputs, base, &self.binary.image))
+        let image = &self.binary.image;
+        let unsymbolized = self
+            .diagnostics
+            .phase("read counters", |diagnostics| Unsymbolized::read_text(inputs, base, image, diagnostics))?;
+        self.balance = Balance::keeping(unsymbolized.range_count());
+        Ok(unsymbolized)
     }
 
     /// Runs the rest of the phases. `bias` places the instructions of traces of data accesses.
@@ -67,8 +78,15 @@ impl Phases<'_> {
         let needs_sizes = unsymbolized.has_contexts() && self.settings.needs_code_sizes();
         let sizes = if needs_sizes { Some(self.measure(&lookups)?) } else { None };
         let options = self.settings.attribute;
-        let attributed =
-            attribute::attribute(self.binary, unsymbolized, &lookups, vtable_reads, options, self.diagnostics)?;
+        let attributed = attribute::attribute(
+            self.binary,
+            unsymbolized,
+            &lookups,
+            vtable_reads,
+            options,
+            &mut self.balance,
+            self.diagnostics,
+        )?;
         drop_later(lookups);
         let mut traits = Traits::default();
         traits.probe_based = self.binary.image.has_probes();
@@ -79,6 +97,7 @@ impl Phases<'_> {
         let inputs = self.settings.inputs.iter().map(|path| Weighted::once(path));
         let Profile { mut traits, functions, .. } =
             self.diagnostics.phase("read profile", |diagnostics| profile::read_sum(inputs, diagnostics))?;
+        self.balance = Balance::keeping(functions.values().map(|function| function.total).fold(0, u64::saturating_add));
         traits.flow_sensitive |= self.settings.text_is_flow_sensitive;
         if !traits.full_context {
             return Ok(Unshaped { attributed: Attributed::Flat(functions), traits, sizes: None });
@@ -106,7 +125,14 @@ impl Phases<'_> {
         let functions = profile.functions.len();
         let bytes = self.encode(profile)?;
         let binary = self.binary.image.name.clone();
-        Ok(Output { binary, bytes, functions: Some(functions), density: Some(density), nothing_attributed })
+        Ok(Output {
+            binary,
+            bytes,
+            balance: self.balance,
+            functions: Some(functions),
+            density: Some(density),
+            nothing_attributed,
+        })
     }
 
     fn shape(&mut self, Unshaped { attributed, mut traits, sizes }: Unshaped) -> Profile {
@@ -117,10 +143,10 @@ impl Phases<'_> {
                 let mut profile = Profile::default();
                 profile.traits = traits;
                 profile.functions = functions;
-                self.diagnostics.phase("shape", |_| shape::shape_flat(profile, options))
+                self.diagnostics.phase("shape", |_| shape::shape_flat(profile, options, &mut self.balance))
             }
             Attributed::Contexts(tree) => {
-                shape::shape_contexts(tree, traits, sizes.as_ref(), options, self.diagnostics)
+                shape::shape_contexts(tree, traits, sizes.as_ref(), options, &mut self.balance, self.diagnostics)
             }
         };
         drop_later(sizes);
@@ -133,13 +159,19 @@ impl Phases<'_> {
     /// Gives the profile's density, and warns if it is too low.
     fn check_density(&mut self, profile: &Profile) -> f64 {
         let density = self.diagnostics.phase("shape", |_| shape::density(profile, self.settings.density_cutoff));
+        let enough = self.settings.density_threshold;
         if density == 0.0 {
             self.diagnostics.warn_of(ConvertProblem::NoDensity);
-        } else if density < self.settings.density_threshold {
+        } else if density >= enough {
+            return density;
+        } else if let Some(loss) = self.balance.loss_behind_thinness(density, enough) {
+            let percent = self.balance.percent(self.balance.lost(loss));
+            self.diagnostics.warn_of(ConvertProblem::ThinnedByLoss { loss, percent });
+        } else {
             self.diagnostics.warn(format!(
                 "Sample PGO is estimated to optimize better with {:.1}x more samples. Please consider increasing \
                  sampling rate or profiling for longer duration to get more samples.",
-                self.settings.density_threshold / density
+                enough / density
             ));
         }
         density
@@ -157,10 +189,11 @@ impl Phases<'_> {
 
     fn encode_unsymbolized(&mut self, unsymbolized: &Unsymbolized) -> Output {
         let base = self.settings.offset_base(self.binary);
+        self.balance.pass_through(losses::of_writing_unsymbolized(self.binary, unsymbolized));
         let bytes = self.diagnostics.phase("encode", |_| unsymbolized.to_text(base));
         self.warn_of_undecodable_code();
         let binary = self.binary.image.name.clone();
-        Output { binary, bytes, functions: None, density: None, nothing_attributed: false }
+        Output { binary, bytes, balance: self.balance, functions: None, density: None, nothing_attributed: false }
     }
 
     /// Code is decoded on demand, so this comes after the last phase that looks at it.

@@ -3,16 +3,30 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use crate::account::Loss;
 use crate::base::{BuildId, Cause};
 
 #[derive(Debug)]
 pub(crate) enum ConvertProblem {
-    CannotStartThreads { threads: usize, why: String },
+    CannotStartThreads {
+        threads: usize,
+        why: String,
+    },
     NeedsOneBinary,
-    OtherBuild { ours: BuildId, theirs: BuildId, recording: PathBuf, recorded_as: String },
+    OtherBuild {
+        ours: BuildId,
+        theirs: BuildId,
+        recording: PathBuf,
+        recorded_as: String,
+    },
     VtablesNeedFlatLines,
     HashedNamesNeedExtBinary,
     NoDensity,
+    /// The profile has too few samples, and not because too few were recorded.
+    ThinnedByLoss {
+        loss: Loss,
+        percent: f64,
+    },
 }
 
 impl Cause for ConvertProblem {}
@@ -34,6 +48,9 @@ impl fmt::Display for ConvertProblem {
             ),
             Self::HashedNamesNeedExtBinary => f.write_str("only the extbinary format stores hashes in place of names"),
             Self::NoDensity => f.write_str("The output profile is empty."),
+            Self::ThinnedByLoss { loss, percent } => {
+                write!(f, "The profile has too few samples, because {percent:.1}% of the binary's work is {loss}")
+            }
         }
     }
 }

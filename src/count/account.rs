@@ -11,6 +11,8 @@ pub(crate) enum DropReason {
     /// It is in a file of the binary's name, and another file matches the binary better.
     OtherBuild,
     OtherProcess,
+    /// It was taken while a virtual machine's guest ran, so its addresses are not the host's.
+    Guest,
     OtherEvent,
     /// It has only an address, while other samples have branches.
     NoBranchStack,
@@ -24,10 +26,11 @@ pub(crate) enum DropReason {
 }
 
 impl DropReason {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::OutsideBinary,
         Self::OtherBuild,
         Self::OtherProcess,
+        Self::Guest,
         Self::OtherEvent,
         Self::NoBranchStack,
         Self::NoCallStack,
@@ -42,6 +45,7 @@ impl DropReason {
             Self::OutsideBinary => "outside_binary",
             Self::OtherBuild => "other_build",
             Self::OtherProcess => "other_process",
+            Self::Guest => "guest",
             Self::OtherEvent => "other_event",
             Self::NoBranchStack => "no_branch_stack",
             Self::NoCallStack => "no_call_stack",
@@ -59,6 +63,7 @@ impl fmt::Display for DropReason {
             Self::OutsideBinary => "outside the binary",
             Self::OtherBuild => "in another file or build of the same name",
             Self::OtherProcess => "from other processes",
+            Self::Guest => "from a virtual machine's guest",
             Self::OtherEvent => "of other events",
             Self::NoBranchStack => "without a branch stack, while others have one",
             Self::NoCallStack => "without a call stack, while others have one",

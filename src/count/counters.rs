@@ -1,6 +1,6 @@
 //! The waist of the converter: all that the samples say about one binary, in its link-time addresses.
 //!
-//! Counts of steps and addresses wrap, as llvm-profgen's do.
+//! Counts saturate: a sum that is too large for them stays at the largest.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,9 @@ pub(crate) struct Counters {
     pub has_flat_samples: bool,
     /// How often each instruction was sampled, by the samples that have no branches. They are sorted.
     pub addresses: Vec<(Address, u64)>,
+    /// The places in the binary's code that have no known instruction, such as those in its PLT, with how often a
+    /// branch led there. If no branches were recorded, they are the places that were sampled. They are sorted.
+    pub strays: Vec<(Address, u64)>,
     /// Whether any sample of the recordings has branches, in this binary or elsewhere. If none has, the
     /// `addresses` are all that there is to go by.
     pub recorded_branches: bool,
@@ -31,7 +34,7 @@ impl Counters {
         let same_run = self.steps.chunk_by(|(one, _), (next, _)| one.run() == next.run());
         same_run.filter_map(|steps| {
             let (step, _) = steps[0];
-            let count = steps.iter().map(|&(_, count)| count).fold(0, u64::wrapping_add);
+            let count = steps.iter().map(|&(_, count)| count).fold(0, u64::saturating_add);
             Some((step.run()?, count))
         })
     }

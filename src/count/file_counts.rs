@@ -8,10 +8,11 @@ use super::placement::{Placement, Translator};
 use super::step_table::{StepId, StepTable};
 use super::target::TargetBinary;
 use super::unwind::{UnusableStack, Unwinder};
+use crate::account::{Balance, Loss};
 use crate::base::HashMap;
 use crate::base::table::{Fetched, Key, Table};
 use crate::base::trie::PathId;
-use crate::binary::CodeOffset;
+use crate::binary::{CodeOffset, Place};
 use crate::recording::{Branch, FileId, Sample, Stack};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,11 +41,25 @@ pub(crate) struct FileCounts {
     pub(super) counts: Counts,
     /// For each [`SampleOutcome`], how many samples this file answers for in the account.
     claimed: [u64; 4],
+    /// What became of the branches that lead into this file's code.
+    pub branches: Balance,
+    /// How many samples without branches lie in its code.
+    pub sampled_addresses: u64,
+    /// How many of the current sample's branches lead into its code, or 1 if that has only an address and lies there.
+    pub(super) work_in_sample: u64,
 }
 
 impl FileCounts {
     pub(super) fn new(target: Arc<TargetBinary>, file: Option<FileId>) -> Self {
-        Self { target, file, counts: Counts::default(), claimed: [0; 4] }
+        Self {
+            target,
+            file,
+            counts: Counts::default(),
+            claimed: [0; 4],
+            branches: Balance::default(),
+            sampled_addresses: 0,
+            work_in_sample: 0,
+        }
     }
 
     /// Counts a sample, or gives `None` if it is not in this file. `index` is what `placement` knows this file by.
@@ -59,8 +74,14 @@ impl FileCounts {
         let translator = &mut Translator::new(&self.target.image.code, placement, index);
         let counts = &mut self.counts;
         if sample.branches.is_empty() {
-            let weight = sample.weight.wrapping_mul(options.sample_period.unwrap_or(1));
-            return counts.add_address(translator.locate(sample.address?), weight);
+            let weight = sample.weight.saturating_mul(options.sample_period.unwrap_or(1));
+            let place = translator.place(sample.address?);
+            let instruction = translator.code.instruction_at(place);
+            if instruction.is_external() {
+                counts.stray_addresses.add(place, weight);
+                return None;
+            }
+            return Some(counts.add_address(instruction, weight));
         }
         if matches!(sample.stack, Stack::NotRecorded) {
             let weight = match options.sample_period {
@@ -70,6 +91,11 @@ impl FileCounts {
             return counts.add_flat(sample.branches, translator, weight);
         }
         if !sample.branches.iter().any(|branch| has_end_inside(branch, translator)) {
+            if self.work_in_sample != 0 {
+                for branch in sample.branches {
+                    counts.stray_targets.add(translator.place(branch.target), sample.weight);
+                }
+            }
             return None;
         }
         // As in llvm-profgen, a sample with an unusable stack is dropped even if the stacks are to be ignored.
@@ -78,6 +104,19 @@ impl FileCounts {
             Ok(callers) => counts.add_in_contexts(sample.branches, translator, callers, sample.weight),
             Err(UnusableStack::InPrologOrEpilog) => Some(SampleOutcome::InPrologOrEpilog),
             Err(UnusableStack::Empty) => Some(SampleOutcome::NoCallStack),
+        }
+    }
+
+    /// Books the current sample's work in this file, after [`Self::count`] has given `outcome`.
+    #[inline]
+    pub(super) fn book_work(&mut self, sample: &Sample, outcome: Option<SampleOutcome>) {
+        let work = std::mem::take(&mut self.work_in_sample).saturating_mul(sample.weight);
+        match outcome {
+            _ if sample.branches.is_empty() => self.sampled_addresses = self.sampled_addresses.saturating_add(work),
+            Some(SampleOutcome::InPrologOrEpilog) => self.branches.lose(Loss::InPrologOrEpilog, work),
+            Some(SampleOutcome::NoCallStack) => self.branches.lose(Loss::NoCallStack, work),
+            // Without an outcome, the work is in the counters as strays.
+            _ => self.branches.keep(work),
         }
     }
 
@@ -114,7 +153,7 @@ fn has_end_inside(branch: &Branch, translator: &mut Translator) -> bool {
 fn weight_per_run(sample: &Sample, period: u64, translator: &mut Translator) -> u64 {
     let branches = sample.branches.iter().filter(|branch| has_end_inside(branch, translator)).count();
     let runs = branches.saturating_sub(1).max(1);
-    sample.weight.wrapping_mul(period) / runs as u64
+    sample.weight.saturating_mul(period) / runs as u64
 }
 
 /// The key under which a step is counted in one context.
@@ -132,6 +171,19 @@ impl Key for ContextKey {
     }
 }
 
+/// Counts of places in the binary's code at which no instruction is known to start.
+#[derive(Default)]
+pub(super) struct Strays(pub HashMap<Place, u64>);
+
+impl Strays {
+    pub fn add(&mut self, place: Place, weight: u64) {
+        if place != Place::EXTERNAL {
+            let count = self.0.entry(place).or_default();
+            *count = count.saturating_add(weight);
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Counts {
     /// This has each step's count in all contexts together.
@@ -142,6 +194,8 @@ pub(super) struct Counts {
     waiting_weight: u64,
     /// How often each instruction was sampled, by the samples that have no branches.
     pub addresses: HashMap<CodeOffset, u64>,
+    pub stray_targets: Strays,
+    pub stray_addresses: Strays,
     pub unwinder: Unwinder,
     pub has_flat_samples: bool,
     pub has_contexts: bool,
@@ -149,13 +203,10 @@ pub(super) struct Counts {
 
 impl Counts {
     #[inline]
-    fn add_address(&mut self, instruction: CodeOffset, weight: u64) -> Option<SampleOutcome> {
-        if instruction.is_external() {
-            return None;
-        }
+    fn add_address(&mut self, instruction: CodeOffset, weight: u64) -> SampleOutcome {
         let count = self.addresses.entry(instruction).or_default();
-        *count = count.wrapping_add(weight);
-        Some(SampleOutcome::CountedAddress)
+        *count = count.saturating_add(weight);
+        SampleOutcome::CountedAddress
     }
 
     #[inline(never)]
@@ -194,7 +245,7 @@ impl Counts {
     fn count_waiting(&mut self) {
         for key in self.waiting.drain(..) {
             let count = self.in_context.fetched_entry(key, |_| 0);
-            *count = count.wrapping_add(self.waiting_weight);
+            *count = count.saturating_add(self.waiting_weight);
         }
     }
 

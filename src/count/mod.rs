@@ -7,12 +7,14 @@
 //! 2. `file_counts` counts it for one of them: `step_table` counts its steps, and `unwind` finds their callers.
 //! 3. `totals` adds up all threads and all recordings, and makes the counters.
 //!
-//! The [`Account`] says what became of every sample on that way.
+//! The [`Account`] says what became of every sample on that way. The work in the samples is counted too, each branch
+//! for the object that it leads to: by `file_counts` in a target binary, and by `outside` elsewhere.
 
 mod account;
 mod counters;
 mod effect;
 mod file_counts;
+mod outside;
 mod placement;
 mod sink;
 mod step_table;
@@ -26,7 +28,8 @@ mod unwind;
 pub(crate) use account::{Account, DropReason};
 pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext};
 pub(crate) use file_counts::{CountOptions, FileCounts};
+pub(crate) use outside::Elsewhere;
 pub(crate) use placement::load_biases;
-pub(crate) use sink::{CountingSink, Elsewhere, SampleContents};
+pub(crate) use sink::{CountingSink, SampleContents};
 pub(crate) use target::{IndexedBinary, TargetBinary, TargetFinder, TargetId};
 pub(crate) use totals::Totals;

@@ -74,6 +74,11 @@ impl Window {
         (distance < self.span.length.into()).then_some(distance as u32)
     }
 
+    #[inline(always)]
+    pub fn contains(&self, address: RuntimeAddress) -> bool {
+        self.distance_to(address).is_some()
+    }
+
     /// This takes no branch, since calls to libraries cannot be predicted.
     #[inline(always)]
     pub fn place_or_external(self, address: RuntimeAddress) -> Place {
@@ -106,6 +111,15 @@ impl Placement {
             _ => None,
         };
         Self { windows, only_owner }
+    }
+
+    /// The window, if there is just one, as nearly always.
+    #[inline]
+    pub fn only_window(&self) -> Option<Window> {
+        match self.windows[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
     #[inline(never)]
@@ -148,13 +162,10 @@ impl<'a> Translator<'a> {
         Place::EXTERNAL
     }
 
-    /// The window, if there is just one, as nearly always. It translates without the translator's searches.
+    /// The only window translates without the translator's searches.
     #[inline]
     pub fn only_window(&self) -> Option<Window> {
-        match self.placement.windows[..] {
-            [only] if only.owner == self.owner => Some(only),
-            _ => None,
-        }
+        self.placement.only_window().filter(|only| only.owner == self.owner)
     }
 
     /// The instruction that starts at `address`.

@@ -1,9 +1,10 @@
 //! One thread's counting: finds the target binaries that a sample touches, and notes what became of it.
 
 use super::file_counts::{CountOptions, FileCounts, SampleOutcome};
+use super::outside::{Elsewhere, OutsideWork};
 use super::placement::{Load, Placement};
 use super::target::{TargetFinder, TargetId};
-use crate::base::{HashMap, Memo};
+use crate::base::{HashMap, Memo, RuntimeAddress};
 use crate::recording::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
 
 /// How many address spaces' placements a thread keeps.
@@ -23,6 +24,11 @@ pub(crate) struct CountingSink<'a> {
     pub files: Vec<FileCounts>,
     /// The samples that touched no target binary, by where they were.
     pub elsewhere: HashMap<Elsewhere, u64>,
+    /// The branches that lead to no target binary's code.
+    pub branches_outside: OutsideWork,
+    /// The same for the samples that have only an address.
+    pub addresses_outside: OutsideWork,
+    pub samples_with_branches: u64,
     /// The most that any sample held, in a target binary or not.
     pub richest_sample: SampleContents,
 }
@@ -47,28 +53,6 @@ impl SampleContents {
     }
 }
 
-/// Where a sample was that touched no target binary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Elsewhere {
-    File(FileId),
-    Kernel,
-    Unmapped,
-}
-
-impl Elsewhere {
-    fn of(sample: &Sample, space: &AddressSpace) -> Self {
-        let address = match sample.branches.first() {
-            Some(newest) => newest.target,
-            None => sample.address.unwrap_or_default(),
-        };
-        match space.mapping_at(address) {
-            Some(mapping) => Self::File(mapping.file.id),
-            None if address.is_kernel() => Self::Kernel,
-            None => Self::Unmapped,
-        }
-    }
-}
-
 /// The file that answers for a sample in the account, and what it made of it.
 #[derive(Clone, Copy)]
 struct Claim {
@@ -86,6 +70,9 @@ impl<'a> CountingSink<'a> {
             touched: Vec::new(),
             files: Vec::new(),
             elsewhere: HashMap::default(),
+            branches_outside: OutsideWork::default(),
+            addresses_outside: OutsideWork::default(),
+            samples_with_branches: 0,
             richest_sample: SampleContents::default(),
         }
     }
@@ -105,11 +92,26 @@ impl SampleSink for CountingSink<'_> {
         };
         let placement = self.placements.get(space.id, || Placement::new(space, self.finder, file_index_of));
         list_touched_files(sample, placement, &mut self.touched);
+        if sample.branches.is_empty() {
+            let address = sample.address.into_iter();
+            share_out_work(address, placement, &mut self.files, |address| {
+                self.addresses_outside.add(address, space, sample.weight)
+            });
+        } else {
+            self.samples_with_branches = self.samples_with_branches.saturating_add(sample.weight);
+            let targets = sample.branches.iter().map(|branch| branch.target);
+            share_out_work(targets, placement, &mut self.files, |target| {
+                self.branches_outside.add(target, space, sample.weight)
+            });
+        }
 
         // Every file that the sample touches counts it, but the account has it once: the best outcome claims it.
         let mut best: Option<Claim> = None;
         for &file_index in &self.touched {
-            if let Some(outcome) = self.files[file_index].count(sample, placement, file_index, self.options)
+            let file = &mut self.files[file_index];
+            let outcome = file.count(sample, placement, file_index, self.options);
+            file.book_work(sample, outcome);
+            if let Some(outcome) = outcome
                 && best.is_none_or(|best| outcome < best.outcome)
             {
                 best = Some(Claim { outcome, file_index });
@@ -118,9 +120,35 @@ impl SampleSink for CountingSink<'_> {
         match best {
             Some(claim) => self.files[claim.file_index].claim(claim.outcome, sample.weight),
             None => {
-                let count = self.elsewhere.entry(Elsewhere::of(sample, space)).or_default();
+                let address = sample.branches.first().map(|newest| newest.target).or(sample.address);
+                let count = self.elsewhere.entry(Elsewhere::at(address.unwrap_or_default(), space)).or_default();
                 *count = count.saturating_add(sample.weight);
             }
+        }
+    }
+}
+
+/// Tells each file how many of a sample's `addresses` are in its code, and calls `outside` with the others.
+#[inline]
+fn share_out_work(
+    addresses: impl ExactSizeIterator<Item = RuntimeAddress> + Clone,
+    placement: &Placement,
+    files: &mut [FileCounts],
+    mut outside: impl FnMut(RuntimeAddress),
+) {
+    if let Some(window) = placement.only_window() {
+        // Counting takes no branch, and most samples need no second look.
+        let inside = addresses.clone().filter(|&address| window.contains(address)).count();
+        files[window.owner].work_in_sample = inside as u64;
+        if inside != addresses.len() {
+            addresses.filter(|&address| !window.contains(address)).for_each(outside);
+        }
+        return;
+    }
+    for address in addresses {
+        match placement.window_at(address) {
+            Some(window) => files[window.owner].work_in_sample += 1,
+            None => outside(address),
         }
     }
 }

@@ -120,7 +120,7 @@ impl StepTable {
         let mut rest = &mut fetched[..length];
         while let Some(&mut step) = rest.split_off_first_mut() {
             let slot = slots.fetched_entry(step, &mut new_slot);
-            slot.count = slot.count.wrapping_add(weight);
+            slot.count = slot.count.saturating_add(weight);
             let Slot { id, effect, .. } = *slot;
             if id != StepId::OUTSIDE {
                 visit(id, effect);
@@ -158,10 +158,16 @@ impl StepTable {
         &self.steps
     }
 
-    /// Gives each step with its count, in no particular order. Afterwards, only [`Self::steps`] is left.
-    pub fn take_counts(&mut self) -> Vec<(CheckedStep, u64)> {
+    /// Gives each step with its count, in no particular order. Afterwards, only [`Self::steps`] is left. `stray` is
+    /// called with the targets that lie in the binary and are no instruction.
+    pub fn take_counts(&mut self, mut stray: impl FnMut(Place, u64)) -> Vec<(CheckedStep, u64)> {
         let mut counts = Vec::with_capacity(self.steps.len());
-        for (_, Slot { id, count, .. }) in std::mem::take(&mut self.slots).entries() {
+        for (unchecked, Slot { id, count, .. }) in std::mem::take(&mut self.slots).entries() {
+            let [_, target] = unchecked.branch.places();
+            if target != Place::EXTERNAL && (id == StepId::OUTSIDE || self.steps[id.index()].step.target.is_external())
+            {
+                stray(target, count);
+            }
             if id != StepId::OUTSIDE {
                 counts.push((self.steps[id.index()], count));
             }

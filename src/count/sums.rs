@@ -7,7 +7,7 @@ pub(super) trait Ranked: Copy + Eq {
     fn rank(self) -> u128;
 }
 
-/// The entries are sorted, with each key once. Counts wrap.
+/// The entries are sorted, with each key once. Counts saturate.
 pub(super) struct Sums<Key>(pub Vec<(Key, u64)>);
 
 impl<Key> Default for Sums<Key> {
@@ -43,7 +43,7 @@ impl<Key: Ranked> Sums<Key> {
         while let ([(left_key, left_count), ..], [(right_key, right_count), ..]) = (left, right) {
             let takes_left = left_key.rank() <= right_key.rank();
             let takes_right = right_key.rank() <= left_key.rank();
-            let count = (left_count * u64::from(takes_left)).wrapping_add(right_count * u64::from(takes_right));
+            let count = (left_count * u64::from(takes_left)).saturating_add(right_count * u64::from(takes_right));
             sums.push((if takes_left { *left_key } else { *right_key }, count));
             left = &left[takes_left.into()..];
             right = &right[takes_right.into()..];

@@ -11,7 +11,7 @@ use super::sums::{Ranked, Sums};
 use crate::base::parallel::add_up;
 use crate::base::table::Key;
 use crate::base::trie::{PathId, Trie};
-use crate::binary::{Code, CodeOffset};
+use crate::binary::{Code, CodeOffset, Place};
 
 /// The counters while they are still being added up, in the compact forms that counting uses.
 #[derive(Default)]
@@ -21,6 +21,9 @@ pub(crate) struct Totals {
     steps_in_context: Sums<StepInContext>,
     /// They are sorted, with each instruction once.
     addresses: Vec<(CodeOffset, u64)>,
+    /// These two are sorted too.
+    stray_targets: Vec<(Place, u64)>,
+    stray_addresses: Vec<(Place, u64)>,
     stacks: StackStatistics,
     has_flat_samples: bool,
     has_contexts: bool,
@@ -51,15 +54,21 @@ impl Totals {
         self.add_contexts(&mut threads);
         for counts in threads {
             self.addresses.extend(counts.addresses);
+            self.stray_targets.extend(counts.stray_targets.0);
+            self.stray_addresses.extend(counts.stray_addresses.0);
             self.stacks.add(counts.unwinder.statistics);
             self.has_flat_samples |= counts.has_flat_samples;
             self.has_contexts |= counts.has_contexts;
         }
         add_up(&mut self.addresses);
+        add_up(&mut self.stray_targets);
+        add_up(&mut self.stray_addresses);
     }
 
     fn add_steps(&mut self, threads: &mut [Counts]) {
-        let sorted = threads.par_iter_mut().map(|counts| Sums::new(counts.steps.take_counts()));
+        let sorted = threads
+            .par_iter_mut()
+            .map(|counts| Sums::new(counts.steps.take_counts(|target, count| counts.stray_targets.add(target, count))));
         let added = sorted.reduce(Sums::default, Sums::plus);
         let earlier = std::mem::take(&mut self.steps);
         if !self.has_contexts {
@@ -110,12 +119,15 @@ impl Totals {
         let has_contexts = self.has_contexts || (self.is_empty() && would_have_contexts);
         let contexts =
             has_contexts.then(|| Contexts { paths: expand_paths(&self.paths, code), steps: self.steps_in_context.0 });
+        let recorded_branches = richest_sample != SampleContents::Address;
+        let strays = if recorded_branches { self.stray_targets } else { self.stray_addresses };
         Counters {
             steps: self.steps.0.par_iter().map(|&(step, count)| (expand_step(step, code), count)).collect(),
             contexts,
             has_flat_samples: self.has_flat_samples,
             addresses: self.addresses.iter().map(|&(offset, count)| (code.address(offset), count)).collect(),
-            recorded_branches: richest_sample != SampleContents::Address,
+            strays: strays.into_iter().map(|(place, count)| (code.address_of_place(place), count)).collect(),
+            recorded_branches,
             stacks: self.stacks,
         }
     }

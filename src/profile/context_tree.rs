@@ -65,6 +65,12 @@ impl Default for ContextTree {
 }
 
 impl ContextTree {
+    /// The sum of all profiles' totals.
+    pub fn total_count(&self) -> u64 {
+        let totals = self.nodes.par_iter().filter_map(|node| Some(node.profile.as_ref()?.total));
+        totals.reduce(|| 0, u64::saturating_add)
+    }
+
     /// The number of ids given out. The root has one, and so do the nodes that are out of reach.
     pub fn node_count(&self) -> usize {
         self.nodes.len()

@@ -99,6 +99,8 @@ impl ReadOptions<'_> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Skipped {
     pub other_process: u64,
+    /// They were taken in a virtual machine's guest.
+    pub guest: u64,
     pub other_event: u64,
     pub malformed: u64,
     /// Their address is an offset into a file that the text does not name.
@@ -108,6 +110,7 @@ pub(crate) struct Skipped {
 impl AddAssign for Skipped {
     fn add_assign(&mut self, other: Self) {
         self.other_process = self.other_process.saturating_add(other.other_process);
+        self.guest = self.guest.saturating_add(other.guest);
         self.other_event = self.other_event.saturating_add(other.other_event);
         self.malformed = self.malformed.saturating_add(other.malformed);
         self.ambiguous_address = self.ambiguous_address.saturating_add(other.ambiguous_address);

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::analysis::Analysis;
 use super::stats::RecordingStats;
+use crate::account::{Balance, Loss};
 use crate::base::{Cause, percent};
 use crate::profile::FunctionProfile;
 use crate::shape::ENOUGH_DENSITY;
@@ -13,6 +14,47 @@ const TELLING_RECORDS: usize = 100;
 /// The shares of a recording, in percent, whose loss is worth a remark.
 const NOTABLE_UNUSED: f64 = 50.0;
 const NOTABLE_DROPPED: f64 = 1.0;
+const NOTABLE_LOSS: f64 = 10.0;
+
+/// A share of the recorded work is not in the profile.
+#[derive(Debug)]
+pub(crate) struct LostWork {
+    pub loss: Loss,
+    percent: f64,
+    /// For work in other objects, this is the busiest of them.
+    object: Option<String>,
+}
+
+impl Cause for LostWork {}
+
+impl fmt::Display for LostWork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1}% of the recorded work is not in the profile, as it is {}", self.percent, self.loss)?;
+        self.object.iter().try_for_each(|object| write!(f, ", above all {object}"))
+    }
+}
+
+/// The profile has too few samples, and nothing says whether the recording had more.
+#[derive(Debug)]
+pub(crate) struct ThinForUnknownCause {
+    factor: f64,
+}
+
+impl Cause for ThinForUnknownCause {}
+
+impl fmt::Display for ThinForUnknownCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} That holds unless the conversion lost much of the recording, which its summary says.",
+            record_more(self.factor)
+        )
+    }
+}
+
+fn record_more(factor: f64) -> String {
+    format!("Record {factor:.1} times as many samples: run for longer, or sample more often.")
+}
 
 /// The profile's names can be shown only with its binary.
 #[derive(Debug)]
@@ -29,11 +71,14 @@ impl fmt::Display for HashedNames {
 impl Analysis<'_> {
     pub(super) fn advice(&self) -> Vec<String> {
         let mut advice = Vec::new();
-        advice.extend(self.on_density());
         if let Some(recording) = &self.recording {
-            advice.extend(on_unused_samples(recording));
+            match &recording.work {
+                Some(work) => advice.extend(self.on_losses(work, recording)),
+                None => advice.extend(on_unused_samples(recording)),
+            }
             advice.extend(on_dropped_samples(recording));
         }
+        advice.extend(self.on_density());
         let is_telling = self.profiles().map(|profile| profile.body.len()).sum::<usize>() >= TELLING_RECORDS;
         if is_telling && !self.traits.preinlined && !self.profiles().any(shows_calls) {
             advice.push(
@@ -60,7 +105,28 @@ impl Analysis<'_> {
         self.contexts.profiles().map(|(_, profile)| profile)
     }
 
+    fn loss_behind_thinness(&self) -> Option<Loss> {
+        self.work()?.loss_behind_thinness(self.density, ENOUGH_DENSITY).filter(|_| !self.has_enough_samples())
+    }
+
+    /// The largest comes first.
+    fn on_losses(&self, work: &Balance, recording: &RecordingStats) -> Vec<String> {
+        let mut advice = Vec::new();
+        for loss in work.losses() {
+            let percent = work.percent(work.lost(loss));
+            if percent >= NOTABLE_LOSS || Some(loss) == self.loss_behind_thinness() {
+                let busiest = recording.work_by_object.first().filter(|_| loss == Loss::OtherObjects);
+                let object = busiest.map(|object| object.path.clone());
+                advice.push((self.wording)(&LostWork { loss, percent, object }.into()));
+            }
+        }
+        advice
+    }
+
     fn on_density(&self) -> Option<String> {
+        if self.loss_behind_thinness().is_some() {
+            return None;
+        }
         if self.density == 0.0 {
             return Some("The profile has no samples. Check that the recording is of this binary.".into());
         }
@@ -68,7 +134,10 @@ impl Analysis<'_> {
             return None;
         }
         let factor = (ENOUGH_DENSITY / self.density * 10.0).ceil() / 10.0;
-        Some(format!("Record {factor:.1} times as many samples: run for longer, or sample more often."))
+        Some(match self.work() {
+            Some(_) => record_more(factor),
+            None => (self.wording)(&ThinForUnknownCause { factor }.into()),
+        })
     }
 }
 

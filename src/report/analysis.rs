@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::calls::Calls;
 use super::contexts::{Contexts, Entered, SampledContext};
 use super::stats::RecordingStats;
+use crate::account::Balance;
 use crate::base::Message;
 use crate::profile::{Profile, Traits};
 use crate::shape::{DENSITY_CUTOFF, ENOUGH_DENSITY, density};
@@ -44,6 +45,11 @@ impl<'a> Analysis<'a> {
         let calls = Calls::of(&contexts, profile.traits);
         let density = density(profile, DENSITY_CUTOFF);
         Self { path, traits: profile.traits, contexts, calls, density, recording, wording }
+    }
+
+    /// What became of the recorded work, if that is known.
+    pub(super) fn work(&self) -> Option<&Balance> {
+        self.recording.as_ref()?.work.as_ref()
     }
 
     pub(super) fn has_enough_samples(&self) -> bool {

@@ -18,7 +18,7 @@ mod stats;
 mod table;
 mod terminal;
 
-pub(crate) use advice::HashedNames;
+pub(crate) use advice::{HashedNames, LostWork, ThinForUnknownCause};
 pub(crate) use analysis::Analysis;
 pub(crate) use diff::Diff;
 pub(crate) use profiled_binary::ProfiledBinary;

@@ -9,6 +9,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::names::one_line;
+use crate::account::{Balance, Loss};
 use crate::base::{Cause, Error, Result};
 use crate::files::Input;
 
@@ -27,6 +28,10 @@ pub(crate) struct RecordingStats {
     /// Where the samples outside the binary were.
     pub(super) other_objects: Vec<OtherObject>,
     pub(super) warnings: Vec<String>,
+    /// Older files have no account of the work.
+    pub(super) work: Option<Balance>,
+    /// Where the work in other objects was, the busiest first.
+    pub(super) work_by_object: Vec<ObjectWork>,
 }
 
 pub(super) struct UnusedSamples {
@@ -40,6 +45,30 @@ pub(super) struct OtherObject {
     pub samples: u64,
 }
 
+#[derive(Deserialize)]
+pub(super) struct ObjectWork {
+    pub path: String,
+    pub work: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WorkCounts {
+    in_profile: u64,
+    lost: BTreeMap<String, u64>,
+    other_objects: Vec<ObjectWork>,
+}
+
+impl WorkCounts {
+    fn balance(&self) -> Balance {
+        let mut balance = Balance::keeping(self.in_profile);
+        for loss in Loss::ALL {
+            balance.lose(loss, self.lost.get(loss.json_field()).copied().unwrap_or(0));
+        }
+        balance
+    }
+}
+
 /// The parts of the file that a report shows. Other fields are ignored, so files of other releases open too.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -47,6 +76,7 @@ struct StatsFile {
     samples: SampleCounts,
     other_objects: Vec<OtherObject>,
     warnings: Vec<String>,
+    work: Option<WorkCounts>,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +111,7 @@ impl RecordingStats {
     pub fn read(path: &Path, reasons: Vec<DropReasonLabel>) -> Result<Self> {
         let refuse = |why: BadStats| Error::caused_by(why).about(path);
         let reader = BufReader::new(Input::open(path)?.source.into_reader());
-        let StatsFile { samples: counts, mut other_objects, warnings } = match serde_json::from_reader(reader) {
+        let StatsFile { samples: counts, mut other_objects, warnings, work } = match serde_json::from_reader(reader) {
             Ok(file) => file,
             // JSON of another shape, such as a report's own, has none of the counts.
             Err(error) if error.is_data() => StatsFile::default(),
@@ -97,6 +127,11 @@ impl RecordingStats {
         for object in &mut other_objects {
             object.path = one_line(&object.path);
         }
+        let balance = work.as_ref().map(WorkCounts::balance).filter(|balance| balance.total() != 0);
+        let mut work_by_object = work.unwrap_or_default().other_objects;
+        for object in &mut work_by_object {
+            object.path = one_line(&object.path);
+        }
         let required = |count: Option<u64>, field| count.ok_or_else(|| refuse(BadStats::MissingCount(field)));
         Ok(Self {
             read: required(counts.read, "read")?,
@@ -105,6 +140,8 @@ impl RecordingStats {
             lost_by_kernel: required(counts.lost_by_kernel, "lost_by_kernel")?,
             other_objects,
             warnings: warnings.iter().map(|warning| one_line(warning)).collect(),
+            work: balance,
+            work_by_object,
         })
     }
 }

@@ -30,7 +30,9 @@ impl Analysis<'_> {
         let amount = if self.has_enough_samples() { "enough" } else { "too few" };
         let mut text = format!("  samples    {samples} in {functions} functions and {contexts} contexts\n");
         text += &format!("  density    {:.1}: {amount} samples ({ENOUGH_DENSITY} or more is enough)\n", self.density);
-        if let Some(recording) = &self.recording {
+        if let Some(work) = self.work() {
+            text += &format!("  work       {:.1}% of what was recorded is in the profile\n", work.percent(work.kept()));
+        } else if let Some(recording) = &self.recording {
             let read = with_commas(recording.read);
             let used = with_commas(recording.used);
             let share = percent(recording.used, recording.read);

@@ -20,16 +20,20 @@ pub(crate) use density::{DENSITY_CUTOFF, ENOUGH_DENSITY, density};
 pub(crate) use options::{PreinlineOptions, ShapeOptions};
 
 use self::options::Thresholds;
+use crate::account::{Balance, Loss};
 use crate::base::{Diagnostics, Name};
 use crate::profile::{Attributes, ContextTree, Profile, Summary, Traits};
 
-/// Shapes a profile that has no full contexts.
-pub(crate) fn shape_flat(mut profile: Profile, options: &ShapeOptions) -> Profile {
+/// Shapes a profile that has no full contexts. Like [`shape_contexts`], it takes `balance` through each step, by the
+/// sum of the profiles' totals before and after.
+pub(crate) fn shape_flat(mut profile: Profile, options: &ShapeOptions, balance: &mut Balance) -> Profile {
     if options.trim_cold {
         let cold = Thresholds::new(&Summary::of(&profile), options).cold;
+        let before = total_count(&profile);
         profile.functions.retain(|_, function| function.total >= cold);
+        balance.pass_through(Balance::of_step(before, total_count(&profile), Loss::ColdTrimming));
     }
-    finish(profile, options)
+    finish(profile, options, balance)
 }
 
 /// Shapes a tree of contexts. Without `sizes`, the pre-inliner takes a function's number of records for its size.
@@ -38,6 +42,7 @@ pub(crate) fn shape_contexts(
     mut traits: Traits,
     sizes: Option<&CodeSizes>,
     options: &ShapeOptions,
+    balance: &mut Balance,
     diagnostics: &mut Diagnostics,
 ) -> Profile {
     let nodes = diagnostics.phase("shape", |_| tree.breadth_first());
@@ -45,12 +50,21 @@ pub(crate) fn shape_contexts(
         let profiles = nodes.par_iter().filter_map(|&node| Some((&tree[node].name, tree[node].profile.as_deref()?)));
         Thresholds::new(&Summary::by_function(profiles), options)
     });
+    let unshaped_count = diagnostics.phase("account", |_| tree.total_count());
     if let Some(preinline) = &options.preinline {
         tree = diagnostics.phase("pre-inline", |_| preinline::run(tree, nodes, sizes, thresholds, preinline));
         traits.preinlined = true;
     }
     diagnostics.phase("shape", |_| {
-        cold::trim_and_merge(&mut tree, thresholds.hot, options);
+        let untrimmed_count = tree.total_count();
+        balance.pass_through(Balance::of_step(unshaped_count, untrimmed_count, Loss::PreInliner));
+        let trimmed = cold::trim_and_merge(&mut tree, thresholds.hot, options);
+        balance.pass_through(Balance::of_step(
+            untrimmed_count,
+            untrimmed_count.saturating_sub(trimmed),
+            Loss::ColdTrimming,
+        ));
+
         let mut profile = Profile::default();
         profile.traits = traits;
         profile.traits.full_context = !options.nest;
@@ -59,20 +73,37 @@ pub(crate) fn shape_contexts(
         } else {
             profile.functions = tree.into_contexts();
         }
-        finish(profile, options)
+        finish(profile, options, balance)
     })
 }
 
-fn finish(mut profile: Profile, options: &ShapeOptions) -> Profile {
+/// The sum of the top-level totals.
+fn total_count(profile: &Profile) -> u64 {
+    profile.functions.values().map(|function| function.total).fold(0, u64::saturating_add)
+}
+
+fn finish(mut profile: Profile, options: &ShapeOptions, balance: &mut Balance) -> Profile {
+    let before = total_count(&profile);
     profile.functions.retain(|context, _| !is_ambiguous(context.function()));
-    profile.functions.par_iter_mut().for_each(|(_, top_level)| {
+    let dropped_inlinees = profile.functions.par_iter_mut().map(|(_, top_level)| {
+        let mut dropped = 0u64;
         top_level.for_each_mut(&mut |function| {
-            function.inlinees.retain(|site, _| !is_ambiguous(&site.callee));
+            function.inlinees.retain(|site, inlinee| {
+                let goes = is_ambiguous(&site.callee);
+                if goes {
+                    dropped = dropped.saturating_add(inlinee.total);
+                }
+                !goes
+            });
             if options.mark_all_preinlined {
                 function.attributes.insert(Attributes::SHOULD_INLINE);
             }
         });
+        dropped
     });
+    let dropped_inlinees = dropped_inlinees.reduce(|| 0, u64::saturating_add);
+    let after = total_count(&profile).saturating_sub(dropped_inlinees);
+    balance.pass_through(Balance::of_step(before, after, Loss::AmbiguousName));
     profile.traits.preinlined |= options.mark_all_preinlined;
     profile
 }

@@ -44,7 +44,7 @@ fn contexts(counts: &[(&str, u64)]) -> String {
 
 fn shape(contexts: &str, options: ShapeOptions) -> Profile {
     let tree = ContextTree::from_contexts(parse(contexts).functions);
-    shape_contexts(tree, Traits::default(), None, &options, &mut Diagnostics::default())
+    shape_contexts(tree, Traits::default(), None, &options, &mut Balance::default(), &mut Diagnostics::default())
 }
 
 /// Each context with its total, hottest first.
@@ -134,7 +134,10 @@ fn nesting_replaces_a_call_with_its_callee() {
 #[test]
 fn flat_profiles_lose_cold_functions_and_numbered_initializers() {
     let input = parse("f:5:0\n 1: __tls_init:1\n  1: 1\ng:4:0\n 1: 4\n__cxx_global_var_init.2:99:0\n 1: 99\n");
-    assert_eq!(text(&shape_flat(input, &ShapeOptions { trim_cold: true, ..UNSHAPED })), "f:5:0\n");
+    assert_eq!(
+        text(&shape_flat(input, &ShapeOptions { trim_cold: true, ..UNSHAPED }, &mut Balance::default())),
+        "f:5:0\n"
+    );
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Draws programs, builds, traces and options from a seed, and compares our output with llvm-profgen-22's.
+//! `account` checks each case's statistics.
 //!
 //! `PROFGEN_SEEDS=100..300 cargo test --release --test differential -- --nocapture` runs more than the quick slice.
 
+mod account;
 mod builds;
 mod options;
 mod programs;
@@ -98,10 +100,15 @@ fn compare(scratch: &Scratch, trace: &mut Trace, options: &str, rng: &mut Rng) -
     };
     let whole = trace.to_string();
     let Some(theirs) = ask_oracle("script", whole.clone()) else { return Outcome::OracleCrashes };
-    let run =
-        scratch.profgen(&format!("--perfscript script {arguments} --allow-empty --threads {} -o ours", rng.u8(1..5)));
+    let run = scratch.profgen(&format!(
+        "--perfscript script {arguments} --allow-empty --threads {} --stats-json stats.json -o ours",
+        rng.u8(1..5)
+    ));
     if run.code != Some(0) {
         return Outcome::Differs(run.stderr);
+    }
+    if let Err(fault) = account::check(scratch, trace, options) {
+        return Outcome::Differs(fault);
     }
     let Some(difference) = first_difference(&comparable(scratch, "ours"), &theirs) else { return Outcome::Identical };
     if let Some(mut rest) = trace.without_stray_returns(&Returns::of(scratch))

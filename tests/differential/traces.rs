@@ -1,6 +1,7 @@
 //! Parts of a perf script, with damage of kinds that the tracer does not do.
 
 use std::fmt;
+use std::ops::Range;
 
 use fastrand::Rng;
 
@@ -14,8 +15,11 @@ struct Entry {
     junk: &'static str,
 }
 
+#[derive(Clone)]
 pub struct Trace {
     mappings: String,
+    /// Where the program's own code is mapped.
+    app: Vec<Range<u64>>,
     samples: Vec<Entry>,
 }
 
@@ -24,6 +28,11 @@ impl Trace {
         let trace::Trace { mappings, samples } = trace::Trace::parse(text);
         Self {
             mappings: mappings.iter().map(|mapping| mapping.text(1) + "\n").collect(),
+            app: mappings
+                .iter()
+                .filter(|mapping| mapping.path.ends_with("/app"))
+                .map(|app| app.start..app.start + app.size)
+                .collect(),
             samples: samples.into_iter().map(|sample| Entry { weight: None, sample, junk: "" }).collect(),
         }
     }
@@ -40,14 +49,27 @@ impl Trace {
             }
             sample
         };
-        Self { mappings: self.mappings.clone(), samples: (0..count).map(&mut draw).collect() }
+        Self { mappings: self.mappings.clone(), app: self.app.clone(), samples: (0..count).map(&mut draw).collect() }
     }
 
     /// `None` if there are none, or nothing else.
     pub fn without_stray_returns(&self, returns: &Returns) -> Option<Self> {
-        let mut rest = Self { mappings: self.mappings.clone(), samples: self.samples.clone() };
+        let mut rest = self.clone();
         rest.samples.retain(|entry| !entry.sample.branches.iter().any(|&branch| returns.is_stray(branch)));
         (1..self.samples.len()).contains(&rest.samples.len()).then_some(rest)
+    }
+
+    pub fn is_in_app(&self, address: u64) -> bool {
+        self.app.iter().any(|code| code.contains(&address))
+    }
+
+    /// How many branches lead to a target that is wanted, each as often as its sample weighs.
+    pub fn count_branches(&self, is_wanted: impl Fn(u64) -> bool) -> u64 {
+        let in_entry = |entry: &Entry| {
+            let wanted = entry.sample.branches.iter().filter(|&&(_, target)| is_wanted(target)).count();
+            wanted as u64 * u64::from(entry.weight.unwrap_or(1))
+        };
+        self.samples.iter().map(in_entry).sum()
     }
 
     pub fn shuffle(&mut self, rng: &mut Rng) {

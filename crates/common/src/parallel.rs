@@ -35,7 +35,7 @@ pub fn sort_by_key<Item: Send, Key: Ord>(items: &mut [Item], key: impl Fn(&Item)
     }
 }
 
-/// Sorts by key, and leaves each key once with the sum of its counts, which wraps.
+/// Sorts by key, and leaves each key once with the sum of its counts, which saturates.
 pub fn add_up<Key: Ord + Copy + Send>(entries: &mut Vec<(Key, u64)>) {
     sort_by_key(entries, |&(key, _)| key);
     add_neighbours(entries);
@@ -46,7 +46,7 @@ pub fn add_neighbours<Key: Eq>(entries: &mut Vec<(Key, u64)>) {
     entries.dedup_by(|(key, count), (kept_key, kept)| {
         let is_repeat = key == kept_key;
         if is_repeat {
-            *kept = kept.wrapping_add(*count);
+            *kept = kept.saturating_add(*count);
         }
         is_repeat
     });

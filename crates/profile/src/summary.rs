@@ -66,7 +66,7 @@ impl Summary {
         let records = counts.len() as u64;
         counts.retain(|&count| count != 0);
         sort_by_key(&mut counts, |&count| Reverse(count));
-        let total = counts.iter().copied().fold(0, u64::wrapping_add);
+        let total = counts.iter().copied().fold(0, u64::saturating_add);
         Self {
             total,
             max_count: counts.first().copied().unwrap_or(0),
@@ -124,7 +124,7 @@ fn percentiles(largest_first: &[u64], total: u64) -> [Percentile; CUTOFFS.len()]
         while sum < goal
             && let Some(run) = runs_of_equal_counts.next()
         {
-            sum = sum.wrapping_add(run[0].wrapping_mul(run.len() as u64));
+            sum = sum.saturating_add(run[0].saturating_mul(run.len() as u64));
             reached.min_count = run[0];
             reached.records += run.len() as u64;
         }

@@ -3,6 +3,7 @@
 //! Despite that name, the contexts of a binary without probes are lists of source frames. Only the counts within each
 //! context are still by address.
 
+mod fit;
 mod line_contexts;
 mod probe_contexts;
 mod split;
@@ -19,7 +20,11 @@ use crate::profile::{ContextTree, NodeId};
 
 #[derive(Debug)]
 pub(crate) enum Unsymbolized {
-    Flat(RangesAndBranches),
+    Flat {
+        counts: RangesAndBranches,
+        /// The sampled addresses that the counts were estimated from, if there were no branches.
+        timer_samples: Option<Vec<(Address, u64)>>,
+    },
     /// For a binary with probes. A context is the addresses of its calls, outermost first.
     ProbeContexts(Vec<(Vec<Address>, RangesAndBranches)>),
     /// For a binary without probes.
@@ -50,16 +55,18 @@ impl Unsymbolized {
     ) -> Result<Self> {
         let Counters { steps, contexts, has_flat_samples, addresses, recorded_branches, .. } = counters;
         if !recorded_branches {
-            return Ok(Self::Flat(diagnostics.phase("estimate blocks", |_| {
+            let counts = diagnostics.phase("estimate blocks", |_| {
                 if options.count_single_instructions {
                     timer::single_instructions(&addresses)
                 } else {
                     timer::estimate_blocks(binary, &addresses)
                 }
-            })));
+            });
+            return Ok(Self::Flat { counts, timer_samples: Some(addresses) });
         }
         let Some(contexts) = contexts else {
-            return Ok(Self::Flat(diagnostics.phase("merge counts", |_| split::flat(steps))));
+            let counts = diagnostics.phase("merge counts", |_| split::flat(steps));
+            return Ok(Self::Flat { counts, timer_samples: None });
         };
         if has_flat_samples {
             return Err(Error::caused_by(AttributeProblem::StacksAreMixed));
@@ -79,10 +86,16 @@ impl Unsymbolized {
     /// The counts of every context.
     pub(super) fn all_counts(&self) -> Vec<&RangesAndBranches> {
         match self {
-            Self::Flat(counts) => vec![counts],
+            Self::Flat { counts, .. } => vec![counts],
             Self::ProbeContexts(contexts) => contexts.iter().map(|(_, counts)| counts).collect(),
             Self::LineContexts { contexts, .. } => contexts.iter().map(|(_, counts)| counts).collect(),
         }
+    }
+
+    /// The sum of the ranges' counts.
+    pub fn range_count(&self) -> u64 {
+        let ranges = self.all_counts().into_iter().flat_map(|counts| &counts.ranges);
+        ranges.map(|&(_, count)| count).fold(0, u64::saturating_add)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,6 +103,6 @@ impl Unsymbolized {
     }
 
     pub fn has_contexts(&self) -> bool {
-        !matches!(self, Self::Flat(_))
+        !matches!(self, Self::Flat { .. })
     }
 }

@@ -12,20 +12,20 @@ use std::io::Write;
 
 use rayon::prelude::*;
 
-use super::{LineContext, Unsymbolized};
+use super::{LineContext, Unsymbolized, fit};
 use crate::attribute::problems::AttributeProblem;
 use crate::attribute::ranges::{AddressRange, RangesAndBranches, TakenBranch, join_equal_contexts};
 use crate::base::bytes::{excerpt, split_once};
 use crate::base::number::{decimal, hex};
-use crate::base::{Address, Error, Name, Result};
-use crate::binary::Image;
+use crate::base::{Address, Diagnostics, Error, Name, Result};
+use crate::binary::{Code, Image};
 use crate::files::Input;
 use crate::profile::{ContextTree, NodeId, parse_context, push_context};
 
 impl Unsymbolized {
     pub fn to_text(&self, base: Address) -> Vec<u8> {
         let mut contexts: Vec<(Vec<u8>, &RangesAndBranches)> = match self {
-            Self::Flat(counts) => return counts_text(counts, base, ""),
+            Self::Flat { counts, .. } => return counts_text(counts, base, ""),
             Self::ProbeContexts(contexts) => {
                 contexts.par_iter().map(|(calls, counts)| (calls_text(calls, base), counts)).collect()
             }
@@ -41,10 +41,15 @@ impl Unsymbolized {
     }
 
     /// Reads and adds up any number of inputs. Whether `image` has probes decides which kind of header they must have.
-    pub fn read_text(inputs: impl Iterator<Item = Result<Input>>, base: Address, image: &Image) -> Result<Self> {
+    pub fn read_text(
+        inputs: impl Iterator<Item = Result<Input>>,
+        base: Address,
+        image: &Image,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
         let mut reader = Reader { base, has_probes: image.has_probes(), ..Reader::default() };
         for input in inputs {
-            reader.read(input?)?;
+            reader.read(input?, &image.code, diagnostics)?;
         }
         Ok(reader.finish())
     }
@@ -126,13 +131,16 @@ struct Reader {
     base: Address,
     has_probes: bool,
     has_headers: bool,
+    /// Whether the counts that are being read have no header, and whether any such counts have been read.
+    is_in_flat_counts: bool,
+    has_flat_counts: bool,
     expecting: Expecting,
     tree: ContextTree,
     contexts: Vec<(Header, RangesAndBranches)>,
 }
 
 impl Reader {
-    fn read(&mut self, input: Input) -> Result<()> {
+    fn read(&mut self, input: Input, code: &Code, diagnostics: &mut Diagnostics) -> Result<()> {
         if input.is_binary() {
             return Err(input.wrong_kind("not an unsymbolized profile; it"));
         }
@@ -150,6 +158,11 @@ impl Reader {
         if self.expecting != Expecting::HeaderOrRangeCount {
             return Err(Error::in_file(&path, "Invalid raw profile! It is cut short; copy or generate it again"));
         }
+        // With probes, counts without a context are as good as any. By lines they would all be left out.
+        if self.has_headers && self.has_flat_counts && !self.has_probes {
+            return Err(Error::caused_by(AttributeProblem::CountersAreMixed).about(&path));
+        }
+        fit::check(&path, self.contexts[contexts_before..].iter().map(|(_, counts)| counts), code, diagnostics);
         // The files of many hosts mostly repeat each other.
         join_equal_contexts(&mut self.contexts);
         Ok(())
@@ -163,9 +176,11 @@ impl Reader {
                     self.parse_header(bracketed.strip_suffix(b"]").ok_or_else(|| expected("a closing bracket"))?)?;
                 self.contexts.push((header, RangesAndBranches::default()));
                 self.has_headers = true;
+                self.is_in_flat_counts = false;
                 return Ok(());
             }
             self.contexts.push((Header::Empty, RangesAndBranches::default()));
+            self.is_in_flat_counts = true;
         }
         self.expecting = match self.read_counts(line)? {
             Expecting::Ranges { left: 0 } => Expecting::BranchCount,
@@ -188,6 +203,7 @@ impl Reader {
                 if entry.from > entry.to {
                     return Err(Error::caused_by(AttributeProblem::RangeRunsBackwards));
                 }
+                self.has_flat_counts |= self.is_in_flat_counts;
                 counts.ranges.push((AddressRange { first: entry.from, last: entry.to }, entry.count));
                 Ok(Expecting::Ranges { left: left - 1 })
             }
@@ -227,7 +243,7 @@ impl Reader {
     fn finish(mut self) -> Unsymbolized {
         if !self.has_headers {
             let (_, counts) = self.contexts.pop().unzip();
-            return Unsymbolized::Flat(counts.unwrap_or_default());
+            return Unsymbolized::Flat { counts: counts.unwrap_or_default(), timer_samples: None };
         }
         if self.has_probes {
             let contexts = self.contexts.into_iter().map(|(header, counts)| match header {

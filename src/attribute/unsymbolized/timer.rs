@@ -3,6 +3,8 @@
 //! A sample shows that its whole basic block ran, and a long block draws more samples per execution than a short
 //! one. So each block is taken to have run in proportion to its samples per instruction.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use crate::attribute::ranges::{AddressRange, RangesAndBranches, TakenBranch};
@@ -21,8 +23,10 @@ pub(super) fn single_instructions(samples: &[(Address, u64)]) -> RangesAndBranch
 /// `samples` must be sorted.
 pub(super) fn estimate_blocks(binary: &Binary, samples: &[(Address, u64)]) -> RangesAndBranches {
     let sampled = binary.functions.containing(samples.par_iter().map(|&(address, _)| address));
+    let mut functions: Vec<_> = sampled.into_iter().map(|function| own_ranges(binary, function)).collect();
+    functions.extend(undescribed_functions(binary, samples).into_iter().map(|range| vec![range]));
     let estimates: Vec<_> =
-        sampled.into_par_iter().map(|function| estimate_function(binary, function, samples)).collect();
+        functions.into_par_iter().map(|ranges| estimate_function(&binary.image.code, ranges, samples)).collect();
     let mut all = RangesAndBranches::default();
     for estimate in estimates {
         all.append(estimate);
@@ -31,9 +35,23 @@ pub(super) fn estimate_blocks(binary: &Binary, samples: &[(Address, u64)]) -> Ra
     all
 }
 
-fn estimate_function(binary: &Binary, function: FunctionId, samples: &[(Address, u64)]) -> RangesAndBranches {
-    let code = &binary.image.code;
-    let parts = instructions_by_part(binary, function);
+/// The sampled functions that only the symbol table knows. A host can thus count with a binary that lacks debug
+/// information.
+fn undescribed_functions(binary: &Binary, samples: &[(Address, u64)]) -> Vec<Range<Address>> {
+    let undescribed = samples.iter().filter(|&&(address, _)| binary.functions.function_at(address).is_none());
+    let mut ranges: Vec<_> =
+        undescribed.filter_map(|&(address, _)| binary.image.code.symbol_range_at(address)).collect();
+    ranges.dedup();
+    // A sample in the padding after a known function must not have that counted twice.
+    ranges.retain(|range| {
+        binary.functions.function_at(range.start).is_none()
+            && binary.functions.starts_within(range.clone()).next().is_none()
+    });
+    ranges
+}
+
+fn estimate_function(code: &Code, ranges: Vec<Range<Address>>, samples: &[(Address, u64)]) -> RangesAndBranches {
+    let parts: Vec<Vec<CodeOffset>> = ranges.into_iter().map(|range| code.within(range).collect()).collect();
     let jump_targets = jump_targets(code, &parts);
     let continues_block = |&instruction: &CodeOffset, next: &CodeOffset| {
         matches!(code.flow(instruction), Flow::Straight | Flow::Call) && jump_targets.binary_search(next).is_err()
@@ -53,13 +71,13 @@ fn estimate_function(binary: &Binary, function: FunctionId, samples: &[(Address,
     counts
 }
 
-/// The instructions of each of the function's address ranges, but for the ranges that another function has claimed.
-fn instructions_by_part(binary: &Binary, function: FunctionId) -> Vec<Vec<CodeOffset>> {
+/// The function's address ranges, but for those that another function has claimed.
+fn own_ranges(binary: &Binary, function: FunctionId) -> Vec<Range<Address>> {
     let mut ranges = binary.functions[function].ranges.clone();
     ranges.retain(|range| binary.functions.function_at(range.start) == Some(function));
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by_key(|range| range.start);
-    ranges.into_iter().map(|range| binary.image.code.within(range).collect()).collect()
+    ranges
 }
 
 /// Where the function's direct jumps lead, sorted.

@@ -10,6 +10,7 @@ use super::skim::{self, Definition, Subprogram};
 use super::split::{self, Failure, SplitFiles};
 use super::unit_map::UnitMap;
 use super::units::{Unit, UnitId, Units};
+use crate::account::Loss;
 use crate::base::parallel::map_largest_first;
 use crate::base::{Address, Diagnostics, Error, Result};
 use crate::binary::debug_file;
@@ -25,6 +26,8 @@ pub(crate) struct DebugInfo {
     unit_map: UnitMap,
     /// The functions of each unit. A skeleton has those of its split unit if that was found.
     subprograms: Vec<Vec<Subprogram>>,
+    /// For each unit, whether it is a skeleton whose split unit was not found.
+    lacks_split_unit: Vec<bool>,
 }
 
 /// What skimming one unit found.
@@ -52,6 +55,7 @@ impl DebugInfo {
             split_files: SplitFiles::find(image, options)?,
             unit_map: UnitMap::default(),
             subprograms: Vec::new(),
+            lacks_split_unit: Vec::new(),
         };
         let units = info.units()?;
         let skim = |id| info.visit(&units, id, |unit| info.skim(unit, image.layout.preferred_base));
@@ -65,6 +69,7 @@ impl DebugInfo {
         let mut definitions: Vec<_> = skimmed.iter_mut().flat_map(|unit| unit.definitions.drain(..)).collect();
         definitions.extend(skimmed.iter_mut().flat_map(|unit| unit.split_definitions.drain(..)));
         info.unit_map = unit_map;
+        info.lacks_split_unit = skimmed.iter().map(|unit| unit.missing_split_file.is_some()).collect();
         info.subprograms = skimmed.into_iter().map(|unit| unit.subprograms).collect();
         Ok((info, definitions))
     }
@@ -98,6 +103,15 @@ impl DebugInfo {
         self.sections.release_all();
         results.into_iter().collect::<Result<()>>()?;
         Ok(all_scopes.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Says why the instruction at `address` has no source position.
+    pub fn why_undescribed(&self, address: Address) -> Loss {
+        match self.unit_map.unit_at(address) {
+            None => Loss::NoDebugInfo,
+            Some(unit) if self.lacks_split_unit[unit.index()] => Loss::MissingSplitFile,
+            Some(_) => Loss::LineTablesOnly,
+        }
     }
 
     pub(super) fn units(&self) -> Result<Units<'_>> {

@@ -59,6 +59,11 @@ impl UnitMap {
         Self(settled)
     }
 
+    pub fn unit_at(&self, address: Address) -> Option<UnitId> {
+        let (range, id) = self.0.get(self.0.partition_point(|(range, _)| range.end <= address))?;
+        range.contains(&address).then_some(*id)
+    }
+
     /// For each unit that holds any of the sorted `located`, its runs of them.
     pub fn group<'a>(&self, mut located: &'a mut [Located]) -> Vec<(UnitId, Vec<&'a mut [Located]>)> {
         let mut groups = BTreeMap::<UnitId, Vec<_>>::new();

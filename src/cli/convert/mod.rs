@@ -76,7 +76,7 @@ fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> 
 
     terminal.warn_of_all(&report.diagnostics);
     let result = converted.and(print(listing(&report, settings, given).as_bytes()));
-    if !is_quiet && let Some(text) = summary::text(&report) {
+    if !is_quiet && let Some(text) = summary::text(&report, settings) {
         terminal.say(text);
     }
     if given.flag("time") {
@@ -84,7 +84,9 @@ fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> 
     }
     // The account is most wanted when the profile came out empty, so it is written then too.
     match given.path("stats-json") {
-        Some(path) if result.is_ok() || report.account.is_some() => result.and(statistics::write(&path, &report)),
+        Some(path) if result.is_ok() || report.account.is_some() || report.work.is_some() => {
+            result.and(statistics::write(&path, &report))
+        }
         _ => result,
     }
 }

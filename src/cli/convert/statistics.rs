@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
+use crate::account::{Balance, Loss, WorkAccount};
 use crate::base::{InFile, Result};
 use crate::cli::remedies::worded;
 use crate::convert::Report;
@@ -17,6 +18,40 @@ struct Statistics<'a> {
     ranges: Ranges,
     outputs: Vec<Output>,
     warnings: Vec<String>,
+    work: Option<Work>,
+}
+
+#[derive(Serialize)]
+struct Work {
+    unit: String,
+    total: u64,
+    in_profile: u64,
+    #[serde(serialize_with = "amount_of_each_loss")]
+    lost: Balance,
+    other_objects: Vec<ObjectWork>,
+}
+
+#[derive(Serialize)]
+struct ObjectWork {
+    path: String,
+    work: u64,
+}
+
+impl Work {
+    fn of(account: &WorkAccount) -> Self {
+        let objects = account.other_objects().into_iter();
+        Self {
+            unit: account.unit.to_string(),
+            total: account.balance.total(),
+            in_profile: account.balance.kept(),
+            lost: account.balance,
+            other_objects: objects.map(|object| ObjectWork { path: object.path, work: object.work }).collect(),
+        }
+    }
+}
+
+fn amount_of_each_loss<S: Serializer>(balance: &Balance, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(Loss::ALL.map(|loss| (loss.json_field(), balance.lost(loss))))
 }
 
 #[derive(Serialize)]
@@ -82,6 +117,7 @@ pub(super) fn write(path: &Path, report: &Report) -> Result<()> {
         },
         outputs: outputs.collect(),
         warnings: report.diagnostics.messages.iter().map(worded).collect(),
+        work: report.work.as_ref().map(Work::of),
     };
     let text = serde_json::to_string_pretty(&statistics).map_err(std::io::Error::from).in_file(path)?;
     write_output(path, (text + "\n").as_bytes())

@@ -2,24 +2,85 @@
 
 use std::time::Duration;
 
+use crate::account::{Loss, WorkAccount, WorkUnit};
 use crate::base::percent;
 use crate::cli::converter_remedies::describe;
-use crate::convert::Report;
+use crate::cli::losses;
+use crate::convert::{Report, Settings};
 use crate::count::{Account, DropReason};
 
 /// How many other objects the summary names.
 const MAX_NAMED: usize = 3;
+/// Losses below this share, in percent, are put together in one line.
+const LEAST_LISTED: f64 = 0.5;
 
-/// There is a summary only if recordings were read.
-pub(super) fn text(report: &Report) -> Option<String> {
-    let account = report.account.as_ref()?;
+/// There is a summary only if the inputs were read.
+pub(super) fn text(report: &Report, settings: &Settings) -> Option<String> {
+    let mut lines = Vec::new();
+    // If writing failed, nothing is in a profile, whatever was made.
+    if let Some(work) = &report.work
+        && work.balance.total() != 0
+        && (work.balance.kept() == 0 || !report.written.is_empty())
+    {
+        lines.extend(work_lines(work, if settings.skip_symbolization { "counters" } else { "profile" }));
+    }
+    if let Some(account) = &report.account {
+        lines.extend(sample_lines(account));
+    }
+    for written in report.written.iter().filter(|written| written.output.as_os_str() != "-") {
+        let contents = written.functions.map_or("counters".to_owned(), |count| format!("{count} profiles"));
+        lines.push(format!("wrote {contents} to {}", written.output.display()));
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// The share of the work that is in the `product`, and then the losses, the largest first.
+fn work_lines(work: &WorkAccount, product: &str) -> Vec<String> {
+    let balance = &work.balance;
+    let whole = if work.unit == WorkUnit::Counts { "the input" } else { "the recorded work" };
+    let kept = balance.kept();
+    let mut lines = vec![format!(
+        "{:.1}% of {whole} is in the {product} ({kept} of {} {})",
+        balance.percent(kept),
+        balance.total(),
+        work.unit
+    )];
+    let mut unlisted = 0.0;
+    for loss in balance.losses() {
+        let share = balance.percent(balance.lost(loss));
+        if share < LEAST_LISTED {
+            unlisted += share;
+            continue;
+        }
+        let objects = if loss == Loss::OtherObjects { busiest_objects(work) } else { String::new() };
+        lines.push(format!("{share:7.1}% {}{objects}{}", losses::describe(loss), losses::remedy_clause(loss)));
+    }
+    if unlisted >= 0.05 {
+        lines.push(format!("{unlisted:7.1}% lost in smaller ways, which --stats-json lists"));
+    }
+    lines
+}
+
+fn busiest_objects(work: &WorkAccount) -> String {
+    let objects = work.other_objects();
+    let mut entries = Vec::new();
+    for object in objects.iter().take(MAX_NAMED) {
+        let file_name = object.path.rsplit('/').next().unwrap_or(&object.path);
+        entries.push(format!("{file_name} {:.1}%", work.balance.percent(object.work)));
+    }
+    if objects.len() > MAX_NAMED {
+        entries.push("...".into());
+    }
+    format!(" ({})", entries.join(", "))
+}
+
+fn sample_lines(account: &Account) -> Vec<String> {
     let read = account.read();
+    let used = account.used();
     let width = read.to_string().len() + 2;
-    let mut lines =
-        vec![format!("{read} samples read, {} used ({:.1}%)", account.used(), percent(account.used(), read))];
+    let mut lines = vec![format!("{read} samples read, {used} used ({:.1}%) in whole or in part", percent(used, read))];
     for reason in DropReason::ALL.into_iter().filter(|&reason| account.dropped(reason) != 0) {
-        let detail = if reason == DropReason::OutsideBinary { busiest_objects(account) } else { String::new() };
-        lines.push(format!("{:width$} {}{detail}", account.dropped(reason), describe(reason)));
+        lines.push(format!("{:width$} {}", account.dropped(reason), describe(reason)));
     }
     if account.lost_by_kernel != 0 {
         lines.push(format!(
@@ -27,24 +88,7 @@ pub(super) fn text(report: &Report) -> Option<String> {
             account.lost_by_kernel
         ));
     }
-    for written in report.written.iter().filter(|written| written.output.as_os_str() != "-") {
-        let contents = written.functions.map_or("counters".to_owned(), |count| format!("{count} profiles"));
-        lines.push(format!("wrote {contents} to {}", written.output.display()));
-    }
-    Some(lines.join("\n"))
-}
-
-fn busiest_objects(account: &Account) -> String {
-    let objects = account.other_objects();
-    let mut entries = Vec::new();
-    for object in objects.iter().take(MAX_NAMED) {
-        let file_name = object.path.rsplit('/').next().unwrap_or(&object.path);
-        entries.push(format!("{file_name} {}", object.samples));
-    }
-    if objects.len() > MAX_NAMED {
-        entries.push("...".into());
-    }
-    format!(" ({})", entries.join(", "))
+    lines
 }
 
 pub(super) fn times(report: &Report, total: Duration) -> String {

@@ -52,12 +52,21 @@ struct FrameColumns {
 
 #[derive(Serialize)]
 struct RecordingData<'a> {
+    work: Option<WorkData<'a>>,
     read: u64,
     used: u64,
     unused: Vec<(&'a str, u64)>,
     lost: u64,
     objects: Vec<(&'a str, u64)>,
     warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct WorkData<'a> {
+    total: u64,
+    kept: u64,
+    losses: Vec<(String, u64)>,
+    objects: Vec<(&'a str, u64)>,
 }
 
 #[derive(Serialize)]
@@ -129,7 +138,14 @@ fn decision_rows(analysis: &Analysis) -> Vec<DecisionRow> {
 }
 
 fn recording_data(recording: &RecordingStats) -> RecordingData<'_> {
+    let work = recording.work.map(|work| WorkData {
+        total: work.total(),
+        kept: work.kept(),
+        losses: work.losses().into_iter().map(|loss| (loss.to_string(), work.lost(loss))).collect(),
+        objects: recording.work_by_object.iter().map(|object| (object.path.as_str(), object.work)).collect(),
+    });
     RecordingData {
+        work,
         read: recording.read,
         used: recording.used,
         unused: recording.unused.iter().map(|unused| (unused.reason.as_str(), unused.samples)).collect(),

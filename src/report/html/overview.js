@@ -23,7 +23,8 @@ function showHeader() {
       hasEnoughSamples ? remark("good", "enough samples") : remark("warn", "too few samples"),
     ],
   ];
-  if (recording) figures.push(["Recording used", percent(recording.used, recording.read)]);
+  if (recording?.work) figures.push(["Work in the profile", percent(recording.work.kept, recording.work.total)]);
+  else if (recording) figures.push(["Recording used", percent(recording.used, recording.read)]);
   setChildren(
     byId("figures"),
     figures.map(([title, ...value]) => element("div", {}, element("dt", {}, title), element("dd", {}, ...value))),
@@ -31,9 +32,9 @@ function showHeader() {
 }
 
 function recordingView() {
-  const { read, used, unused, lost, objects, warnings } = data.recording,
+  const { work, read, used, unused, lost, objects, warnings } = data.recording,
     view = byId("recording-scroll");
-  const addTable = (title, rows) => {
+  const addTable = (title, rows, whole) => {
     const table = element("table");
     setChildren(
       table,
@@ -42,15 +43,19 @@ function recordingView() {
           "tr",
           {},
           element("td", { className: "number" }, grouped(samples)),
-          element("td", { className: "number" }, shareBar(samples, read)),
+          element("td", { className: "number" }, shareBar(samples, whole)),
           element("td", {}, text),
         ),
       ),
     );
     if (rows.length) view.append(element("h2", {}, title), table);
   };
-  addTable(`What became of the ${grouped(read)} samples read`, [["used", used], ...unused]);
-  addTable("Where the samples outside the binary were", objects);
+  if (work) {
+    addTable("What became of the recorded work", [["in the profile", work.kept], ...work.losses], work.total);
+    addTable("Where the work in other objects was", work.objects, work.total);
+  }
+  if (read) addTable(`What became of the ${grouped(read)} samples read`, [["used", used], ...unused], read);
+  if (!work) addTable("Where the samples outside the binary were", objects, read);
   if (lost) view.append(element("p", {}, `The kernel dropped ${grouped(lost)} more.`));
   if (warnings.length) view.append(element("h2", {}, "The conversion's warnings"));
   for (const text of warnings) view.append(element("p", { className: "faint" }, text));

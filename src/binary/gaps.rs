@@ -1,0 +1,29 @@
+//! Why a piece of the binary's code has no place in a profile.
+
+use super::indexed::Binary;
+use crate::account::Loss;
+use crate::base::Address;
+
+/// The linker fills these sections, or puts them together from the C library's start files.
+const LINKER_SECTIONS: [&str; 6] = [".plt", ".plt.got", ".plt.sec", ".iplt", ".init", ".fini"];
+
+impl Binary {
+    /// Says why nothing describes the code at `address`. The caller has found that nothing does.
+    pub fn why_undescribed(&self, address: Address) -> Loss {
+        let code = &self.image.code;
+        let Some(section) = code.section_at(address) else { return Loss::OffInstruction };
+        if LINKER_SECTIONS.contains(&section.name.as_str()) {
+            return Loss::LinkerStubs;
+        }
+        if code.symbol_range_at(address).is_none() {
+            return Loss::Stripped;
+        }
+        if code.locate(address).is_external() {
+            return Loss::OffInstruction;
+        }
+        if self.image.is_rewritten() {
+            return Loss::Rewritten;
+        }
+        self.debug_info.why_undescribed(address)
+    }
+}
