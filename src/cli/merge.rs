@@ -12,7 +12,7 @@ use super::terminal::Terminal;
 use crate::base::bytes::split_once;
 use crate::base::number::decimal;
 use crate::base::{Diagnostics, Error, Result};
-use crate::files::write_output;
+use crate::files::{refuse_overwriting, write_output};
 use crate::profile::{Encoding, Format, Weighted, read_sum};
 
 #[derive(clap::Args)]
@@ -54,6 +54,8 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
     if options.use_md5 && options.format != Format::ExtBinary {
         return Err(Error::new("--use-md5 needs --format=extbinary"));
     }
+    // The sum may replace one of the profiles that it is made of.
+    refuse_overwriting(&options.output, [])?;
     let mut encoding = Encoding::from(options.format);
     encoding.md5_names = options.use_md5;
     encoding.gcov_version = formats::gcov_version(options.format, options.gcov_version)?;

@@ -9,6 +9,7 @@ use profgen_record::{CallGraph, Settings, Summary, Target};
 
 use super::Terminal;
 use crate::base::{Error, Result};
+use crate::files::refuse_overwriting;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -63,6 +64,7 @@ enum CallGraphOption {
 }
 
 pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
+    refuse_overwriting(&options.output, &options.command.first().map(PathBuf::from))?;
     let starts_command = options.pid.is_empty();
     let target = if starts_command { Target::Command(options.command) } else { Target::Processes(options.pid) };
     let mut settings = Settings::new(target, options.output);

@@ -8,7 +8,7 @@ use super::remedies::worded;
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Result};
 use crate::count::DropReason;
-use crate::files::write_output;
+use crate::files::{refuse_overwriting, write_output};
 use crate::profile;
 use crate::report::{Analysis, DropReasonLabel, ProfiledBinary, RecordingStats};
 
@@ -66,8 +66,11 @@ fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
     let mut profiles = [profile::read(&options.profile)?];
     let binary = options.binary.as_deref().map(|path| ProfiledBinary::open(path, &mut profiles)).transpose()?;
     let analysis = Analysis::new(&options.profile, &profiles[0], recording, worded);
-    if options.html.is_some() {
-        analysis.html(binary.as_ref(), diagnostics)
+    if let Some(path) = &options.html {
+        let page = analysis.html(binary.as_ref(), diagnostics)?;
+        let named = [&options.profile].into_iter().chain(&options.binary).chain(&options.stats_json);
+        refuse_overwriting(path, named.chain(&page.source_files))?;
+        Ok(page.text)
     } else if options.folded {
         analysis.folded(print)?;
         Ok(String::new())

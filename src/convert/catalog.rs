@@ -1,13 +1,14 @@
 //! The target binaries of a conversion: those that were asked for or, if none was, those that the recordings lead to.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::matching::{Match, Matcher, path_of};
+use super::discovery::discover;
+use super::matching::{Match, Matcher};
 use super::settings::Settings;
 use super::threads::with_threads;
 use crate::base::{BuildId, Diagnostics, HashMap, Result};
-use crate::binary::{Binary, BinaryOptions, Image, build_id_path, read_build_id};
+use crate::binary::{Binary, Image};
 use crate::count::{IndexedBinary, TargetBinary, TargetFinder, TargetId};
 use crate::recording::MappedFile;
 
@@ -76,7 +77,7 @@ impl<'a> Catalog<'a> {
             return best_id;
         }
         let id = TargetId(binaries.len());
-        let image = discover(file, &self.settings.binary_options)?;
+        let image = discover(file, &self.settings.binary_options).ok()?;
         binaries.push(Matcher::new(self.target_indexed_on_demand(id, Arc::new(image)), self.settings.kernel));
         Some(id)
     }
@@ -105,30 +106,4 @@ impl TargetFinder for Catalog<'_> {
         let asked_for = self.settings.binaries.len();
         self.state().binaries[..asked_for].iter().map(|binary| binary.target.clone()).collect()
     }
-}
-
-/// Looks for a recorded file at its path and in the caches of build ids. It is of use only with debug information.
-fn discover(file: &MappedFile, options: &BinaryOptions) -> Option<Image> {
-    let is_the_file = |path: &PathBuf| match (&file.build_id, read_build_id(path)) {
-        (Some(theirs), Some(ours)) if !options.ignore_build_id => theirs.matches(&ours),
-        _ => path.is_file(),
-    };
-    let path = places_to_look(file, options).into_iter().find(is_the_file)?;
-    let mut image = Image::open(&path, options).ok()?;
-    image.name = path_of(file).to_owned();
-    let is_of_use = image.code.has_symbols() && (image.has_dwarf() || image.has_probes());
-    is_of_use.then_some(image)
-}
-
-fn places_to_look(file: &MappedFile, options: &BinaryOptions) -> Vec<PathBuf> {
-    let mut places = vec![path_of(file).to_owned()];
-    if let Some(build_id) = &file.build_id {
-        let perf_cache = std::env::home_dir().map(|home| home.join(".debug"));
-        for root in options.debug_directories.iter().chain(&perf_cache) {
-            // Newer versions of perf keep a folder here, and older ones the file itself.
-            let entry = build_id_path(root, build_id);
-            places.extend([entry.join("elf"), entry]);
-        }
-    }
-    places
 }

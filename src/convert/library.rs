@@ -78,15 +78,15 @@ impl Conversion {
     ///
     /// # Errors
     ///
-    /// If a file cannot be read or written, if the binary is not the one recorded, or if the profile would be empty.
-    /// `output` is then left as it was.
+    /// If a file cannot be read or written, if the binary is not the one recorded, if the profile would be empty,
+    /// or if `output` is an input. It is then left as it was.
     pub fn write_to(mut self, output: impl AsRef<Path>) -> Result<Converted, Error> {
         self.0.destination = Destination::File(output.as_ref().to_owned());
         if self.0.encoding.format == Format::Gcc {
             self.0.follow_gcc_rules();
         }
         let mut report = Report::default();
-        convert(&self.0, &|_| {}, &mut report)?;
+        convert(&self.0, &|_| {}, &mut report)?.write()?;
         let account = report.account.unwrap_or_default();
         let work = report.work.unwrap_or_default().balance;
         Ok(Converted {

@@ -9,6 +9,7 @@
 
 mod catalog;
 mod counting;
+mod discovery;
 mod empty;
 mod library;
 mod matching;
@@ -18,8 +19,7 @@ mod settings;
 mod threads;
 mod vtables;
 mod work;
-
-use std::path::PathBuf;
+mod writing;
 
 pub(crate) use catalog::load_binary;
 pub(crate) use empty::{EmptyCause, EmptyProfile};
@@ -27,15 +27,16 @@ pub use library::{Conversion, Converted};
 pub(crate) use problems::ConvertProblem;
 pub(crate) use settings::{Destination, InputKind, OffsetBase, Settings, WhenEmpty};
 pub(crate) use threads::with_threads;
+pub(crate) use writing::Written;
 
 use self::counting::CountedBinary;
 use self::phases::{Output, Phases};
 use crate::account::{Balance, WorkAccount, WorkUnit};
 use crate::base::parallel::drop_later;
-use crate::base::{Diagnostics, Error, HashSet, InFile, Result};
+use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, LoadBias};
 use crate::count::Account;
-use crate::files::write_output;
+use crate::files::OutputFiles;
 use crate::recording::RecordingFormat;
 
 /// What a conversion did, whether or not it went on to fail.
@@ -46,22 +47,17 @@ pub(crate) struct Report {
     pub account: Option<Account>,
     /// This is present once all phases have run.
     pub work: Option<WorkAccount>,
+    /// The files that are to be written.
     pub written: Vec<Written>,
-}
-
-pub(crate) struct Written {
-    pub binary: PathBuf,
-    pub output: PathBuf,
-    /// The number of top-level profiles. An unsymbolized profile has neither this nor a density.
-    pub functions: Option<usize>,
-    pub density: Option<f64>,
+    /// Whether it failed only because the samples gave a binary no profile.
+    pub lacks_a_profile: bool,
 }
 
 /// The files that are ready to be written.
 #[derive(Default)]
 struct Outputs {
     files: Vec<Output>,
-    /// The error for the first binary that was asked for and came out empty. The others are still written.
+    /// The error for the first binary that was asked for and came out empty. Nothing is written then.
     failure: Option<Error>,
 }
 
@@ -71,16 +67,25 @@ impl From<Output> for Outputs {
     }
 }
 
+/// Does all but write the files, so that the caller can add its own and then replace all or none.
 /// `progress` is told of each further chunk of bytes that has been read.
-pub(crate) fn convert(settings: &Settings, progress: &(dyn Fn(u64) + Sync), report: &mut Report) -> Result<()> {
+pub(crate) fn convert(
+    settings: &Settings,
+    progress: &(dyn Fn(u64) + Sync),
+    report: &mut Report,
+) -> Result<OutputFiles> {
+    writing::check_destination(settings)?;
     report.diagnostics.detailed = settings.detailed_warnings;
     let outputs = with_threads(settings.threads, || match settings.input_kind {
         InputKind::Recording(format) => from_recordings(settings, format, progress, report),
         InputKind::Unsymbolized => from_unsymbolized(settings, report).map(Outputs::from),
         InputKind::Profile => from_profiles(settings, report).map(Outputs::from),
     })?;
-    write(outputs.files, &settings.destination, report)?;
-    outputs.failure.map_or(Ok(()), Err)
+    if let Some(failure) = outputs.failure {
+        report.lacks_a_profile = true;
+        return Err(failure);
+    }
+    writing::assign_files(outputs.files, settings, &mut report.written)
 }
 
 fn from_recordings(
@@ -160,19 +165,4 @@ fn load_only_binary(settings: &Settings, diagnostics: &mut Diagnostics) -> Resul
         [path] => load_binary(path, settings, diagnostics),
         _ => Err(Error::caused_by(ConvertProblem::NeedsOneBinary)),
     }
-}
-
-fn write(files: Vec<Output>, destination: &Destination, report: &mut Report) -> Result<()> {
-    if let Destination::Directory(folder) = destination
-        && !files.is_empty()
-    {
-        std::fs::create_dir_all(folder).in_file(folder)?;
-    }
-    let mut taken = HashSet::default();
-    for Output { binary, bytes, functions, density, .. } in files {
-        let output = destination.path_for(&binary, &mut taken);
-        report.diagnostics.phase("write", |_| write_output(&output, &bytes))?;
-        report.written.push(Written { binary, output, functions, density });
-    }
-    Ok(())
 }

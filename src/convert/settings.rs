@@ -66,6 +66,8 @@ pub(crate) struct Settings {
     /// The inputs are added up.
     pub inputs: Vec<PathBuf>,
     pub data_access_traces: Vec<PathBuf>,
+    /// The files that these settings were read from.
+    pub option_files: Vec<PathBuf>,
     pub destination: Destination,
     pub threads: usize,
 
@@ -115,6 +117,7 @@ impl Settings {
             input_kind,
             inputs: Vec::new(),
             data_access_traces: Vec::new(),
+            option_files: Vec::new(),
             destination,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             pid: None,
@@ -156,6 +159,15 @@ impl Settings {
         self.binary_options.copies_are_entries = true;
         self.binary_options.ignore_probes = true;
         self.count.ignore_stacks = true;
+    }
+
+    /// The files that the conversion reads, other than those that it finds by itself.
+    pub fn named_inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let debug_files = self.binary_options.debug_binary.iter().chain(&self.binary_options.dwp);
+        [&self.binaries, &self.inputs, &self.data_access_traces, &self.option_files]
+            .into_iter()
+            .flatten()
+            .chain(debug_files)
     }
 
     pub(super) fn needs_code_sizes(&self) -> bool {

@@ -4,8 +4,10 @@ mod contents;
 mod input;
 mod kind;
 mod output;
+mod overwriting;
 
 pub(crate) use contents::FileContents;
 pub(crate) use input::{Input, Source, trim_line};
 pub(crate) use kind::FileKind;
-pub(crate) use output::{HeldSignals, write_output};
+pub(crate) use output::{HeldSignals, OutputFiles, write_output};
+pub(crate) use overwriting::refuse_overwriting;

@@ -5,24 +5,82 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::base::{InFile, Result};
+use tempfile::TempPath;
+
+use crate::base::{Error, HashSet, InFile, Result};
 
 /// Linux follows this many symbolic links in a row.
 const MAX_LINKS: usize = 40;
 
-/// Writes `bytes` to `path`; `-` is standard output. A regular file is replaced in one step.
+/// The outputs of one run. Unless all can be written, no regular file among them is replaced.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct OutputFiles(Vec<(PathBuf, Vec<u8>)>);
+
+impl OutputFiles {
+    /// `-` is standard output.
+    pub fn add(&mut self, path: &Path, bytes: Vec<u8>) {
+        self.0.push((path.to_owned(), bytes));
+    }
+
+    pub fn write(&self) -> Result<()> {
+        write_all(self.0.iter().map(|(path, bytes)| (path.as_path(), bytes.as_slice())))
+    }
+}
+
+/// Writes a run's only output; `-` is standard output. A regular file is replaced in one step.
 pub(crate) fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_all([(path, bytes)])
+}
+
+/// An output that is to replace a regular file.
+struct Replacement<'a> {
+    /// This is how the user named it, and `file` is where that leads.
+    path: &'a Path,
+    file: PathBuf,
+    bytes: &'a [u8],
+}
+
+/// Streams come first, since what they have got cannot be taken back. The renaming comes last, and hardly ever fails.
+fn write_all<'a>(outputs: impl IntoIterator<Item = (&'a Path, &'a [u8])>) -> Result<()> {
+    let mut replacements = Vec::new();
+    for (path, bytes) in outputs {
+        match replaceable_file(path) {
+            Some(file) => replacements.push(Replacement { path, file, bytes }),
+            None => write_stream(path, bytes)?,
+        }
+    }
+    let mut places = HashSet::default();
+    for Replacement { path, file, .. } in &replacements {
+        let folder = folder_of(file).canonicalize().unwrap_or_else(|_| folder_of(file).to_owned());
+        if !places.insert((folder, file.file_name())) {
+            return Err(Error::in_file(path, "two outputs of this run are the same file; give each its own"));
+        }
+    }
+
+    let _held = HeldSignals::new();
+    let mut temporaries = Vec::new();
+    for Replacement { path, file, bytes } in &replacements {
+        temporaries.push(write_beside(file, bytes).in_file(path)?);
+    }
+    for (temporary, Replacement { path, file, .. }) in temporaries.into_iter().zip(&replacements) {
+        temporary.persist(file).map_err(|failure| failure.error).in_file(path)?;
+    }
+    Ok(())
+}
+
+/// A device, a pipe or an open descriptor cannot be replaced.
+fn replaceable_file(path: &Path) -> Option<PathBuf> {
+    let file = follow_links(path).filter(|_| path != Path::new("-"))?;
+    let is_special = fs::metadata(&file).is_ok_and(|existing| !existing.is_file());
+    (!is_special).then_some(file)
+}
+
+fn write_stream(path: &Path, bytes: &[u8]) -> Result<()> {
     if path == Path::new("-") {
         let mut stdout = io::stdout().lock();
         return stdout.write_all(bytes).and_then(|()| stdout.flush()).in_file(Path::new("standard output"));
     }
-    if let Some(target) = follow_links(path) {
-        let is_special = fs::metadata(&target).is_ok_and(|existing| !existing.is_file());
-        if !is_special {
-            return replace(&target, bytes).in_file(path);
-        }
-    }
-    // A device, a pipe or an open descriptor cannot be replaced.
     let mut file = OpenOptions::new().append(true).open(path).in_file(path)?;
     file.write_all(bytes).in_file(path)
 }
@@ -44,8 +102,8 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let _held = HeldSignals::new();
+/// Writes a temporary file in `path`'s folder, with the permissions that `path` has.
+fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<TempPath> {
     let temporary = tempfile::Builder::new()
         .prefix(".profgen-")
         .permissions(fs::Permissions::from_mode(0o666))
@@ -57,7 +115,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         temporary.as_file().set_permissions(old.permissions())?;
     }
     <&File>::write_all(&mut temporary.as_file(), bytes)?;
-    temporary.persist(path).map(drop).map_err(|failure| failure.error)
+    Ok(temporary.into_temp_path())
 }
 
 /// While one exists, Ctrl-C and its kin wait, so that they cannot strand a temporary file. It holds them for the

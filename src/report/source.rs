@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::contexts::{Contexts, FunctionId};
 use super::profiled_binary::ProfiledBinary;
@@ -26,6 +26,8 @@ pub(super) struct SourceExcerpt<'a> {
     pub counts: BTreeMap<u32, u64>,
     /// This is empty if the file could not be read.
     pub lines: Vec<String>,
+    /// Where the lines were read from.
+    pub read_from: Option<PathBuf>,
 }
 
 pub(super) fn excerpts<'a>(
@@ -54,7 +56,7 @@ pub(super) fn excerpts<'a>(
                 *line_count = count.max(*line_count);
             }
         }
-        let excerpt = SourceExcerpt { function, start, counts, lines: Vec::new() };
+        let excerpt = SourceExcerpt { function, start, counts, lines: Vec::new(), read_from: None };
         if !excerpt.counts.is_empty() && excerpt.length() <= lines_left {
             lines_left -= excerpt.length();
             excerpts.push(excerpt);
@@ -146,7 +148,8 @@ fn read_lines(excerpts: &mut [SourceExcerpt], binary_folder: &Path, diagnostics:
     let mut missing = Vec::new();
     for excerpts in excerpts.chunk_by_mut(|a, b| a.start.file == b.start.file) {
         let file = &excerpts[0].start.file;
-        let Some(text) = read_file(file).or_else(|| read_file(&binary_folder.join(file))) else {
+        let mut places = [file.clone(), binary_folder.join(file)].into_iter();
+        let Some((text, place)) = places.find_map(|place| Some((read_file(&place)?, place))) else {
             missing.push(file);
             continue;
         };
@@ -154,6 +157,7 @@ fn read_lines(excerpts: &mut [SourceExcerpt], binary_folder: &Path, diagnostics:
         for excerpt in excerpts {
             let wanted = lines.iter().skip(excerpt.start.line as usize - 1).take(excerpt.length());
             excerpt.lines = wanted.map(|line| display_line(line)).collect();
+            excerpt.read_from = Some(place.clone());
         }
     }
     if let [first, ..] = missing[..] {

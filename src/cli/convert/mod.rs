@@ -10,7 +10,7 @@ mod summary;
 pub(super) mod syntax;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -20,13 +20,14 @@ use self::syntax::{Given, Parsed};
 use super::{Terminal, print};
 use crate::base::{Printable, Result};
 use crate::convert::{Report, Settings, convert};
+use crate::files::{OutputFiles, refuse_overwriting};
 
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);
 
 pub(super) fn run(terminal: &mut Terminal, words: Vec<OsString>) -> ExitCode {
     let has_no_arguments = words.is_empty();
-    let Parsed { given, mut mistakes } = syntax::parse(words, &terminal.program);
+    let Parsed { given, mut mistakes, response_files } = syntax::parse(words, &terminal.program);
     if let Some(text) = help::requested(&given, &terminal.program) {
         return exit_code(print(text.as_bytes()), terminal);
     }
@@ -41,7 +42,7 @@ pub(super) fn run(terminal: &mut Terminal, words: Vec<OsString>) -> ExitCode {
         return ExitCode::FAILURE;
     }
     terminal.color = given.boolean("color").unwrap_or(terminal.color);
-    exit_code(run_job(&given, terminal), terminal)
+    exit_code(run_job(&given, response_files, terminal), terminal)
 }
 
 fn exit_code(result: Result<()>, terminal: &Terminal) -> ExitCode {
@@ -51,8 +52,8 @@ fn exit_code(result: Result<()>, terminal: &Terminal) -> ExitCode {
     }
 }
 
-fn run_job(given: &Given, terminal: &Terminal) -> Result<()> {
-    let settings = settings::from_options(given, terminal)?;
+fn run_job(given: &Given, option_files: Vec<PathBuf>, terminal: &Terminal) -> Result<()> {
+    let settings = Settings { option_files, ..settings::from_options(given, terminal)? };
     if given.flag("show-disassembly-only") {
         disassembly::show(&settings, given, terminal)
     } else {
@@ -61,6 +62,9 @@ fn run_job(given: &Given, terminal: &Terminal) -> Result<()> {
 }
 
 fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> Result<()> {
+    if let Some(path) = given.path("stats-json") {
+        refuse_overwriting(&path, settings.named_inputs())?;
+    }
     let start = Instant::now();
     let is_quiet = given.flag("quiet");
     let bar = progress_bar(settings);
@@ -75,20 +79,38 @@ fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> 
     bar.finish_and_clear();
 
     terminal.warn_of_all(&report.diagnostics);
-    let result = converted.and(print(listing(&report, settings, given).as_bytes()));
+    let result = write_outputs(converted, &mut report, settings, given);
+    if result.is_err() {
+        report.written.clear();
+    }
     if !is_quiet && let Some(text) = summary::text(&report, settings) {
         terminal.say(text);
     }
     if given.flag("time") {
         terminal.say(summary::times(&report, start.elapsed()));
     }
+    result
+}
+
+fn write_outputs(
+    converted: Result<OutputFiles>,
+    report: &mut Report,
+    settings: &Settings,
+    given: &Given,
+) -> Result<()> {
+    let listing = listing(report, settings, given).into_bytes();
+    let (mut files, result) = match converted {
+        Ok(files) => (files, Ok(())),
+        Err(error) => (OutputFiles::default(), Err(error)),
+    };
+    files.add(Path::new("-"), listing);
     // The account is most wanted when the profile came out empty, so it is written then too.
-    match given.path("stats-json") {
-        Some(path) if result.is_ok() || report.account.is_some() || report.work.is_some() => {
-            result.and(statistics::write(&path, &report))
-        }
-        _ => result,
+    if let Some(path) = given.path("stats-json")
+        && (result.is_ok() || report.lacks_a_profile)
+    {
+        files.add(&path, statistics::to_json(report));
     }
+    result.and(report.diagnostics.phase("write", |_| files.write()))
 }
 
 /// What the `--show-` options ask to have on standard output.

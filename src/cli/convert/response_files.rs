@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::{Error, Result};
 use crate::files::Input;
@@ -10,11 +10,10 @@ use crate::files::Input;
 /// Far more than any real use has. It stops a file that includes itself.
 const MAX_FILES: usize = 1000;
 
-/// The name of a file that does not exist stays a word.
-pub(super) fn expand(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
+/// The name of a file that does not exist stays a word. `files_read` gets the others.
+pub(super) fn expand(mut pending: Vec<OsString>, files_read: &mut Vec<PathBuf>) -> Result<Vec<OsString>> {
     const REFUSAL: &str = "cannot be used as a file of options; it";
     let mut words = Vec::new();
-    let mut files_read = 0;
     pending.reverse();
     while let Some(word) = pending.pop() {
         let Some(path) = existing_file(&word) else {
@@ -25,8 +24,8 @@ pub(super) fn expand(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
         if input.is_binary() {
             return Err(input.wrong_kind(REFUSAL));
         }
-        files_read += 1;
-        if files_read > MAX_FILES {
+        files_read.push(path.to_owned());
+        if files_read.len() > MAX_FILES {
             return Err(Error::in_file(path, format!("{REFUSAL} includes itself")));
         }
         let text = input.read_whole()?;

@@ -1,15 +1,11 @@
 //! The file of `--stats-json`. Scripts rely on its fields, which are written in the order that they have here.
 
-use std::path::Path;
-
 use serde::{Serialize, Serializer};
 
 use crate::account::{Balance, Loss, WorkAccount};
-use crate::base::{InFile, Result};
 use crate::cli::remedies::worded;
 use crate::convert::Report;
 use crate::count::{Account, DropReason};
-use crate::files::write_output;
 
 #[derive(Serialize)]
 struct Statistics<'a> {
@@ -90,7 +86,7 @@ struct Output {
     density: Option<f64>,
 }
 
-pub(super) fn write(path: &Path, report: &Report) -> Result<()> {
+pub(super) fn to_json(report: &Report) -> Vec<u8> {
     let account = &report.account.clone().unwrap_or_default();
     let other_objects =
         account.other_objects().into_iter().map(|object| OtherObject { path: object.path, samples: object.samples });
@@ -119,6 +115,6 @@ pub(super) fn write(path: &Path, report: &Report) -> Result<()> {
         warnings: report.diagnostics.messages.iter().map(worded).collect(),
         work: report.work.as_ref().map(Work::of),
     };
-    let text = serde_json::to_string_pretty(&statistics).map_err(std::io::Error::from).in_file(path)?;
-    write_output(path, (text + "\n").as_bytes())
+    let text = serde_json::to_string_pretty(&statistics).expect("all keys are strings");
+    (text + "\n").into_bytes()
 }

@@ -28,14 +28,15 @@ pub(in crate::cli) struct Parsed {
     pub given: Given,
     /// A line about each word that is not.
     pub mistakes: Vec<String>,
+    pub response_files: Vec<PathBuf>,
 }
 
 pub(in crate::cli) fn parse(words: Vec<OsString>, program: &str) -> Parsed {
-    let mut words = match response_files::expand(words) {
-        Ok(words) => words.into_iter(),
-        Err(error) => return Parsed { given: Given::default(), mistakes: vec![worded(error.message())] },
-    };
     let mut parsed = Parsed::default();
+    let mut words = match response_files::expand(words, &mut parsed.response_files) {
+        Ok(words) => words.into_iter(),
+        Err(error) => return Parsed { mistakes: vec![worded(error.message())], ..parsed },
+    };
     let mut options_ended = false;
     while let Some(word) = words.next() {
         if word == "--" && !options_ended {

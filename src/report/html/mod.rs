@@ -2,6 +2,8 @@
 
 mod data;
 
+use std::path::PathBuf;
+
 use self::data::PageData;
 use super::analysis::Analysis;
 use super::profiled_binary::ProfiledBinary;
@@ -21,9 +23,15 @@ const SCRIPTS: [&str; 7] = [
     include_str!("main.js"),
 ];
 
+pub(crate) struct Page {
+    pub text: String,
+    /// The files whose lines it shows.
+    pub source_files: Vec<PathBuf>,
+}
+
 impl Analysis<'_> {
     /// With `binary`, the page shows source lines too.
-    pub fn html(&self, binary: Option<&ProfiledBinary>, diagnostics: &mut Diagnostics) -> Result<String> {
+    pub fn html(&self, binary: Option<&ProfiledBinary>, diagnostics: &mut Diagnostics) -> Result<Page> {
         let sources = match binary {
             Some(binary) => excerpts(&self.contexts, self.traits, binary, diagnostics)?,
             None => Vec::new(),
@@ -31,10 +39,11 @@ impl Analysis<'_> {
         let json = serde_json::to_string(&PageData::new(self, &sources)).expect("the page's data has no maps");
         // Without a `<`, nothing in the data can end its element or start a comment.
         let data = json.replace('<', "\\u003c");
-        Ok(format!(
+        let text = format!(
             "{HEAD}<style>\n{STYLE}</style>\n{BODY}<script id=\"data\" type=\"application/json\">{data}</script>\n\
              <script>\n\"use strict\";\n{}</script>\n",
             SCRIPTS.join("\n")
-        ))
+        );
+        Ok(Page { text, source_files: sources.into_iter().filter_map(|excerpt| excerpt.read_from).collect() })
     }
 }
