@@ -15,7 +15,8 @@ CFLAGS = "-O2 -g -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -funique-i
 
 
 def run(*command, **options):
-    return succeeded(subprocess.run([str(word) for word in command], capture_output=True, text=True, **options))
+    words = [str(word) for word in command]
+    return succeeded(subprocess.run(words, capture_output=True, text=True, check=False, **options))
 
 
 def succeeded(done):
@@ -83,7 +84,8 @@ class Job:
 
     def __init__(self, command):
         self.command, self.process, self.seconds, self.done = [str(word) for word in command], None, 0, None
-        self.outputs = {stream: tempfile.TemporaryFile("w+") for stream in ("stdout", "stderr")}
+        # The files stay open over all turns.
+        self.outputs = {stream: tempfile.TemporaryFile("w+") for stream in ("stdout", "stderr")}  # noqa: SIM115
 
     def take_turn(self):
         start = time.perf_counter()

@@ -3,6 +3,8 @@
 mod advice;
 mod causes;
 mod counters;
+mod manual;
+mod outputs;
 #[path = "../support/mod.rs"]
 mod support;
 

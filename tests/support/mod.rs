@@ -1,6 +1,8 @@
 //! What the test suites share: running programs, finding tools, building and tracing the programs in `tests/programs`.
 #![allow(dead_code, reason = "each suite uses a part")]
 
+pub mod warnings;
+
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -139,7 +141,9 @@ impl Scratch {
     }
 
     pub fn profgen(&self, arguments: &str) -> Run {
-        self.shell(&format!("profgen {arguments}"))
+        let run = self.shell(&format!("profgen {arguments}"));
+        warnings::assert_documented(&run.stderr);
+        run
     }
 
     pub fn oracle(&self, arguments: &str) -> Run {
