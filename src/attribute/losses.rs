@@ -39,11 +39,11 @@ pub(crate) fn of_splitting(binary: &Binary, counters: &Counters) -> Balance {
 /// Says which code a profile has records for.
 pub(super) enum Described<'a> {
     /// That which has a source position.
-    ByLines(&'a InlineStacks),
+    Lines(&'a InlineStacks),
     /// That of all functions but these, which have no probes.
-    ByProbes { lacking: HashSet<FunctionId> },
+    Probes { lacking: HashSet<FunctionId> },
     /// That of all known functions. This is the best guess before anything has been symbolized.
-    ByFunctions,
+    Functions,
 }
 
 impl Described<'_> {
@@ -52,18 +52,18 @@ impl Described<'_> {
         let has_probes = |&id: &FunctionId| {
             binary.functions[id].ranges.iter().any(|range| probes.within(range.clone()).next().is_some())
         };
-        Self::ByProbes { lacking: sampled.iter().copied().filter(|id| !has_probes(id)).collect() }
+        Self::Probes { lacking: sampled.iter().copied().filter(|id| !has_probes(id)).collect() }
     }
 
     #[inline]
     fn loss_at(&self, binary: &Binary, address: Address) -> Option<Loss> {
         let is_known = match self {
-            Self::ByLines(stacks) => stacks.at(address).is_some(),
-            Self::ByProbes { lacking } => match binary.functions.function_at(address) {
+            Self::Lines(stacks) => stacks.at(address).is_some(),
+            Self::Probes { lacking } => match binary.functions.function_at(address) {
                 Some(function) if lacking.contains(&function) => return Some(Loss::NoProbes),
                 function => function.is_some(),
             },
-            Self::ByFunctions => binary.functions.function_at(address).is_some(),
+            Self::Functions => binary.functions.function_at(address).is_some(),
         };
         (!is_known).then(|| binary.why_undescribed(address))
     }
@@ -97,7 +97,7 @@ pub(super) fn of_attributing(binary: &Binary, unsymbolized: &Unsymbolized, descr
 pub(crate) fn of_writing_unsymbolized(binary: &Binary, unsymbolized: &Unsymbolized) -> Balance {
     match unsymbolized {
         Unsymbolized::LineContexts { contexts, stacks, .. } => {
-            of_line_contexts(binary, contexts, &stacks.as_ref().map_or(Described::ByFunctions, Described::ByLines))
+            of_line_contexts(binary, contexts, &stacks.as_ref().map_or(Described::Functions, Described::Lines))
         }
         Unsymbolized::Flat { .. } | Unsymbolized::ProbeContexts(_) => Balance::default(),
     }

@@ -117,7 +117,7 @@ pub(crate) fn attribute(
         let described = if binary.image.has_probes() {
             Described::by_probes(binary, &lookups.probes, &lookups.sampled)
         } else {
-            Described::ByLines(stacks)
+            Described::Lines(stacks)
         };
         balance.pass_through(losses::of_attributing(binary, &unsymbolized, &described));
     });

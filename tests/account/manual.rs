@@ -14,7 +14,17 @@ const WAYS_TO_WARN: [&str; 7] =
     [".warn(", ".warn_of(", ".warn_share(", ".warn_in_detail(", ".warn)(", "warnings.push(", "notes.push("];
 
 /// The places that pass on another's text, by their file and the start of their arguments.
-const PASSING_ON: &[(&str, &str)] = &[];
+const PASSING_ON: &[(&str, &str)] = &[
+    ("attribute/mismatches.rs", "odd_counts"),
+    ("attribute/mismatches.rs", r#"|| format!("[{:8x},{:8x}]: {text}""#),
+    ("attribute/problems.rs", "Message::from(self)"),
+    ("base/diagnostics.rs", ""),
+    ("cli/record.rs", "text"),
+    ("cli/terminal.rs", "worded("),
+    ("convert/counting.rs", "warning"),
+    ("convert/empty.rs", "empty"),
+    ("convert/mod.rs", "error.message()"),
+];
 
 /// The program's source without its unit tests, with continued string literals joined.
 fn sources() -> BTreeMap<PathBuf, String> {
@@ -62,7 +72,7 @@ fn with_definitions(arguments: &str, code_before: &str, sources: &BTreeMap<PathB
         }
         let Some((kind, variant)) = word.split_once("::") else { continue };
         let display = sources.values().find_map(|code| code.split_once(&format!("Display for {kind} {{")));
-        if let Some((_, arm)) = display.and_then(|(_, arms)| arms.split_once(&format!("Self::{variant} "))) {
+        if let Some((_, arm)) = display.and_then(|(_, arms)| arms.split_once(&format!("Self::{variant}"))) {
             text += expression(arm, "Self::");
         }
     }
@@ -85,7 +95,8 @@ fn every_place_that_warns_has_its_text_in_the_manual() {
             for (start, _) in code.match_indices(way) {
                 let arguments = expression(&code[start + way.len()..], ";");
                 places += 1;
-                if !passes_on(path, arguments) && !is_documented(&with_definitions(arguments, &code[..start], &sources)) {
+                if !passes_on(path, arguments) && !is_documented(&with_definitions(arguments, &code[..start], &sources))
+                {
                     missing.push(format!("{}: {arguments}", path.display()));
                 }
             }

@@ -14,6 +14,8 @@ use crate::recording::history::{Event, History, Time};
 
 /// How many of the first branch lines decide whether a file has call stacks.
 const DECIDING_SAMPLES: usize = 64;
+/// Less text than this may end within the first sample, and so decides nothing.
+const DECIDING_BYTES: usize = 16 << 10;
 
 /// Whole lines, which end where a sample does.
 pub(super) struct LineBatch {
@@ -87,6 +89,12 @@ impl Framer for ScriptFramer<'_> {
         let is_last = chunk.is_last;
         let unsurveyed = self.unfinished.len() + events::KEYWORD.len();
         chunk.prepend(&self.unfinished);
+        if self.position == 0 && !is_last && chunk.bytes().len() < DECIDING_BYTES {
+            chunk.cut(0, &mut self.unfinished);
+            ready.push_back(LineBatch { chunk, number: self.batches, position: 0, is_hybrid: false });
+            self.batches += 1;
+            return Ok(());
+        }
         if self.is_hybrid.is_none() {
             self.is_hybrid = detect_call_stacks(&chunk);
         }

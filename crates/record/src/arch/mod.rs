@@ -5,7 +5,7 @@
 //! |---|---|
 //! | [`Registers`] | A stopped thread's registers, and the system call that it is in or about to make |
 //! | [`Interpreter`] | Predicts the thread's branches from those registers and its memory |
-//! | [`Mnemonic`] | Names an instruction whose result cannot be predicted |
+//! | [`instruction_name`] | Names an instruction whose result cannot be predicted |
 //! | [`call_kind`], [`restart_call`] | What a system call number means, and how to have the call made again |
 //! | [`dwarf`] | The numbers by which call frame information names registers |
 //! | [`BREAKPOINT_BYTES`] | The length that the kernel expects of a hardware breakpoint |
@@ -14,4 +14,4 @@
 mod x86_64;
 
 #[cfg(target_arch = "x86_64")]
-pub use x86_64::{BREAKPOINT_BYTES, Interpreter, Mnemonic, Registers, call_kind, dwarf, restart_call};
+pub use x86_64::{BREAKPOINT_BYTES, Interpreter, Registers, call_kind, dwarf, instruction_name, restart_call};

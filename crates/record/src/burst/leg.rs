@@ -8,7 +8,7 @@ use super::{Burst, Sampler, Tools, Trace, WORK, lock};
 use crate::CallGraph;
 use crate::arch::Registers;
 use crate::ids::{Address, Task};
-use crate::lookahead::{Allowance, Branch, CallStack, End, Memory};
+use crate::lookahead::{Allowance, Branch, CallStack, End, Memory, Pointers};
 use crate::space::{self, AddressSpace, CodeMapping, ProcessMemory};
 use crate::stop::Traced;
 
@@ -100,7 +100,8 @@ impl<'a> Legs<'a> {
         };
         if self.sampler.call_graph == Some(CallGraph::FramePointers) {
             let path = &branches[trace.branches.clone()];
-            trace.call_stack = Some(CallStack::by_frame_pointers(path, &registers, &mut predicted_memory));
+            let at_end = Pointers { stack: registers.stack_pointer(), frame: registers.frame_pointer() };
+            trace.call_stack = Some(CallStack::by_frame_pointers(path, at_end, &mut predicted_memory));
         }
         for caller in trace.call_stack.iter().flat_map(CallStack::all_return_addresses) {
             find_or_add_code(caller, &mut process, &mut trace.mappings);

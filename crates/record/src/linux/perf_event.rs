@@ -37,7 +37,7 @@ pub fn user_mode_clock(period: Duration) -> Attribute {
 }
 
 /// An event that overflows whenever a thread is about to execute the instruction at `address`.
-fn breakpoint(address: Address) -> [u8; Attribute::BYTES] {
+fn breakpoint(address: Address, length: u64) -> [u8; Attribute::BYTES] {
     const TYPE_BREAKPOINT: u32 = 5;
     const ON_EXECUTION: u32 = 4;
     const BP_TYPE_OFFSET: usize = 52;
@@ -45,8 +45,7 @@ fn breakpoint(address: Address) -> [u8; Attribute::BYTES] {
     let mut attribute = user_mode_clock(Duration::ZERO);
     attribute.event_type = TYPE_BREAKPOINT;
     attribute.sample_period = 1;
-    let fields =
-        [&ON_EXECUTION.to_le_bytes()[..], &address.0.to_le_bytes(), &crate::arch::BREAKPOINT_BYTES.to_le_bytes()];
+    let fields = [&ON_EXECUTION.to_le_bytes()[..], &address.0.to_le_bytes(), &length.to_le_bytes()];
     let fields = fields.concat();
     let mut bytes = attribute.to_bytes();
     bytes[BP_TYPE_OFFSET..][..fields.len()].copy_from_slice(&fields);
@@ -62,8 +61,8 @@ impl PerfEvent {
     }
 
     /// Sets a hardware breakpoint, which is switched on. It lives in a debug register, not in the program's memory.
-    pub fn open_breakpoint(address: Address, thread: Tid) -> io::Result<Self> {
-        Self::open_bytes(&breakpoint(address), thread, None)
+    pub fn open_breakpoint(address: Address, length: u64, thread: Tid) -> io::Result<Self> {
+        Self::open_bytes(&breakpoint(address, length), thread, None)
     }
 
     fn open_bytes(attribute: &[u8; Attribute::BYTES], thread: Tid, processor: Option<u32>) -> io::Result<Self> {
@@ -93,8 +92,8 @@ impl PerfEvent {
     }
 
     /// Gives a breakpoint another address, and switches it on.
-    pub fn move_breakpoint(&self, address: Address) -> io::Result<()> {
-        let mut attribute = breakpoint(address);
+    pub fn move_breakpoint(&self, address: Address, length: u64) -> io::Result<()> {
+        let mut attribute = breakpoint(address, length);
         self.control(IOC_MODIFY_ATTRIBUTES, attribute.as_mut_ptr().expose_provenance())
     }
 

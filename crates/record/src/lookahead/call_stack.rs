@@ -3,7 +3,6 @@
 //! Only the stack at the start has to be found. From there, each call and return is known exactly.
 
 use super::{Branch, BranchKind, Source};
-use crate::arch::Registers;
 use crate::ids::Address;
 
 /// This is perf's default limit, less the sampled address.
@@ -20,9 +19,9 @@ pub struct Frame {
 
 /// The stack and frame pointers of a function whose frame is set up.
 #[derive(Clone, Copy)]
-struct Pointers {
-    stack: Address,
-    frame: Address,
+pub struct Pointers {
+    pub stack: Address,
+    pub frame: Address,
 }
 
 /// The live frames, outermost first.
@@ -35,12 +34,12 @@ impl CallStack {
         Self(frames)
     }
 
-    /// Finds the stack before `branches` by frame pointers, from the registers and memory after them.
+    /// Finds the stack before `branches` by frame pointers, from the pointers and the memory after them.
     ///
     /// A walk from the stop itself could start in a prologue, where the frame pointer is still the caller's. So the
     /// frames that the branches return from are taken from those returns, and the walk starts in the outermost
     /// function that they reach, at a moment when it calls or is returned to.
-    pub fn by_frame_pointers(branches: &[Branch], registers: &Registers, memory: &mut dyn Source) -> Self {
+    pub fn by_frame_pointers(branches: &[Branch], at_end: Pointers, memory: &mut dyn Source) -> Self {
         let mut frames = Vec::new();
         let mut outermost: Option<Pointers> = None;
         for branch in branches {
@@ -56,7 +55,6 @@ impl CallStack {
                 outermost = Some(Pointers { stack: callers_stack, frame: branch.frame_pointer });
             }
         }
-        let at_end = Pointers { stack: registers.stack_pointer(), frame: registers.frame_pointer() };
         frames.extend(walk_frame_pointers(outermost.unwrap_or(at_end), memory).take(MAX_CALLERS));
         Self::from_innermost_first(frames)
     }

@@ -7,9 +7,8 @@ mod width;
 
 use std::time::Instant;
 
-use crate::arch::Mnemonic;
 use crate::ids::Address;
-pub use call_stack::{CallStack, Frame, MAX_CALLERS};
+pub use call_stack::{CallStack, Frame, MAX_CALLERS, Pointers};
 pub use memory::{Memory, Overlay, Source};
 pub use width::Width;
 
@@ -63,11 +62,16 @@ pub enum End {
     LargeCopy,
     /// What follows a `pause` depends on another thread.
     SpinWait,
-    Unpredictable(Mnemonic),
+    /// The next instruction's result cannot be known.
+    Unpredictable(InstructionKind),
 }
 
+/// A back end's number for a mnemonic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstructionKind(pub u16);
+
 impl End {
-    pub fn describe(self) -> String {
+    pub fn describe(self, name_of: fn(InstructionKind) -> String) -> String {
         match self {
             Self::FullLength => "full length".into(),
             Self::Deadline => "pause limit".into(),
@@ -75,7 +79,7 @@ impl End {
             Self::Fault => "unreadable memory".into(),
             Self::LargeCopy => "large copy".into(),
             Self::SpinWait => "spin wait".into(),
-            Self::Unpredictable(mnemonic) => format!("{mnemonic:?} instruction").to_lowercase(),
+            Self::Unpredictable(kind) => format!("{} instruction", name_of(kind)),
         }
     }
 }

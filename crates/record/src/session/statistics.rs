@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
+use crate::arch::instruction_name;
 use crate::burst::{Attempt, Refusal};
 use crate::lookahead::End;
 use crate::{Pauses, Summary};
@@ -50,7 +51,8 @@ impl Statistics {
 
     /// Fills in the parts of a summary that are counted here. Its samples must be known.
     pub fn complete(mut self, summary: &mut Summary) {
-        summary.burst_ends = self.burst_ends.iter().map(|(end, &count)| (end.describe(), count)).collect();
+        summary.burst_ends =
+            self.burst_ends.iter().map(|(end, &count)| (end.describe(instruction_name), count)).collect();
         summary.burst_ends.sort_by_key(|&(_, count)| Reverse(count));
         summary.pauses = self.pauses();
         summary.notes = std::mem::take(&mut self.notes);

@@ -5,13 +5,14 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use object::{LittleEndian, pod};
 
 use super::regions::{FileId, Region};
-use super::{ProcessMemory, overlap};
+use super::{KnownCode, ProcessMemory, overlap};
 use crate::ids::Address;
 use crate::lookahead::Source;
 
@@ -47,7 +48,23 @@ struct LoadedFile {
     bias: u64,
 }
 
-pub fn identify(region: &Region, memory: &mut ProcessMemory) -> CodeMapping {
+impl ProcessMemory<'_> {
+    /// The code at `address`, if there is any.
+    pub fn code_at(&mut self, address: Address) -> Option<Arc<CodeMapping>> {
+        let region = self.region_at(address, |region| region.executable)?.clone();
+        let mapping = match self.space.code.get(&region.addresses.start) {
+            Some(known) => known.mapping.clone(),
+            None => {
+                let mapping = Arc::new(identify(&region, self));
+                self.space.code.insert(region.addresses.start, KnownCode { region, mapping: mapping.clone() });
+                mapping
+            }
+        };
+        mapping.addresses.contains(&address).then_some(mapping)
+    }
+}
+
+fn identify(region: &Region, memory: &mut ProcessMemory) -> CodeMapping {
     let mut mapping = CodeMapping {
         addresses: region.addresses.clone(),
         file_offset: region.file_offset,

@@ -8,11 +8,10 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::AddressSpace;
 use super::regions::{Region, Regions};
-use super::{AddressSpace, CodeMapping, KnownCode, code};
 use crate::ids::{Address, Task, Tid};
 use crate::lookahead::Source;
 
@@ -36,22 +35,8 @@ impl<'a> ProcessMemory<'a> {
         Self { space, thread, file, clock_data, has_looked_again: false, met_withheld_page: false }
     }
 
-    /// The code at `address`, if there is any.
-    pub fn code_at(&mut self, address: Address) -> Option<Arc<CodeMapping>> {
-        let region = self.region_at(address, |region| region.executable)?.clone();
-        let mapping = match self.space.code.get(&region.addresses.start) {
-            Some(known) => known.mapping.clone(),
-            None => {
-                let mapping = Arc::new(code::identify(&region, self));
-                self.space.code.insert(region.addresses.start, KnownCode { region, mapping: mapping.clone() });
-                mapping
-            }
-        };
-        mapping.addresses.contains(&address).then_some(mapping)
-    }
-
     /// The region at `address`, if it is `suitable`. If the list has no such region, it may be out of date.
-    fn region_at(&mut self, address: Address, suitable: fn(&Region) -> bool) -> Option<&Region> {
+    pub(super) fn region_at(&mut self, address: Address, suitable: fn(&Region) -> bool) -> Option<&Region> {
         // Where a process maps devices, one may since have taken the place of plain memory.
         if self.space.has_devices || !self.space.regions.find(address).is_some_and(suitable) {
             self.look_again()?;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use libc::{SIGCONT, SIGSTOP, SIGURG, SIGWINCH};
 use profgen_perf_format::attribute::flag;
 
+use crate::arch::BREAKPOINT_BYTES;
 use crate::ids::{Address, Tid};
 use crate::linux::perf_event::{self, PerfEvent, RingBuffer};
 use crate::linux::ptrace::SignalInfo;
@@ -81,9 +82,9 @@ impl Traps {
     /// The thread, which must stand still, will stop before the instruction at `address`.
     pub fn arm_breakpoint(&mut self, address: Address) -> io::Result<()> {
         if let Some(breakpoint) = &self.breakpoint {
-            return breakpoint.move_breakpoint(address);
+            return breakpoint.move_breakpoint(address, BREAKPOINT_BYTES);
         }
-        let breakpoint = PerfEvent::open_breakpoint(address, self.thread)?;
+        let breakpoint = PerfEvent::open_breakpoint(address, BREAKPOINT_BYTES, self.thread)?;
         breakpoint.write_to(&self.clock)?;
         self.breakpoint = Some(Self::adopt(breakpoint, self.thread, self.signal, self.guard.as_mut())?);
         Ok(())

@@ -6,14 +6,15 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use iced_x86::FlowControl;
 
-use super::decode::{Op, translate};
+use super::decode::translate;
+use super::fetch::{Fetched, fetch};
 use super::native::Routines;
+use super::op::Op;
 use crate::ids::Address;
 use crate::lookahead::{End, Memory};
 
-const LONGEST_INSTRUCTION: usize = 15;
 const MAX_BLOCK_OPS: usize = 64;
 /// The cache starts afresh beyond this, at about 40 MB.
 const MAX_OPS: usize = 1 << 20;
@@ -119,21 +120,4 @@ impl Blocks {
         self.by_start.insert(start, id);
         Ok(id)
     }
-}
-
-pub struct Fetched {
-    pub instruction: Instruction,
-    /// The instruction's bytes, and then whatever follows it.
-    bytes: [u8; LONGEST_INSTRUCTION],
-}
-
-pub fn fetch(address: Address, memory: &mut Memory) -> Result<Fetched, End> {
-    let mut bytes = [0; LONGEST_INSTRUCTION];
-    let readable = match memory.read(address, &mut bytes) {
-        Ok(()) => LONGEST_INSTRUCTION,
-        // The instruction may still end before the mapping does.
-        Err(_) => memory.rest_of_page(address)?.len().min(LONGEST_INSTRUCTION),
-    };
-    let instruction = Decoder::with_ip(64, &bytes[..readable], address.0, DecoderOptions::NONE).decode();
-    Ok(Fetched { instruction, bytes })
 }

@@ -2,91 +2,14 @@
 
 use iced_x86::{Code, ConditionCode, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::execute::{self, Handler};
 use super::flags::{Condition, Signedness};
-use super::native::{RoutineId, Routines};
-use super::rare;
+use super::location::{Location, location, slot};
+use super::mnemonics::unpredictable;
+use super::native::Routines;
+use super::op::{Action, Op, Operand, StringElements};
 use super::registers::Slot;
+use super::{execute, rare};
 use crate::lookahead::{End, Width};
-
-/// One instruction, ready to execute.
-#[derive(Clone, Copy, Debug)]
-pub struct Op {
-    /// The function that executes it, specialized for its action and kinds of operand.
-    pub handler: Handler,
-    pub action: Action,
-    /// The width of `first`, and of `second` unless the action says otherwise.
-    pub width: Width,
-    pub first: Operand,
-    pub second: Operand,
-    pub immediate: u64,
-    pub location: Location,
-    pub length: u8,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Action {
-    Nothing,
-    Move,
-    ZeroExtend(Width),
-    SignExtend(Width),
-    LoadAddress,
-    Add,
-    Subtract,
-    Compare,
-    And,
-    Or,
-    Xor,
-    Test,
-    Divide(Signedness),
-    MoveIf(Condition),
-    SetIf(Condition),
-    Push,
-    Pop,
-    Leave,
-    Jump,
-    JumpIf(Condition),
-    JumpIfRcxZero,
-    Call,
-    Return,
-    WriteString { elements: StringElements, repeat: bool },
-    ZeroUpperVectors,
-    Native(RoutineId),
-    Rare,
-    End(End),
-}
-
-/// What a string instruction stores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StringElements {
-    /// `movs` stores the elements at `rsi`.
-    Copied,
-    /// `stos` stores `rax` every time.
-    Constant,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Operand {
-    Register(Slot),
-    /// The operand is at [`Op::location`], which has no segment and is not short.
-    PlainMemory,
-    /// The operand is at [`Op::location`].
-    Memory,
-    /// The operand is [`Op::immediate`].
-    Immediate,
-}
-
-/// The terms of a memory operand's address. Absent ones are [`Slot::ZERO`].
-#[derive(Clone, Copy, Debug)]
-pub struct Location {
-    pub segment: Slot,
-    pub base: Slot,
-    pub index: Slot,
-    pub scale: u8,
-    pub displacement: u64,
-    /// Whether the sum, without the segment, wraps at 32 bits.
-    pub short: bool,
-}
 
 pub fn translate(instruction: &Instruction, routines: &mut Routines) -> Op {
     let mut op = Op {
@@ -104,7 +27,7 @@ pub fn translate(instruction: &Instruction, routines: &mut Routines) -> Op {
         .or_else(|| rare::is_modelled(instruction).then_some(Action::Rare))
         .or_else(|| integer_action(instruction, &mut op))
         .or_else(|| routines.compile(instruction).map(Action::Native))
-        .unwrap_or(Action::End(End::Unpredictable(instruction.mnemonic())));
+        .unwrap_or(Action::End(unpredictable(instruction.mnemonic())));
     op.handler = execute::handler_for(&op);
     op
 }
@@ -205,29 +128,5 @@ fn operand(instruction: &Instruction, index: u32, op: &mut Op) -> Option<SizedOp
                 if is_target { instruction.near_branch64() } else { instruction.try_immediate(index).ok()? };
             Some(IMMEDIATE)
         }
-    }
-}
-
-/// A vector of indexes counts as absent.
-pub fn location(instruction: &Instruction) -> Location {
-    let base = instruction.memory_base();
-    let index = instruction.memory_index();
-    Location {
-        segment: slot(instruction.segment_prefix()),
-        // For an operand relative to rip, the decoder has already added rip to the displacement.
-        base: slot(base),
-        index: slot(index),
-        scale: instruction.memory_index_scale() as u8,
-        displacement: instruction.memory_displacement64(),
-        short: base.is_gpr32() || index.is_gpr32(),
-    }
-}
-
-pub fn slot(register: Register) -> Slot {
-    match register {
-        Register::FS => Slot::FS_BASE,
-        Register::GS => Slot::GS_BASE,
-        _ if register.is_gpr() => Slot(register.full_register().number() as u8),
-        _ => Slot::ZERO,
     }
 }

@@ -2,39 +2,25 @@
 
 use iced_x86::Mnemonic;
 
-use super::decode::{Action, Location, Op, Operand, StringElements};
 use super::flags::{self, Computed, Condition, Division, Signedness};
+use super::machine::Machine;
+use super::mnemonics::unpredictable;
 use super::native::{Routine, Routines};
-use super::registers::{Registers, Slot};
+use super::op::{Action, Handler, Op, Operand, StringElements};
+use super::registers::Slot;
 use crate::ids::Address;
-use crate::lookahead::{Allowance, Branch, BranchKind, End, Memory, Width};
+use crate::lookahead::{Branch, BranchKind, End, Width};
 
 /// A longer `rep movs` or `rep stos` would touch the pages of a whole burst.
 const MAX_STRING_BYTES: u64 = 1 << 20;
 /// A string instruction moves about this many bytes in the time of one plain instruction.
 const STRING_BYTES_PER_INSTRUCTION: u64 = 8;
 
-pub struct Machine<'a> {
-    pub registers: &'a mut Registers,
-    pub memory: Memory<'a>,
-    pub branches: Vec<Branch>,
-    /// The instructions of all blocks that were begun.
-    pub instructions: u32,
-    /// The work of string instructions, beyond the one instruction that each is.
-    string_work: u32,
-    #[cfg(test)]
-    pub completed: u32,
-}
-
 /// A branch that an instruction takes.
 struct Taken {
     target: u64,
     kind: BranchKind,
 }
-
-/// Executes the first operation, which is at `rip`, and hands the others to the next one's handler. That call compiles
-/// to a jump, and each handler's own jump is better predicted than one in a loop would be.
-pub type Handler = fn(&mut Machine, &[Op], &Routines) -> Result<(), End>;
 
 /// Executes a block, or the start of one.
 #[inline(always)]
@@ -81,24 +67,7 @@ pub fn handler_for(op: &Op) -> Handler {
     general
 }
 
-impl<'a> Machine<'a> {
-    pub fn new(registers: &'a mut Registers, memory: Memory<'a>, branches: Vec<Branch>) -> Self {
-        Self {
-            registers,
-            memory,
-            branches,
-            instructions: 0,
-            string_work: 0,
-            #[cfg(test)]
-            completed: 0,
-        }
-    }
-
-    /// How much of the allowance has been used.
-    pub fn work(&self, allowance: Allowance) -> u32 {
-        self.instructions + self.string_work + self.memory.pages_copied() * allowance.work_per_page
-    }
-
+impl Machine<'_> {
     /// Whether an operation needs neither a page to be fetched nor room for its branch. The compiler drops those
     /// cases from a handler that has asked, and with them all its calls and saved registers.
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -188,23 +157,6 @@ impl<'a> Machine<'a> {
         Ok(None)
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn sum(&self, location: &Location) -> u64 {
-        let scaled = self.registers.get(location.index).wrapping_mul(location.scale.into());
-        self.registers.get(location.base).wrapping_add(scaled).wrapping_add(location.displacement)
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn offset(&self, location: &Location) -> u64 {
-        let sum = self.sum(location);
-        if location.short { sum & Width::Dword.mask() } else { sum }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn address(&self, location: &Location) -> Address {
-        Address(self.registers.get(location.segment)).plus(self.offset(location))
-    }
-
     /// The bits above `width` are arbitrary.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(&mut self, op: &Op, operand: Operand, width: Width) -> Result<u64, End> {
@@ -270,7 +222,7 @@ impl<'a> Machine<'a> {
         let low = self.registers.get(Slot::RAX);
         let high = if op.width == Width::Byte { low >> 8 } else { self.registers.get(Slot::RDX) };
         let Division { quotient, remainder } =
-            flags::divide(high, low, divisor, op.width, signedness).ok_or(End::Unpredictable(Mnemonic::Div))?;
+            flags::divide(high, low, divisor, op.width, signedness).ok_or(unpredictable(Mnemonic::Div))?;
         if op.width == Width::Byte {
             self.write_register(Slot::RAX, Width::Word, remainder << 8 | quotient & 0xff);
         } else {

@@ -7,21 +7,25 @@
 mod blocks;
 mod decode;
 mod execute;
+mod fetch;
 mod flags;
+mod location;
 #[cfg(test)]
 mod lock_step;
+mod machine;
+mod mnemonics;
 mod native;
+mod op;
 mod rare;
 mod registers;
 mod system_calls;
 
 use std::time::Instant;
 
-pub use iced_x86::Mnemonic;
-
 use crate::lookahead::{Allowance, Branch, End, Memory, Prediction};
 use blocks::Blocks;
-use execute::Machine;
+use machine::Machine;
+pub use mnemonics::instruction_name;
 pub use registers::Registers;
 pub use system_calls::{call_kind, restart_call};
 

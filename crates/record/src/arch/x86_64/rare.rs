@@ -5,8 +5,10 @@ use std::arch::x86_64::__cpuid_count;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::decode::{location, slot};
-use super::execute::Machine;
+use super::fetch::fetch;
+use super::location::{location, slot};
+use super::machine::Machine;
+use super::mnemonics::unpredictable;
 use super::registers::{DEFAULT_MXCSR, Slot, VECTOR_BYTES};
 use crate::lookahead::{End, Width};
 
@@ -26,7 +28,7 @@ impl Machine<'_> {
     /// Executes the instruction at `rip`, which [`is_modelled`].
     #[inline(never)]
     pub(super) fn execute_rare(&mut self) -> Result<(), End> {
-        let instruction = super::blocks::fetch(self.registers.rip, &mut self.memory)?.instruction;
+        let instruction = fetch(self.registers.rip, &mut self.memory)?.instruction;
         match instruction.mnemonic() {
             Mnemonic::Rdtsc => self.read_time_stamp(Mnemonic::Rdtsc)?,
             Mnemonic::Rdtscp => {
@@ -49,7 +51,7 @@ impl Machine<'_> {
     /// The thread will see another time than this one, but a path rarely hangs on the difference.
     fn read_time_stamp(&mut self, mnemonic: Mnemonic) -> Result<(), End> {
         self.registers.advance_time_stamp(CLOCK_READ_CYCLES);
-        let time_stamp = self.registers.time_stamp.ok_or(End::Unpredictable(mnemonic))?;
+        let time_stamp = self.registers.time_stamp.ok_or(unpredictable(mnemonic))?;
         self.registers.set(Slot::RAX, time_stamp & Width::Dword.mask());
         self.registers.set(Slot::RDX, time_stamp >> 32);
         Ok(())

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::process::{Child, Command, Stdio};
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Register};
 
 use super::flags::Flags;
 use super::{Interpreter, Registers};
@@ -18,14 +18,14 @@ use crate::lookahead::{Allowance, End, Memory, Overlay, Source};
 fn every_instruction_form_agrees_on_edge_values() {
     let coverage = check_program("forms.c", &["-O1", "-mno-red-zone"], 8);
     assert!(coverage.predicted > 100_000, "{}", coverage.predicted);
-    assert_eq!(coverage.unpredictable, []);
+    assert_eq!(coverage.unpredictable, [""; 0]);
 }
 
 #[test]
 fn library_code_agrees() {
     let coverage = check_program("library.c", &["-O2"], 2000);
     assert!(coverage.predicted > 50_000, "{}", coverage.predicted);
-    assert_eq!(coverage.unpredictable, []);
+    assert_eq!(coverage.unpredictable, [""; 0]);
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn code_vectorized_for_this_processor_agrees() {
 fn gathers_and_scatters_agree() {
     let coverage = check_program("gathers.c", &["-O1"], 50);
     assert!(coverage.predicted > 1000, "{}", coverage.predicted);
-    assert_eq!(coverage.unpredictable, []);
+    assert_eq!(coverage.unpredictable, [""; 0]);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn any_command_agrees() {
 #[derive(Default)]
 struct Coverage {
     predicted: u32,
-    unpredictable: Vec<Mnemonic>,
+    unpredictable: Vec<String>,
 }
 
 /// The program stops itself where the comparison is to begin.
@@ -151,8 +151,8 @@ fn compare(mut thread: &Stopped, longest_burst: u32, limit: u32, coverage: &mut 
             assert!(thread.read(address, &mut real) && real == page, "memory at {address:?} {place}");
         }
         coverage.predicted += burst.instructions;
-        if let End::Unpredictable(mnemonic) = burst.end {
-            coverage.unpredictable.push(mnemonic);
+        if let End::Unpredictable(kind) = burst.end {
+            coverage.unpredictable.push(super::instruction_name(kind));
         }
         if burst.end != End::FullLength && !thread.step() {
             return;
