@@ -7,7 +7,7 @@ use super::terminal::Terminal;
 
 /// Runs the converter.
 pub fn run(words: Vec<OsString>) {
-    convert::run(&mut Terminal::new("profgen"), words);
+    convert::run(&mut Terminal::new("profgen"), words, super::subcommands::overview);
 }
 
 /// Turns options into settings, and does nothing with them.

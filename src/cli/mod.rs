@@ -32,6 +32,6 @@ pub fn main() -> ExitCode {
     let mut terminal = Terminal::new(&program);
     match words.first() {
         Some(first) if subcommands::exists(first) => subcommands::run(&terminal, words),
-        _ => convert::run(&mut terminal, words),
+        _ => convert::run(&mut terminal, words, subcommands::overview),
     }
 }

@@ -2,9 +2,11 @@
 
 use super::options::{GROUPS, Kind, Spec};
 use super::syntax::Given;
-use crate::cli::subcommands;
 
 const HELP_COLUMN: usize = 34;
+
+/// Makes the part of the help that lists the subcommands, given the program's name.
+pub(in crate::cli) type ListSubcommands = fn(&str) -> String;
 
 pub(in crate::cli) const PURPOSE: &str = "turns perf samples and a binary into a profile for the compiler";
 pub(in crate::cli) const SYNTAX: &str =
@@ -17,7 +19,7 @@ Examples:
 ";
 
 /// The help or the version, if either was asked for.
-pub(super) fn requested(given: &Given, program: &str) -> Option<String> {
+pub(super) fn requested(given: &Given, program: &str, list_subcommands: ListSubcommands) -> Option<String> {
     if given.flag("version") {
         return Some(format!("profgen {} (matches llvm-profgen 22)\n", env!("CARGO_PKG_VERSION")));
     }
@@ -25,7 +27,7 @@ pub(super) fn requested(given: &Given, program: &str) -> Option<String> {
     if !everything && !given.flag("help") && !given.flag("help-list") {
         return None;
     }
-    let mut text = format!("{program} {PURPOSE}.\n\n{EXAMPLES}\n{}", subcommands::overview(program));
+    let mut text = format!("{program} {PURPOSE}.\n\n{EXAMPLES}\n{}", list_subcommands(program));
     for (title, specs) in GROUPS {
         let lines: String = specs.iter().filter(|spec| everything || !spec.is_rare).map(line).collect();
         if !lines.is_empty() {

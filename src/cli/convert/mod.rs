@@ -25,10 +25,10 @@ use crate::files::{OutputFiles, refuse_overwriting};
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);
 
-pub(super) fn run(terminal: &mut Terminal, words: Vec<OsString>) -> ExitCode {
+pub(super) fn run(terminal: &mut Terminal, words: Vec<OsString>, list_subcommands: help::ListSubcommands) -> ExitCode {
     let has_no_arguments = words.is_empty();
     let Parsed { given, mut mistakes, response_files } = syntax::parse(words, &terminal.program);
-    if let Some(text) = help::requested(&given, &terminal.program) {
+    if let Some(text) = help::requested(&given, &terminal.program, list_subcommands) {
         return exit_code(print(text.as_bytes()), terminal);
     }
     mistakes.extend(settings::missing(&given));
