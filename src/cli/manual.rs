@@ -1,15 +1,14 @@
 //! Shell completions and the man page, both made from the definitions that the parsers use.
 
 use clap::builder::PossibleValuesParser;
-use clap::{Arg, ArgAction, Command, CommandFactory, ValueHint};
+use clap::{Arg, ArgAction, Command, ValueHint};
 use roff::{Roff, bold, italic, roman};
 
 use super::convert::help::{EXAMPLES, PURPOSE, SYNTAX, placeholder};
 use super::convert::options::{self, Kind, Spec};
-use super::subcommands::Subcommand;
 
-pub(super) fn completions(shell: clap_complete::Shell) -> Vec<u8> {
-    let mut command = Subcommand::command().args(options::all().map(argument));
+pub(super) fn completions(subcommands: Command, shell: clap_complete::Shell) -> Vec<u8> {
+    let mut command = subcommands.args(options::all().map(argument));
     // The converter has a `--help` of its own. Hiding clap's would hide it from the subcommands too.
     command = command.disable_help_flag(true).mut_subcommands(|subcommand| subcommand.arg(help_argument()));
     let mut script = Vec::new();
@@ -40,7 +39,7 @@ fn argument(spec: &Spec) -> Arg {
     }
 }
 
-pub(super) fn man_page() -> Vec<u8> {
+pub(super) fn man_page(mut subcommands: Command) -> Vec<u8> {
     let mut page = Roff::new();
     page.control("TH", ["PROFGEN", "1", "\"\"", concat!("profgen ", env!("CARGO_PKG_VERSION"))]);
     page.control("SH", ["NAME"]).text([roman(format!("profgen - {PURPOSE}"))]);
@@ -55,9 +54,8 @@ pub(super) fn man_page() -> Vec<u8> {
         }
     }
     page.control("SH", ["SUBCOMMANDS"]);
-    let mut command = Subcommand::command();
-    command.build();
-    command.get_subcommands_mut().for_each(|subcommand| describe_subcommand(&mut page, subcommand));
+    subcommands.build();
+    subcommands.get_subcommands_mut().for_each(|subcommand| describe_subcommand(&mut page, subcommand));
     page.control("SH", ["EXAMPLES"]).control("nf", []);
     for line in EXAMPLES.lines().skip(1) {
         page.text([roman(line.trim_start())]);

@@ -37,8 +37,8 @@ impl Subcommand {
             Self::Report(options) => report::run(&options, terminal)?,
             Self::Diff(options) => return diff::run(&options, terminal),
             Self::Merge(options) => merge::run(&options, terminal)?,
-            Self::Completions { shell } => print(&manual::completions(shell))?,
-            Self::Man => print(&manual::man_page())?,
+            Self::Completions { shell } => print(&manual::completions(Self::command(), shell))?,
+            Self::Man => print(&manual::man_page(Self::command()))?,
         }
         Ok(ExitCode::SUCCESS)
     }
