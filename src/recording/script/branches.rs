@@ -69,3 +69,18 @@ fn address(text: &[u8]) -> Option<(RuntimeAddress, &[u8])> {
     }
     Some((RuntimeAddress(hex(digits)?), rest))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_on_a_mispredicted_path_is_left_out() {
+        let text =
+            b"0x10/0x20/P/-/-/0/COND/NON_SPEC_CORRECT_PATH 0x30/0x40/P/-/-/0/COND/SPEC_WRONG_PATH 0x50/0x60/M/-/-/0/";
+        let mut branches = Vec::new();
+        assert!(parse_any(text, &mut branches));
+        let sources: Vec<_> = branches.iter().map(|branch| branch.source.0).collect();
+        assert_eq!(sources, [0x10, 0x50]);
+    }
+}
