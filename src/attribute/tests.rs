@@ -78,12 +78,10 @@ fn a_line_ran_at_least_as_often_as_it_called() {
 fn runs_count_under_the_callers_that_they_ran_under() {
     for walk in [Fixture::lines(), Fixture::probes()] {
         let profiles = by_context(attribute_samples(&walk, &[walk.second_call_of_stir()], AttributeOptions::default()));
-        assert_eq!(
-            Vec::from_iter(profiles.keys().filter(|names| names.contains("mix"))),
-            ["step mix", "step mix stir"]
-        );
+        let in_stir = format!("step mix {}", walk.symbol("stir"));
+        assert_eq!(Vec::from_iter(profiles.keys().filter(|names| names.contains("mix"))), ["step mix", &in_stir]);
         // `stir` was entered from both of its calls, and only the first was seen to run.
-        let stirs = &profiles["step mix stir"];
+        let stirs = &profiles[&in_stir];
         assert_eq!(stirs.iter().filter(|stir| stir.total != 0).count(), 1);
     }
 }

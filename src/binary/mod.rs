@@ -1,5 +1,9 @@
 //! The profiled program: its layout, instructions, functions, inline stacks and pseudo probes. Everything that is
 //! costly is worked out on demand. Knows nothing of samples.
+//!
+//! An [`Image`] is what counting needs: `object_file` opens the file, `layout` places it, and `code` decodes it with
+//! `isa`, starting from the `symbols`. A [`Binary`] adds what naming needs: the `functions`, and by `dwarf` or `probes`
+//! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
 
 mod code;
 mod debug_file;

@@ -1,4 +1,7 @@
 //! The command line: options to settings, progress, messages and exit codes. Nothing else prints or exits.
+//!
+//! `convert` is the command without a subcommand. `subcommands` lists the others, which have a file each. Messages go
+//! through `terminal`, after `remedies`, `converter_remedies` and `losses` have added the flags that help.
 
 mod convert;
 mod converter_remedies;

@@ -1,4 +1,4 @@
-//! The last phase: gives each output its file.
+//! Gives each output its file, once all phases have run.
 
 use std::path::PathBuf;
 

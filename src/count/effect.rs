@@ -46,7 +46,8 @@ pub(super) enum Effect {
     Call(CallSite),
     /// The branch returns to the instruction after this call.
     ReturnTo(CallSite),
-    /// The run after the branch cannot have executed, so nothing is known of the stack before it.
+    /// The run after the branch cannot have executed, so nothing is known of the stack before it. This goes
+    /// before the other effects, whatever the branch is.
     Impossible,
 }
 

@@ -43,9 +43,15 @@ impl Fixture {
         Self { binary: target.indexed().binary.clone().unwrap(), target }
     }
 
+    /// The build with probes has unique names for static functions.
+    pub fn symbol<'a>(&self, function: &'a str) -> &'a str {
+        let is_unique = function == "stir" && self.binary.image.has_probes();
+        if is_unique { "_ZL4stiri.__uniq.272721984323546833645602138376991692524" } else { function }
+    }
+
     fn instructions(&self, function: &str) -> Vec<Address> {
         let code = &self.binary.image.code;
-        let id = self.binary.functions.named(&Name::new(function)).unwrap();
+        let id = self.binary.functions.named(&Name::new(self.symbol(function))).unwrap();
         code.within(self.binary.functions[id].ranges[0].clone()).map(|offset| code.address(offset)).collect()
     }
 

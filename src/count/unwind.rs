@@ -13,8 +13,9 @@
 //! call   mix#1 → stir     in stir, to its end    step#1 @ mix#1         step#1
 //! ```
 //!
-//! Each row's callers at the branch are the next row's callers in the run. Which branch is a call or a return is
-//! decided in [`CompactStep::effect`](super::effect::CompactStep::effect).
+//! Each row's callers at the branch are the next row's callers in the run. A call that is not the innermost
+//! caller changes nothing. Which branch is a call or a return is decided in
+//! [`CompactStep::effect`](super::effect::CompactStep::effect).
 
 use super::counters::StackStatistics;
 use super::effect::{CallSite, Effect};

@@ -2,7 +2,8 @@
 //!
 //! As often as the allowed overhead permits, the recorder stops a running thread in user mode, copies its registers
 //! and interprets its next instructions on a private copy of the memory that they touch: a *burst*. The branches met
-//! on the way are the ones that the thread is about to take. It is traced only for that moment.
+//! on the way are the ones that the thread is about to take. It is traced only for that moment. Where perf events are
+//! forbidden, it is interrupted wherever it is, which a system call can notice as it would `SIGSTOP` and `SIGCONT`.
 //!
 //! ```no_run
 //! use profgen_record::{Settings, Target, record};
@@ -20,10 +21,10 @@
 //! | `session` | The main loop, the pace of the bursts, job control and the summary; start reading there |
 //! | `family` | Follows threads and processes, and gives a *tick* for each slice of processor time that one uses |
 //! | `burst` | Takes one burst of the thread that had the chosen tick |
-//! | `stop` | Stops that thread without harm, and lets it go |
+//! | `stop` | Stops that thread, and lets it go |
 //! | `space` | Its process's memory: what may be read, which files its code is from, and `.eh_frame` |
 //! | `lookahead` | The private copy of memory, branches and call stacks |
-//! | `arch` | All that is particular to a processor, above all the interpreter |
+//! | `arch` | What is particular to a processor, above all the interpreter |
 //! | `sink` | Where samples go; perf.data is one destination |
 //! | `linux` | Safe wrappers of system calls and `/proc` |
 

@@ -1,4 +1,9 @@
-//! The file formats. Each has a module with a reader and a writer; a new one also needs a variant of [`Format`].
+//! The file formats. Each has a module with a reader and a writer. A new one also needs:
+//!
+//! - a variant of [`Format`], and an arm in [`encode`];
+//! - to be read, its magic bytes in [`has_binary_magic`] and an arm in [`Profile::decode`];
+//! - if it cannot hold every profile, a `Reason` in `error.rs`;
+//! - a case in `tests/round_trip.rs`.
 
 mod binary;
 mod encoding;

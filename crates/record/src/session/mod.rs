@@ -1,4 +1,8 @@
 //! One recording from start to finish.
+//!
+//! `recording` has the main loop. It asks `pace` which ticks get a burst, has `tracers` take them, and lets `retries`
+//! make up for those that were missed. Each burst goes to the sink with its weight from `weights`, to `overhead` for
+//! its cost, which steers the pace, and to `stability` and `statistics` for the summary. `job` handles signals.
 
 mod average;
 mod job;
