@@ -91,6 +91,12 @@ impl Span {
     pub fn place(self, distance: u32) -> Place {
         Place(self.first.wrapping_add(distance))
     }
+
+    /// The bytes at these distances from its start.
+    pub fn part(self, distances: Range<u32>) -> Self {
+        let start = self.start.plus(distances.start.into());
+        Self { start, length: distances.end - distances.start, first: self.first + distances.start }
+    }
 }
 
 pub(crate) struct CodeSection {

@@ -102,6 +102,13 @@ impl Layout {
         candidates.iter().map(|segment| LoadBias::between(segment.address_of(offset), start)).collect()
     }
 
+    /// The load biases under which a mapping at `start` from `offset` is one of the segments that hold no code.
+    pub fn data_biases(&self, start: RuntimeAddress, offset: FileOffset) -> Vec<LoadBias> {
+        let is_mapped = |segment: &&Segment| segment.holds(offset) || segment.offset / PAGE * PAGE == offset.0;
+        let data = self.segments.iter().filter(|segment| !segment.executable).filter(is_mapped);
+        data.map(|segment| LoadBias::between(segment.address_of(offset), start)).collect()
+    }
+
     pub fn code_address(&self, offset: FileOffset) -> Option<Address> {
         let segment = self.segments.iter().find(|segment| segment.executable && segment.holds(offset))?;
         Some(segment.address_of(offset))

@@ -3,7 +3,7 @@
 use super::losses::remedy_clause;
 use crate::attribute::AttributeProblem;
 use crate::base::Message;
-use crate::convert::{ConvertProblem, EmptyCause, EmptyProfile};
+use crate::convert::{ConvertProblem, Doubt, EmptyCause, EmptyProfile};
 use crate::count::DropReason;
 use crate::recording::RecordingProblem;
 
@@ -21,7 +21,11 @@ pub(super) fn describe(reason: DropReason) -> String {
 }
 
 fn flag_behind(reason: DropReason) -> &'static str {
-    if reason == DropReason::OtherProcess { " (--pid)" } else { "" }
+    match reason {
+        DropReason::OtherProcess => " (--pid)",
+        DropReason::OtherEvent => " (--perf-event)",
+        _ => "",
+    }
 }
 
 fn recording_problem(problem: &RecordingProblem) -> String {
@@ -64,6 +68,18 @@ fn convert_problem(problem: &ConvertProblem) -> String {
             "--unsymbolized-profile and --llvm-sample-profile need exactly one --binary".into()
         }
         ConvertProblem::OtherBuild { .. } => format!("{problem}, or pass --ignore-build-id if the code is the same"),
+        ConvertProblem::InDoubt { doubt, recorded_as, .. } => match doubt {
+            Doubt::Mixed => format!("{problem}, or choose a process with --pid"),
+            Doubt::Replaced => problem.to_string(),
+            Doubt::Guessed => format!("{problem}; check that, or name the right file with --recorded-as"),
+            Doubt::LeftOut => format!("{problem} or, if it is a copy, pass --recorded-as {recorded_as}"),
+        },
+        ConvertProblem::ObjectSkipped { is_main: true, .. } => format!(
+            "{problem}; give the recorded build to --binary, or its debug files to --debug-file-directory\n\
+             (--allow-empty writes the other profiles all the same)"
+        ),
+        ConvertProblem::ObjectSkipped { .. } => problem.to_string(),
+        ConvertProblem::LesserObjectsSkipped { .. } => format!("{problem}; --show-detailed-warning says why"),
         ConvertProblem::VtablesNeedFlatLines => {
             format!("{problem} Pass --ignore-stack-samples or --use-dwarf-correlation.")
         }
@@ -80,7 +96,9 @@ fn convert_problem(problem: &ConvertProblem) -> String {
 fn empty_profile(empty: &EmptyProfile) -> String {
     let remedy = match empty.cause {
         EmptyCause::NoBinaryFound => "; name one with --binary or --debug-file-directory",
-        EmptyCause::NotMapped => ". Check --binary; a perf script needs --show-mmap-events",
+        EmptyCause::NotMapped => {
+            ". Check --binary, or name its file with --recorded-as; a perf script needs --show-mmap-events"
+        }
         EmptyCause::Lost { loss, .. } => &remedy_clause(loss),
         EmptyCause::SamplesDropped { reason, .. } => flag_behind(reason),
         _ => "",

@@ -1,16 +1,20 @@
 //! The target binaries of a conversion: those that were asked for or, if none was, those that the recordings lead to.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::discovery::discover;
-use super::matching::{Match, Matcher};
+use super::archives::Libraries;
+use super::discovery::{Unusable, discover};
+use super::matching::{Match, Matcher, path_of};
 use super::settings::Settings;
+use super::skipped::UnusableObjects;
 use super::threads::with_threads;
-use crate::base::{BuildId, Diagnostics, HashMap, Result};
+use crate::base::{BuildId, Diagnostics, FileOffset, HashMap, Result};
 use crate::binary::{Binary, Image};
-use crate::count::{IndexedBinary, TargetBinary, TargetFinder, TargetId};
-use crate::recording::MappedFile;
+use crate::count::{Candidate, IndexedBinary, TargetBinary, TargetFinder, TargetId};
+use crate::recording::{ArchiveMember, FileId, FileIdentity, FileLookup, Mapping, MappingKind};
 
 pub(crate) fn load_binary(path: &Path, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Binary> {
     let options = &settings.binary_options;
@@ -27,21 +31,38 @@ pub(crate) fn load_binary(path: &Path, settings: &Settings, diagnostics: &mut Di
 pub(super) struct Catalog<'a> {
     settings: &'a Settings,
     state: Mutex<State>,
+    /// The libraries within each path that code was mapped from. Nearly all paths have none.
+    archives: Mutex<HashMap<Box<[u8]>, Libraries>>,
 }
 
 #[derive(Default)]
 struct State {
     /// They are in the order of their ids.
     binaries: Vec<Matcher>,
-    /// The binary that each file met so far was taken for.
-    decided: HashMap<FileKey, Option<TargetId>>,
+    /// The binaries that were found, and not asked for. There can be thousands.
+    found: HashMap<Clue, TargetId>,
+    /// The binary that each file of the current recording was taken for.
+    decided: HashMap<FileId, Option<TargetId>>,
+    unusable: UnusableObjects,
 }
 
-/// Identifies a file across recordings.
+/// What leads from a recorded file to a binary that has been found already.
 #[derive(PartialEq, Eq, Hash)]
-struct FileKey {
-    path: Box<[u8]>,
-    build_id: Option<BuildId>,
+enum Clue {
+    /// The id is as perf stores it.
+    BuildId([u8; BuildId::PERF_LENGTH]),
+    RealPath(PathBuf),
+}
+
+impl Clue {
+    fn all(build_id: Option<&BuildId>, path: &Path) -> impl Iterator<Item = Self> + use<> {
+        let padded = |id: &BuildId| std::array::from_fn(|index| id.0.get(index).copied().unwrap_or(0));
+        build_id.map(padded).map(Self::BuildId).into_iter().chain(path.canonicalize().map(Self::RealPath))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Catalog<'a> {
@@ -49,36 +70,76 @@ impl<'a> Catalog<'a> {
         let mut state = State::default();
         for (index, path) in settings.binaries.iter().enumerate() {
             let target = TargetBinary::new(TargetId(index), load_binary(path, settings, diagnostics)?);
-            state.binaries.push(Matcher::new(target, settings.kernel));
+            state.binaries.push(Matcher::new(target, settings));
         }
-        Ok(Self { settings, state: Mutex::new(state) })
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Self { settings, state: Mutex::new(state), archives: Mutex::default() })
     }
 
     pub fn binaries(&self) -> Vec<Matcher> {
-        self.state().binaries.clone()
+        lock(&self.state).binaries.clone()
     }
 
-    /// Decides which binary a new file is. If none was asked for, the file itself may become one.
-    fn decide(&self, file: &MappedFile, binaries: &mut Vec<Matcher>) -> Option<TargetId> {
-        let mut best_match = None;
-        let mut best_id = None;
-        for binary in binaries.iter() {
-            let rating = binary.rate(file, file.build_id.as_ref());
-            if rating > best_match {
-                best_match = rating;
-                best_id = Some(binary.target.id);
+    /// The recorded programs and libraries that were sought, and are of no use.
+    pub fn take_unusable(&self) -> UnusableObjects {
+        std::mem::take(&mut lock(&self.state).unusable)
+    }
+
+    /// The binary that a file of the current recording is taken for. Unlike a sample, this makes no search for one.
+    pub fn binary_of(&self, mapping: &Mapping) -> Option<TargetId> {
+        let state = lock(&self.state);
+        state.decided.get(&mapping.file.id).copied().unwrap_or_else(|| self.best_known(mapping, &state))
+    }
+
+    fn best_known(&self, mapping: &Mapping, state: &State) -> Option<TargetId> {
+        let file = &*mapping.file;
+        let rating_by = |&TargetId(index): &TargetId| state.binaries[index].rate(mapping, file.build_id.as_ref());
+        if self.settings.binaries.is_empty() {
+            let mut found = Clue::all(file.build_id.as_ref(), path_of(file)).filter_map(|clue| state.found.get(&clue));
+            return found.find(|id| rating_by(id) >= Some(Match::Replaced)).copied();
+        }
+        // Of equally good binaries, the first is taken.
+        let rated = (0..state.binaries.len()).rev().map(TargetId).filter_map(|id| Some((id, rating_by(&id)?)));
+        rated.max_by_key(|&(_, rating)| rating).map(|(id, _)| id)
+    }
+
+    /// Decides which binary a mapping is of. If none was asked for, its file may become one.
+    fn decide(&self, mapping: &Mapping, state: &mut State) -> Option<TargetId> {
+        // All anonymous memory passes for one file, so each of its mappings is decided by itself.
+        if mapping.kind == MappingKind::Anonymous {
+            return self.best_known(mapping, state).filter(|_| !self.settings.binaries.is_empty());
+        }
+        if let Some(&decided) = state.decided.get(&mapping.file.id) {
+            return decided;
+        }
+        let mut decided = self.best_known(mapping, state);
+        if decided.is_none() && self.settings.binaries.is_empty() {
+            decided = self.search_for(mapping, state);
+        }
+        state.decided.insert(mapping.file.id, decided);
+        decided
+    }
+
+    fn search_for(&self, mapping: &Mapping, state: &mut State) -> Option<TargetId> {
+        let file = &*mapping.file;
+        let image = match discover(file, &self.settings.binary_options) {
+            Ok(image) => image,
+            Err(why) => {
+                // The kernel and `[vdso]` are in most recordings, and are not expected to be found.
+                if !file.in_kernel && !file.path().starts_with(b"[") {
+                    note_unusable(&mut state.unusable, file.path_text(), why);
+                }
+                return None;
             }
+        };
+        // A file of another build leads to the same binary again when build ids are ignored.
+        if let Some(&known) = image.path().canonicalize().ok().and_then(|path| state.found.get(&Clue::RealPath(path))) {
+            return Some(known);
         }
-        if !self.settings.binaries.is_empty() || best_match >= Some(Match::Path) {
-            return best_id;
+        let id = TargetId(state.binaries.len());
+        for clue in Clue::all(image.build_id.as_ref(), image.path()) {
+            state.found.entry(clue).or_insert(id);
         }
-        let id = TargetId(binaries.len());
-        let image = discover(file, &self.settings.binary_options).ok()?;
-        binaries.push(Matcher::new(self.target_indexed_on_demand(id, Arc::new(image)), self.settings.kernel));
+        state.binaries.push(Matcher::new(self.target_indexed_on_demand(id, Arc::new(image)), self.settings));
         Some(id)
     }
 
@@ -94,16 +155,43 @@ impl<'a> Catalog<'a> {
     }
 }
 
+/// Of several reasons for one path, the same is kept whichever thread comes first.
+fn note_unusable(unusable: &mut UnusableObjects, path: String, why: Unusable) {
+    if unusable.get(&path).is_none_or(|known| why.to_string() < known.to_string()) {
+        unusable.insert(path, why);
+    }
+}
+
 impl TargetFinder for Catalog<'_> {
-    fn candidate_for(&self, file: &MappedFile) -> Option<Arc<TargetBinary>> {
-        let State { binaries, decided } = &mut *self.state();
-        let key = FileKey { path: file.path.clone(), build_id: file.build_id.clone() };
-        let TargetId(index) = (*decided.entry(key).or_insert_with(|| self.decide(file, binaries)))?;
-        Some(binaries[index].target.clone())
+    fn candidate_for(&self, mapping: &Mapping) -> Option<Candidate> {
+        let state = &mut *lock(&self.state);
+        let TargetId(index) = self.decide(mapping, state)?;
+        let binary = &state.binaries[index];
+        let biases = binary.biases(mapping);
+        (!biases.is_empty()).then(|| Candidate { target: binary.target.clone(), biases })
     }
 
     fn assumed_unmoved(&self) -> Vec<Arc<TargetBinary>> {
         let asked_for = self.settings.binaries.len();
-        self.state().binaries[..asked_for].iter().map(|binary| binary.target.clone()).collect()
+        lock(&self.state).binaries[..asked_for].iter().map(|binary| binary.target.clone()).collect()
+    }
+}
+
+impl FileLookup for Catalog<'_> {
+    fn forget_file_ids(&self) {
+        lock(&self.state).decided.clear();
+    }
+
+    fn member_at(&self, file: &FileIdentity, offset: FileOffset) -> Option<ArchiveMember> {
+        if file.is_deleted || self.settings.recorded_as.iter().any(|stated| stated.names(file)) {
+            return None;
+        }
+        let mut archives = lock(&self.archives);
+        let libraries = archives.entry(file.path.clone());
+        libraries.or_insert_with(|| Libraries::of(Path::new(OsStr::from_bytes(&file.path)))).at(offset).cloned()
+    }
+
+    fn is_wanted(&self, mapping: &Mapping) -> bool {
+        self.candidate_for(mapping).is_some()
     }
 }

@@ -1,27 +1,33 @@
 //! The first phase: reads the recordings, makes each binary's counters, and accounts for every sample.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::best_files::{BestFiles, CountedFile, Evidence, Kinship};
 use super::catalog::Catalog;
-use super::matching::BestFiles;
+use super::discovery::Unusable;
+use super::matching::Matcher;
 use super::settings::Settings;
+use super::skipped::UnusableObjects;
 use super::work::{WorkSum, WorkSums};
 use crate::account::{Balance, WorkAccount, WorkUnit};
-use crate::base::{Diagnostics, HashMap, Result};
+use crate::base::{Diagnostics, HashSet, Result};
 use crate::binary::{Binary, LoadBias};
 use crate::count::{
-    Account, Counters, CountingSink, DropReason, Elsewhere, FileCounts, SampleContents, TargetBinary, TargetFinder,
-    TargetId, Totals, load_biases,
+    Account, Counters, CountingSink, DropReason, Elsewhere, FileCounts, SampleContents, TargetBinary, TargetId, Totals,
 };
-use crate::recording::{self, MappedFile, Mapping, ReadOptions, ReadRecording, RecordingFormat, Skipped};
+use crate::recording::{
+    self, BuildIdTable, FileId, Mapping, MappingKind, ReadOptions, ReadRecording, RecordingFormat, Skipped,
+};
 
 pub(super) struct Counted {
     pub binaries: Vec<CountedBinary>,
     pub account: Account,
     /// The work that is in none of the `binaries`.
     pub work_elsewhere: WorkAccount,
+    /// This is empty if the binaries were asked for.
+    pub unusable: UnusableObjects,
 }
 
 pub(super) struct CountedBinary {
@@ -51,6 +57,7 @@ pub(super) fn count(
     let options = ReadOptions {
         pid: settings.pid,
         events: &settings.events,
+        files: catalog,
         threads: settings.threads,
         list_mappings: settings.list_mappings,
         progress,
@@ -73,6 +80,8 @@ struct RecordingsSum {
     /// How many samples in a target binary have no branches. They are not in the account yet.
     samples_without_branches: u64,
     richest_sample: SampleContents,
+    /// The objects that were found, and then turned out to be of no use.
+    unusable: UnusableObjects,
 }
 
 #[derive(Default)]
@@ -97,19 +106,28 @@ impl RecordingsSum {
         }
         self.account_for_unread(skipped, lost);
         let mut counts_by_binary = self.empty_sinks(sinks, &last_mappings);
+        let mut files_by_binary = counted_files(&counts_by_binary, &last_mappings, catalog);
 
         for binary in catalog.binaries() {
-            let target = &binary.target;
-            let counts = counts_by_binary.remove(&target.id).unwrap_or_default();
-            let was_counted = |file: &MappedFile| {
-                counts.iter().any(|counts| counts.file == Some(file.id))
-                    || catalog.candidate_for(file).is_some_and(|candidate| candidate.id == target.id)
-            };
-            let best = BestFiles::choose(&binary, &last_mappings, &build_ids, was_counted);
-            if !settings.binary_options.ignore_build_id {
-                best.refuse_other_build(target, path)?;
+            let counts = counts_by_binary.remove(&binary.target.id).unwrap_or_default();
+            let files = files_by_binary.remove(&binary.target.id).unwrap_or_default();
+            let best = Evidence { binary: &binary, recording: path, build_ids: &build_ids }.best_of(files);
+            match best.refuse_other_build() {
+                Err(_) if settings.binary_options.ignore_build_id => {}
+                // A stream shows its build ids only after the file at the recorded path has been found and counted.
+                Err(_) if settings.binaries.is_empty() => {
+                    let path = binary.target.image.name.to_string_lossy().into_owned();
+                    counts.iter().for_each(|counts| self.add_other_object(&path, counts));
+                    self.unusable.insert(path, Unusable::OtherBuild);
+                    continue;
+                }
+                result => result?,
             }
-            self.add_binary(target, &best, counts, diagnostics);
+            self.add_binary(&binary, &best, counts, &last_mappings, diagnostics);
+            if !settings.binaries.is_empty() {
+                let seen = &mut self.binaries.entry(binary.target.id).or_default().mappings;
+                seen.named_too_late = named_too_late(&binary, &last_mappings, &build_ids, catalog);
+            }
         }
         Ok(())
     }
@@ -124,10 +142,13 @@ impl RecordingsSum {
     }
 
     /// Accounts for the samples outside the target binaries, and sorts the counts of the others by binary.
-    fn empty_sinks(&mut self, sinks: Vec<CountingSink>, mappings: &[Mapping]) -> BTreeMap<TargetId, Vec<FileCounts>> {
-        let files: HashMap<_, _> = mappings.iter().map(|mapping| (mapping.file.id, &mapping.file)).collect();
+    fn empty_sinks(
+        &mut self,
+        sinks: Vec<CountingSink>,
+        mappings: &[Arc<Mapping>],
+    ) -> BTreeMap<TargetId, Vec<FileCounts>> {
         let path_of = |place: Elsewhere| match place {
-            Elsewhere::File(id) => files[&id].path_text(),
+            Elsewhere::File(id) => mappings[id.index()].file.path_text(),
             Elsewhere::Kernel => "[kernel]".to_owned(),
             Elsewhere::Unmapped => "[no mapped file]".to_owned(),
         };
@@ -152,26 +173,44 @@ impl RecordingsSum {
         counts_by_binary
     }
 
+    /// Books the counts of a file that is neither a target binary nor a namesake of one.
+    fn add_other_object(&mut self, path: &str, counts: &FileCounts) {
+        if has_work(counts) {
+            self.account.add_outside(path, counts.samples());
+            self.work.add_other_object(path, counts);
+        }
+    }
+
     fn add_binary(
         &mut self,
-        target: &TargetBinary,
+        binary: &Matcher,
         best: &BestFiles,
         all: Vec<FileCounts>,
+        mappings: &[Arc<Mapping>],
         diagnostics: &mut Diagnostics,
     ) {
-        let image = &target.image;
+        let image = &binary.target.image;
         let mut chosen = Vec::new();
         for counts in all {
-            if counts.file.is_some_and(|file| !best.contains(file)) {
-                self.account.add_dropped(DropReason::OtherBuild, counts.samples());
-                self.work.add_other_build(&counts);
-                continue;
+            match counts.file.map(|file| (file, best.kinship_of(file))) {
+                None | Some((_, Kinship::TheBinary)) => chosen.push(counts),
+                Some((_, Kinship::Namesake)) => {
+                    self.account.add_dropped(DropReason::OtherBuild, counts.samples());
+                    self.work.add_other_build(&counts);
+                }
+                Some((file, Kinship::Unrelated)) => {
+                    self.add_other_object(&mappings[file.index()].file.path_text(), &counts);
+                }
             }
-            self.work.add_file(&counts);
+        }
+        for counts in &chosen {
+            self.work.add_file(counts);
             counts.account_for_branches(&mut self.account);
             self.samples_without_branches =
                 self.samples_without_branches.saturating_add(counts.samples_without_branches());
-            chosen.push(counts);
+        }
+        for doubt in best.doubts() {
+            diagnostics.warn_of(doubt);
         }
         if chosen.iter().any(|counts| counts.file.is_none() && counts.samples() != 0) {
             diagnostics.warn(format!(
@@ -182,12 +221,11 @@ impl RecordingsSum {
             ));
         }
 
-        let BinarySum { totals, mappings } = self.binaries.entry(target.id).or_default();
+        let BinarySum { totals, mappings } = self.binaries.entry(binary.target.id).or_default();
         totals.add(chosen);
-        mappings.named_too_late = best.named_too_late.map(MappedFile::path_text);
         if let Some(mapping) = best.last_mapping() {
             mappings.was_mapped = true;
-            mappings.last_bias = load_biases(image, mapping).first().copied().unwrap_or(mappings.last_bias);
+            mappings.last_bias = binary.biases(mapping).first().copied().unwrap_or(mappings.last_bias);
         }
     }
 
@@ -206,20 +244,30 @@ impl RecordingsSum {
             }
             targets.sort_by(|one, other| one.image.name.cmp(&other.image.name));
         }
+        let mut unusable = catalog.take_unusable();
+        unusable.append(&mut self.unusable);
         let mut binaries = Vec::new();
         for target in targets {
             let indexed = diagnostics.phase("index functions", |_| target.indexed());
             for warning in &indexed.warnings {
                 diagnostics.warn_of(warning.clone().prefixed(format_args!("{}: ", target.image.name.display())));
             }
+            let balance = in_binaries.remove(&target.id).unwrap_or_default();
+            if let Err(error) = &indexed.binary
+                && settings.binaries.is_empty()
+            {
+                let path = target.image.name.to_string_lossy().into_owned();
+                work_elsewhere.lose_to_object(&path, balance.total());
+                unusable.insert(path, Unusable::Unreadable(error.clone()));
+                continue;
+            }
             let BinarySum { totals, mappings } = self.binaries.remove(&target.id).unwrap_or_default();
             let counters = diagnostics.phase("merge counts", |_| {
                 totals.into_counters(&target.image.code, self.richest_sample, settings.count)
             });
-            let balance = in_binaries.remove(&target.id).unwrap_or_default();
             binaries.push(CountedBinary { binary: indexed.binary.clone()?, counters, balance, mappings });
         }
-        Ok(Counted { binaries, account: self.account, work_elsewhere })
+        Ok(Counted { binaries, account: self.account, work_elsewhere, unusable })
     }
 
     /// They give only estimates, which are not mixed with true counts. So they are used only if no sample has branches.
@@ -236,4 +284,45 @@ impl RecordingsSum {
             );
         }
     }
+}
+
+fn has_work(counts: &FileCounts) -> bool {
+    counts.samples() != 0 || counts.branches.total() != 0 || counts.sampled_addresses != 0
+}
+
+/// The files of one recording that were taken for each binary, in the order of their ids.
+fn counted_files<'a>(
+    counts: &BTreeMap<TargetId, Vec<FileCounts>>,
+    last_mappings: &'a [Arc<Mapping>],
+    catalog: &Catalog,
+) -> BTreeMap<TargetId, Vec<CountedFile<'a>>> {
+    let with_work = counts.values().flatten().filter(|counts| has_work(counts));
+    let sampled: HashSet<_> = with_work.filter_map(|counts| Some((counts.target.id, counts.file?))).collect();
+    let code = last_mappings.iter().filter(|mapping| mapping.kind == MappingKind::Code);
+    let mapped = code.filter_map(|mapping| Some((catalog.binary_of(mapping)?, mapping.file.id)));
+    let all: BTreeSet<(TargetId, FileId)> = mapped.chain(sampled.iter().copied()).collect();
+
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for (binary, file) in all {
+        let was_sampled = sampled.contains(&(binary, file));
+        files.entry(binary).or_default().push(CountedFile { mapping: &last_mappings[file.index()], was_sampled });
+    }
+    files
+}
+
+/// The path of a file that has the binary's build id and was not counted, because a pipe showed the id only after the
+/// samples.
+fn named_too_late(
+    binary: &Matcher,
+    last_mappings: &[Arc<Mapping>],
+    build_ids: &BuildIdTable,
+    catalog: &Catalog,
+) -> Option<String> {
+    let ours = binary.build_id()?;
+    let mut without_id = last_mappings.iter().filter(|it| it.kind == MappingKind::Code && it.file.build_id.is_none());
+    let late = without_id.find(|mapping| {
+        build_ids.only_id_of(&mapping.file.identity).is_some_and(|theirs| theirs.matches(ours))
+            && catalog.binary_of(mapping) != Some(binary.target.id)
+    });
+    late.map(|mapping| mapping.file.path_text())
 }

@@ -1,25 +1,37 @@
-//! Which of a recording's files a binary is.
+//! Whether a recorded file may be a binary, and for how good a reason.
 //!
-//! While the recording is read, every file that may be the binary is counted, each by itself. Afterwards
-//! [`BestFiles`] picks those that match best, and the samples of the others are dropped.
+//! While the recording is read, every file that may be the binary is counted, each by itself. Afterwards `best_files`
+//! picks those that match best, and the samples of the others are dropped.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::problems::ConvertProblem;
-use crate::base::{BuildId, Error, HashMap, Result};
+use super::biases;
+use super::inodes::inode_at;
+use super::settings::{RecordedAs, Settings};
+use crate::base::{BuildId, FileOffset, RuntimeAddress};
+use crate::binary::LoadBias;
 use crate::count::TargetBinary;
-use crate::recording::{FileId, MappedFile, Mapping};
+use crate::recording::{FileIdentity, Inode, MappedFile, Mapping, MappingKind};
 
 /// Why a mapped file is taken for a binary, from the weakest reason to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Match {
-    /// The name or the path is the same, and the build id is not.
+    /// It is anonymous memory, just where the binary's code was linked to be.
+    Address,
+    /// It has another name and the binary's inode number, which a file that is gone may have had before.
+    InodeNumber,
+    /// It would match, but its build id is another.
     OtherBuild,
     Name,
+    /// It was at the binary's path, and is not the file that is there now.
+    Replaced,
     Path,
+    /// The settings say so.
+    Stated,
+    Inode,
     BuildId,
 }
 
@@ -28,28 +40,72 @@ pub(super) enum Match {
 pub(super) struct Matcher {
     pub target: Arc<TargetBinary>,
     /// Its path with all links followed.
-    real_path: PathBuf,
+    pub real_path: PathBuf,
+    inode: Option<Inode>,
     /// Whether it is said to be the kernel, whatever its name.
     is_kernel: bool,
+    recorded_as: Vec<RecordedAs>,
 }
 
 pub(super) fn path_of(file: &MappedFile) -> &Path {
-    Path::new(OsStr::from_bytes(&file.path))
+    Path::new(OsStr::from_bytes(file.path()))
+}
+
+impl RecordedAs {
+    /// A path without a slash is a file's name, in whatever folder.
+    pub(super) fn names(&self, file: &FileIdentity) -> bool {
+        match file.path.strip_suffix(&*self.path) {
+            Some([]) => true,
+            Some([.., b'/' | b'\\']) => !self.path.contains(&b'/'),
+            _ => false,
+        }
+    }
 }
 
 impl Matcher {
-    pub fn new(target: TargetBinary, is_kernel: bool) -> Self {
-        let real_path = target.image.path().canonicalize().unwrap_or_default();
-        let is_kernel = is_kernel && !target.image.layout.is_module;
-        Self { target: Arc::new(target), real_path, is_kernel }
+    pub fn new(target: TargetBinary, settings: &Settings) -> Self {
+        Self {
+            real_path: target.image.path().canonicalize().unwrap_or_default(),
+            inode: inode_at(target.image.path()),
+            is_kernel: settings.kernel && !target.image.layout.is_module,
+            recorded_as: settings.recorded_as.clone(),
+            target: Arc::new(target),
+        }
+    }
+
+    pub fn build_id(&self) -> Option<&BuildId> {
+        self.target.image.build_id.as_ref()
     }
 
     /// `build_id` is the file's, if the recording has it.
-    pub fn rate(&self, file: &MappedFile, build_id: Option<&BuildId>) -> Option<Match> {
-        match (build_id, &self.target.image.build_id) {
-            (Some(theirs), Some(ours)) if theirs.matches(ours) => Some(Match::BuildId),
-            (Some(_), Some(_)) => self.rate_by_path(file).map(|_| Match::OtherBuild),
-            _ => self.rate_by_path(file),
+    pub fn rate(&self, mapping: &Mapping, build_id: Option<&BuildId>) -> Option<Match> {
+        let Some((theirs, ours)) = build_id.zip(self.build_id()) else { return self.rate_without_ids(mapping) };
+        if theirs.matches(ours) {
+            return Some(Match::BuildId);
+        }
+        self.rate_without_ids(mapping).filter(|&rating| rating >= Match::Name).map(|_| Match::OtherBuild)
+    }
+
+    pub fn rate_without_ids(&self, mapping: &Mapping) -> Option<Match> {
+        let file = &*mapping.file;
+        if self.recorded_as.iter().any(|stated| stated.names(&file.identity)) {
+            return Some(Match::Stated);
+        }
+        if mapping.kind == MappingKind::Anonymous {
+            return biases::is_at_link_time_address(&self.target.image, mapping).then_some(Match::Address);
+        }
+        let by_path = self.rate_by_path(file);
+        let Some((theirs, ours)) = file.identity.inode.zip(self.inode) else { return by_path };
+        if theirs == ours && ours.generation != 0 {
+            return Some(Match::Inode);
+        }
+        match by_path {
+            Some(Match::Path) if theirs.is_same_but_for_device(ours) => Some(Match::Inode),
+            // On another device, the recording may be from a machine that has its own copy.
+            Some(Match::Path) if theirs.device == ours.device => Some(Match::Replaced),
+            Some(_) if theirs.is_same_as(ours) => Some(Match::Inode),
+            None if theirs.is_same_as(ours) => Some(Match::InodeNumber),
+            _ => by_path,
         }
     }
 
@@ -61,7 +117,7 @@ impl Matcher {
         } else if self.is_kernel {
             false
         } else if path_of(file).canonicalize().is_ok_and(|path| path == self.real_path) {
-            return Some(Match::Path);
+            return Some(if file.identity.is_deleted { Match::Replaced } else { Match::Path });
         } else if image.layout.is_module {
             file.in_kernel && names.any(|name| module_name(name) == module_name(file.name()))
         } else if image.layout.is_pe {
@@ -71,76 +127,24 @@ impl Matcher {
         };
         has_its_name.then_some(Match::Name)
     }
+
+    /// The load biases that a mapping of a matching file can give the binary, likeliest first. There are none if it
+    /// holds no part of the binary.
+    pub fn biases(&self, mapping: &Mapping) -> Vec<LoadBias> {
+        let image = &self.target.image;
+        let stated = self.recorded_as.iter().find(|stated| stated.names(&mapping.file.identity));
+        match (mapping.kind, stated.map(|stated| stated.offset)) {
+            (MappingKind::Anonymous, Some(Some(base))) => biases::loaded_at(image, mapping, RuntimeAddress(base)),
+            (MappingKind::Anonymous, Some(None)) => biases::by_size(image, mapping),
+            (MappingKind::Anonymous, None) => vec![LoadBias::default()],
+            (_, Some(Some(start))) => biases::of_part_of_file(image, mapping, FileOffset(start)),
+            (_, _) => biases::of_file(image, mapping),
+        }
+    }
 }
 
 /// `snd-hda.ko.xz` and `[snd_hda]` are one module.
 fn module_name(name: &[u8]) -> Vec<u8> {
     let stem = name.iter().filter(|byte| !b"[]".contains(byte)).take_while(|&&byte| byte != b'.');
     stem.map(|&byte| if byte == b'-' { b'_' } else { byte }).collect()
-}
-
-/// A file that may be the binary, by its last mapping.
-struct RatedFile<'a> {
-    mapping: &'a Mapping,
-    build_id: Option<&'a BuildId>,
-    rating: Match,
-}
-
-/// The files of one recording that match a binary best.
-pub(super) struct BestFiles<'a> {
-    files: Vec<RatedFile<'a>>,
-    /// A file that has the binary's build id and was not counted, because a pipe showed the id only after the samples.
-    pub named_too_late: Option<&'a MappedFile>,
-}
-
-impl<'a> BestFiles<'a> {
-    /// `was_counted` says whether a file was taken for the binary while the recording was read.
-    pub fn choose(
-        matcher: &Matcher,
-        last_mappings: &'a [Mapping],
-        build_ids: &'a HashMap<Box<[u8]>, BuildId>,
-        was_counted: impl Fn(&MappedFile) -> bool,
-    ) -> Self {
-        let mut files = Vec::new();
-        let mut named_too_late = None;
-        for mapping in last_mappings {
-            let file = &*mapping.file;
-            let build_id = file.build_id.as_ref().or_else(|| build_ids.get(&file.path));
-            let Some(rating) = matcher.rate(file, build_id) else { continue };
-            if was_counted(file) {
-                files.push(RatedFile { mapping, build_id, rating });
-            } else if rating == Match::BuildId && file.build_id.is_none() && named_too_late.is_none() {
-                named_too_late = Some(file);
-            }
-        }
-        // A file at the binary's own path is the binary, even beside a copy that has a build id where it has none.
-        if let Some(best) = files.iter().map(|file| file.rating).max() {
-            files.retain(|file| file.rating >= best.min(Match::Path));
-        }
-        Self { files, named_too_late }
-    }
-
-    pub fn contains(&self, id: FileId) -> bool {
-        self.files.iter().any(|file| file.mapping.file.id == id)
-    }
-
-    pub fn last_mapping(&self) -> Option<&'a Mapping> {
-        self.files.last().map(|file| file.mapping)
-    }
-
-    /// Fails if even the best files are of another build.
-    pub fn refuse_other_build(&self, target: &TargetBinary, recording: &Path) -> Result<()> {
-        if let Some(RatedFile { rating: Match::OtherBuild, mapping, build_id: Some(theirs) }) = self.files.last()
-            && let Some(ours) = &target.image.build_id
-        {
-            let problem = ConvertProblem::OtherBuild {
-                ours: ours.clone(),
-                theirs: BuildId::clone(theirs),
-                recording: recording.to_owned(),
-                recorded_as: mapping.file.path_text(),
-            };
-            return Err(Error::caused_by(problem).about(target.image.path()));
-        }
-        Ok(())
-    }
 }

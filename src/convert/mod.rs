@@ -6,16 +6,24 @@
 //!
 //! Each kind of input enters this way at its own place, in one of the `from_` functions below. `counting` is the first
 //! phase, and `phases` has a function for each of the others.
+//!
+//! Counting must know which recorded files the binaries are. `catalog` holds the binaries, `discovery` and `archives`
+//! find files, `matching` rates each file, `biases` places it, and `best_files` makes the final choice.
 
+mod archives;
+mod best_files;
+mod biases;
 mod catalog;
 mod counting;
 mod discovery;
 mod empty;
+mod inodes;
 mod library;
 mod matching;
 mod phases;
 mod problems;
 mod settings;
+mod skipped;
 mod threads;
 mod vtables;
 mod work;
@@ -24,8 +32,8 @@ mod writing;
 pub(crate) use catalog::load_binary;
 pub(crate) use empty::{EmptyCause, EmptyProfile};
 pub use library::{Conversion, Converted};
-pub(crate) use problems::ConvertProblem;
-pub(crate) use settings::{Destination, InputKind, OffsetBase, Settings, WhenEmpty};
+pub(crate) use problems::{ConvertProblem, Doubt};
+pub(crate) use settings::{Destination, InputKind, OffsetBase, RecordedAs, Settings, WhenEmpty};
 pub(crate) use threads::with_threads;
 pub(crate) use writing::Written;
 
@@ -100,7 +108,9 @@ fn from_recordings(
 
     let mut work = counted.work_elsewhere;
     let mut outputs = Outputs::default();
+    let most_converted = counted.binaries.iter().map(|binary| binary.balance.total()).max().unwrap_or(0);
     for counted_binary in counted.binaries {
+        let is_main = counted_binary.balance.total() == most_converted;
         if matches!(settings.destination, Destination::Directory(_)) {
             diagnostics.subject = Some(counted_binary.binary.image.path().display().to_string());
         }
@@ -108,12 +118,16 @@ fn from_recordings(
         work.balance = work.balance.plus(output.balance);
         match empty::fail_or_warn(empty, settings, diagnostics) {
             Ok(()) => outputs.files.push(output),
-            // A binary that was only found along the way is passed over.
-            Err(error) if settings.binaries.is_empty() => diagnostics.warn_of(error.message().clone()),
+            // A lesser binary that was only found along the way is passed over.
+            Err(error) if settings.binaries.is_empty() && !is_main => diagnostics.warn_of(error.message().clone()),
             Err(error) => outputs.failure = outputs.failure.or(Some(error)),
         }
     }
     diagnostics.subject = None;
+    // Where nothing was converted, the error is that, and it lists all objects.
+    let to_beat = if outputs.files.is_empty() { u64::MAX } else { most_converted };
+    let main_was_skipped = skipped::explain(&counted.unusable, &work, to_beat, settings, diagnostics);
+    outputs.failure = main_was_skipped.or(outputs.failure);
     report.work = Some(work);
     if outputs.files.is_empty() && outputs.failure.is_none() {
         outputs.failure = empty::fail_or_warn(Some(empty::no_binary_found(account)), settings, diagnostics).err();

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use super::discovery::Unusable;
 use crate::account::Loss;
 use crate::base::{BuildId, Cause};
 
@@ -19,6 +20,23 @@ pub(crate) enum ConvertProblem {
         recording: PathBuf,
         recorded_as: String,
     },
+    /// Samples were used or left out without proof that `recorded_as` is, or is not, the binary.
+    InDoubt {
+        doubt: Doubt,
+        binary: PathBuf,
+        recording: PathBuf,
+        recorded_as: String,
+    },
+    ObjectSkipped {
+        path: String,
+        percent: f64,
+        why: Unusable,
+        /// It did more work than any other, so the conversion fails.
+        is_main: bool,
+    },
+    LesserObjectsSkipped {
+        count: usize,
+    },
     VtablesNeedFlatLines,
     HashedNamesNeedExtBinary,
     NoDensity,
@@ -27,6 +45,14 @@ pub(crate) enum ConvertProblem {
         loss: Loss,
         percent: f64,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Doubt {
+    Mixed,
+    Replaced,
+    Guessed,
+    LeftOut,
 }
 
 impl Cause for ConvertProblem {}
@@ -42,6 +68,39 @@ impl fmt::Display for ConvertProblem {
                  was recorded",
                 recording.display()
             ),
+            Self::InDoubt { doubt, binary, recording, recorded_as } => {
+                let [binary, recording] = [binary, recording].map(|path| path.display());
+                match doubt {
+                    Doubt::Mixed => write!(
+                        f,
+                        "{recording}: the samples of different files are added up for {binary}, and nothing shows that \
+                         they are one build; one ran as {recorded_as}. Record with `perf record --buildid-mmap`"
+                    ),
+                    Doubt::Replaced => write!(
+                        f,
+                        "{recording}: the file that ran as {recorded_as} has been replaced, and its build id was not \
+                         recorded; the profile is wrong unless {binary} is that build. Record with `perf record \
+                         --buildid-mmap`"
+                    ),
+                    Doubt::Guessed => write!(
+                        f,
+                        "{recording}: no mapping has the build id or name of {binary}, so {recorded_as} is taken for it, \
+                         by its address or inode number alone"
+                    ),
+                    Doubt::LeftOut => write!(
+                        f,
+                        "{recording}: another file ran as {recorded_as}, and nothing shows that it is the same build as \
+                         {binary}, so its samples are left out. Record with `perf record --buildid-mmap`"
+                    ),
+                }
+            }
+            Self::ObjectSkipped { path, percent, why, is_main } => {
+                let share = if *is_main { "the largest share" } else { "a share" };
+                write!(f, "{path} gets no profile, with {share} of the work ({percent:.1}%): {why}")
+            }
+            Self::LesserObjectsSkipped { count } => {
+                write!(f, "objects that get no profile, with under 1% of the work each: {count}")
+            }
             Self::VtablesNeedFlatLines => f.write_str(
                 "Symbolizing vtables from data access profiles is not yet supported for context-sensitive perf traces \
                  or when pseudo-probe based mapping is enabled.",

@@ -57,6 +57,14 @@ pub(crate) enum OffsetBase {
     Zero,
 }
 
+/// Says which of a recording's files the binary is.
+#[derive(Clone, Debug)]
+pub(crate) struct RecordedAs {
+    pub path: Box<[u8]>,
+    /// Where the binary starts within that file or, if that is anonymous memory, the address that it was loaded at.
+    pub offset: Option<u64>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     /// If there are none, every sampled object that can be found is converted.
@@ -77,6 +85,7 @@ pub(crate) struct Settings {
     pub events: Vec<String>,
     /// The binary is the kernel, whatever its name.
     pub kernel: bool,
+    pub recorded_as: Vec<RecordedAs>,
     pub count: CountOptions,
     /// Write the unsymbolized profile, and stop there.
     pub skip_symbolization: bool,
@@ -123,6 +132,7 @@ impl Settings {
             pid: None,
             events: Vec::new(),
             kernel: false,
+            recorded_as: Vec::new(),
             count: CountOptions::default(),
             skip_symbolization: false,
             offsets_from: OffsetBase::FirstExecutableSegment,

@@ -45,6 +45,12 @@ impl WorkSums {
         self.in_samples.elsewhere.balance.lose(Loss::OtherBuild, counts.sampled_addresses);
     }
 
+    /// Adds the work in a file that was taken for a target binary, and has nothing to do with it.
+    pub fn add_other_object(&mut self, path: &str, counts: &FileCounts) {
+        self.in_branches.elsewhere.lose_to_object(path, counts.branches.total());
+        self.in_samples.elsewhere.lose_to_object(path, counts.sampled_addresses);
+    }
+
     /// Picks the unit. The samples that were not read are taken to have as many branches as the others, on average.
     pub fn finish(self, unit: WorkUnit, account: &Account) -> WorkSum {
         let mut sum = if unit == WorkUnit::Branches { self.in_branches } else { self.in_samples };

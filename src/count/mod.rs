@@ -3,7 +3,7 @@
 //! The input is large, but what it says is small. So the threads that read it only count distinct *steps*, each a
 //! taken branch with the run of code after it, and the calling contexts that they are met in. A sample goes this way:
 //!
-//! 1. `sink` finds the target binaries that it touches, with the help of `placement`.
+//! 1. `sink` finds the target binaries that it touches, with the help of `loads` and `placement`.
 //! 2. `file_counts` counts it for one of them: `step_table` counts its steps, and `unwind` finds their callers.
 //! 3. `totals` adds up all threads and all recordings, and makes the counters.
 //!
@@ -14,6 +14,7 @@ mod account;
 mod counters;
 mod effect;
 mod file_counts;
+mod loads;
 mod outside;
 mod placement;
 mod sink;
@@ -29,7 +30,6 @@ pub(crate) use account::{Account, DropReason};
 pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext};
 pub(crate) use file_counts::{CountOptions, FileCounts};
 pub(crate) use outside::Elsewhere;
-pub(crate) use placement::load_biases;
 pub(crate) use sink::{CountingSink, SampleContents};
-pub(crate) use target::{IndexedBinary, TargetBinary, TargetFinder, TargetId};
+pub(crate) use target::{Candidate, IndexedBinary, TargetBinary, TargetFinder, TargetId};
 pub(crate) use totals::Totals;

@@ -1,62 +1,11 @@
 //! Where the target binaries lie in an address space, and so which of their bytes a run-time address means.
 
 use std::hint::select_unpredictable;
-use std::sync::Arc;
+use std::ops::Range;
 
-use super::target::{TargetBinary, TargetFinder};
+use super::loads::Load;
 use crate::base::RuntimeAddress;
-use crate::binary::{Code, CodeOffset, Image, LoadBias, Place, Span};
-use crate::recording::{AddressSpace, FileId, Mapping};
-
-/// The load biases that `mapping` can give `image`, likeliest first.
-pub(crate) fn load_biases(image: &Image, mapping: &Mapping) -> Vec<LoadBias> {
-    match mapping.file.kernel_anchor() {
-        Some(anchor) => vec![kernel_bias(image, mapping, anchor)],
-        None => image.layout.biases(mapping.start, mapping.size, mapping.offset),
-    }
-}
-
-/// perf places the kernel by a symbol, the `anchor`, whose run-time address it puts in the mapping's offset.
-fn kernel_bias(image: &Image, mapping: &Mapping, anchor: &[u8]) -> LoadBias {
-    if !anchor.is_empty()
-        && let Some(symbol) = image.symbols.find(anchor)
-    {
-        let stated = RuntimeAddress(mapping.offset.0);
-        let loaded_at = if mapping.contains(stated) { stated } else { mapping.start };
-        return LoadBias::between(symbol.address, loaded_at);
-    }
-    LoadBias::between(image.layout.preferred_base, mapping.start)
-}
-
-/// One target binary at one place in an address space.
-pub(super) struct Load {
-    pub target: Arc<TargetBinary>,
-    /// The mapped file that is taken for the binary. There is none if it is assumed to be at its link-time address.
-    pub file: Option<FileId>,
-    bias: LoadBias,
-}
-
-/// One mapping of a binary places all of its code, because perf does not report parts that are moved or remapped later.
-fn loads_in(space: &AddressSpace, finder: &dyn TargetFinder) -> Vec<Load> {
-    let mut loads: Vec<Load> = Vec::new();
-    for mapping in space.mappings().rev() {
-        let Some(target) = finder.candidate_for(&mapping.file) else { continue };
-        let file = Some(mapping.file.id);
-        let biases = load_biases(&target.image, mapping);
-        let is_part_of_known_load = loads.iter().any(|load| load.file == file && biases.contains(&load.bias));
-        if !is_part_of_known_load && let Some(&bias) = biases.first() {
-            loads.push(Load { target, file, bias });
-        }
-    }
-    if space.is_pooled() {
-        for target in finder.assumed_unmoved() {
-            if loads.iter().all(|load| load.target.id != target.id) {
-                loads.insert(0, Load { target, file: None, bias: LoadBias::default() });
-            }
-        }
-    }
-    loads
-}
+use crate::binary::{Code, CodeOffset, Place, Span};
 
 /// A span of a binary's code, at its run-time address.
 #[derive(Clone, Copy, Default)]
@@ -68,6 +17,33 @@ pub(super) struct Window {
 }
 
 impl Window {
+    fn end(&self) -> u64 {
+        self.start.0.saturating_add(self.span.length.into())
+    }
+
+    /// The part of it that lies within `bounds`, if there is any.
+    fn within(self, bounds: Range<u64>) -> Option<Self> {
+        let start = self.start.0.max(bounds.start);
+        let end = self.end().min(bounds.end);
+        let distance_to = |address| (address - self.start.0) as u32;
+        (start < end).then(|| Self {
+            start: RuntimeAddress(start),
+            span: self.span.part(distance_to(start)..distance_to(end)),
+            ..self
+        })
+    }
+
+    /// Takes in `next` if that goes on with the same code, and says whether it did.
+    fn absorb(&mut self, next: Self) -> bool {
+        let goes_on = self.owner == next.owner
+            && self.end() == next.start.0
+            && self.span.place(self.span.length) == next.span.place(0);
+        if goes_on {
+            self.span.length += next.span.length;
+        }
+        goes_on
+    }
+
     #[inline]
     fn distance_to(&self, address: RuntimeAddress) -> Option<u32> {
         let distance = address.0.wrapping_sub(self.start.0);
@@ -87,9 +63,10 @@ impl Window {
     }
 }
 
-/// All the code of target binaries in one address space.
+/// The code of target binaries in one address space.
+#[derive(Default)]
 pub(super) struct Placement {
-    /// They are sorted by start.
+    /// They are sorted, and do not overlap.
     windows: Vec<Window>,
     /// The owner of the windows, if they all have the same.
     pub only_owner: Option<usize>,
@@ -97,15 +74,24 @@ pub(super) struct Placement {
 
 impl Placement {
     /// `owner_of` gives the index of the counts that a load's samples go to.
-    pub fn new(space: &AddressSpace, finder: &dyn TargetFinder, mut owner_of: impl FnMut(&Load) -> usize) -> Self {
-        let mut windows = Vec::new();
-        for load in loads_in(space, finder) {
+    pub fn new(loads: Vec<Load>, mut owner_of: impl FnMut(&Load) -> usize) -> Self {
+        let mut claims = Vec::new();
+        for load in loads {
             let owner = owner_of(&load);
             for &span in load.target.image.code.spans() {
-                windows.push(Window { start: load.bias.apply(span.start), span, owner });
+                claims.extend(Window { start: load.bias.apply(span.start), span, owner }.within(load.reach.clone()));
             }
         }
-        windows.sort_by_key(|window| window.start);
+        // Two loads may both reach into the gap between their mappings. The lower one has it then.
+        claims.sort_by_key(|claim| claim.start);
+        let mut windows: Vec<Window> = Vec::new();
+        for claim in claims {
+            if let Some(window) = claim.within(windows.last().map_or(0, Window::end)..u64::MAX)
+                && !windows.last_mut().is_some_and(|last| last.absorb(window))
+            {
+                windows.push(window);
+            }
+        }
         let only_owner = match &windows[..] {
             [first, others @ ..] if others.iter().all(|other| other.owner == first.owner) => Some(first.owner),
             _ => None,

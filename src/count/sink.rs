@@ -1,8 +1,9 @@
 //! One thread's counting: finds the target binaries that a sample touches, and notes what became of it.
 
 use super::file_counts::{CountOptions, FileCounts, SampleOutcome};
+use super::loads::{self, Load};
 use super::outside::{Elsewhere, OutsideWork};
-use super::placement::{Load, Placement};
+use super::placement::Placement;
 use super::target::{TargetFinder, TargetId};
 use crate::base::{HashMap, Memo, RuntimeAddress};
 use crate::recording::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
@@ -16,7 +17,9 @@ const MAX_PLACEMENTS: usize = 4096;
 pub(crate) struct CountingSink<'a> {
     finder: &'a dyn TargetFinder,
     options: CountOptions,
-    placements: Memo<SpaceId, Placement>,
+    placements: Memo<SpaceId, KnownSpace>,
+    /// The placement for the current sample alone, while its address space has none.
+    partial_placement: Placement,
     /// The index in `files` of each file that is taken for a target binary.
     file_indexes: HashMap<(TargetId, Option<FileId>), usize>,
     /// The indexes of the files that the current sample touches.
@@ -53,6 +56,36 @@ impl SampleContents {
     }
 }
 
+/// What a thread has worked out for one address space.
+#[derive(Default)]
+struct KnownSpace {
+    placement: Option<Placement>,
+    /// How many samples were placed one by one.
+    samples: usize,
+}
+
+impl KnownSpace {
+    /// A process that maps thousands of target binaries, with a few samples after each, would take quadratic time if
+    /// all of them were placed anew each time. So only the sample's own are placed, in `partial`, until that has cost
+    /// about as much as placing all. Both ways give the same counts.
+    #[cold]
+    fn place<'a>(
+        &'a mut self,
+        sample: &Sample,
+        space: &AddressSpace,
+        finder: &dyn TargetFinder,
+        owner_of: impl FnMut(&Load) -> usize,
+        partial: &'a mut Placement,
+    ) -> &'a Placement {
+        if loads::count(space) <= loads::FEW + self.samples {
+            return self.placement.insert(Placement::new(loads::all(space, finder), owner_of));
+        }
+        self.samples += 1;
+        *partial = Placement::new(loads::around(sample, space, finder), owner_of);
+        partial
+    }
+}
+
 /// The file that answers for a sample in the account, and what it made of it.
 #[derive(Clone, Copy)]
 struct Claim {
@@ -66,6 +99,7 @@ impl<'a> CountingSink<'a> {
             finder,
             options,
             placements: Memo::new(MAX_PLACEMENTS),
+            partial_placement: Placement::default(),
             file_indexes: HashMap::default(),
             touched: Vec::new(),
             files: Vec::new(),
@@ -90,7 +124,11 @@ impl SampleSink for CountingSink<'_> {
                 self.files.len() - 1
             })
         };
-        let placement = self.placements.get(space.id, || Placement::new(space, self.finder, file_index_of));
+        let known = self.placements.get(space.wanted_id, KnownSpace::default);
+        let placement = match &known.placement {
+            Some(placement) => placement,
+            None => known.place(sample, space, self.finder, file_index_of, &mut self.partial_placement),
+        };
         list_touched_files(sample, placement, &mut self.touched);
         if sample.branches.is_empty() {
             let address = sample.address.into_iter();

@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::base::{Message, Result};
-use crate::binary::{Binary, Functions, Image};
-use crate::recording::MappedFile;
+use crate::binary::{Binary, Functions, Image, LoadBias};
+use crate::recording::Mapping;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TargetId(pub usize);
@@ -50,11 +50,18 @@ impl TargetBinary {
     }
 }
 
+/// A target binary that a mapping may be of.
+pub(crate) struct Candidate {
+    pub target: Arc<TargetBinary>,
+    /// The load biases that the mapping can give it, likeliest first. There is at least one.
+    pub biases: Vec<LoadBias>,
+}
+
 /// Says which of a recording's files are target binaries.
 pub(crate) trait TargetFinder: Sync {
-    /// The binary that `file` may be. The samples of each such file are counted apart, so that the best match can
-    /// still be chosen at the end.
-    fn candidate_for(&self, file: &MappedFile) -> Option<Arc<TargetBinary>>;
+    /// The samples of each file that may be a binary are counted apart, so that the best match can still be chosen at
+    /// the end.
+    fn candidate_for(&self, mapping: &Mapping) -> Option<Candidate>;
 
     /// The binaries that are taken to be at their link-time addresses, in text that does not show them mapped.
     fn assumed_unmoved(&self) -> Vec<Arc<TargetBinary>>;

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Account, CountOptions, Counters, CountingSink, TargetBinary, TargetFinder, TargetId, Totals};
+use super::{Account, Candidate, CountOptions, Counters, CountingSink, TargetBinary, TargetFinder, TargetId, Totals};
 use crate::base::{Address, Diagnostics, Name, RuntimeAddress};
 use crate::binary::{Binary, BinaryOptions, Flow, Image};
-use crate::recording::{AddressSpace, Branch, MappedFile, Sample, SampleSink, Stack};
+use crate::recording::{AddressSpace, Branch, Mapping, Sample, SampleSink, Stack};
 
 /// An address that is outside the fixtures.
 pub(crate) const LIBRARY: Address = Address(0x7f00_0000_0000);
@@ -113,7 +113,7 @@ impl Fixture {
 }
 
 impl TargetFinder for Fixture {
-    fn candidate_for(&self, _: &MappedFile) -> Option<Arc<TargetBinary>> {
+    fn candidate_for(&self, _: &Mapping) -> Option<Candidate> {
         None
     }
 

@@ -2,81 +2,42 @@
 //!
 //! A state is a link in a chain of mappings, so a fork shares its parent's and costs nothing. One thread at a time
 //! appends events, in time order; all threads look up the past through a [`Viewer`] each.
+//!
+//! A state's [`Mappings`] are worked out only when a sample needs them, by replaying the chain. Every few links keep
+//! the result for all threads, so that a replay is short wherever it starts.
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
-use super::address_space::{self, AddressSpace, FileId, MappedFile, Mapping, Sharing, SpaceId};
-use crate::base::{BuildId, FileOffset, HashMap, HashSet, Memo, Pid, RuntimeAddress};
+use super::address_space::{AddressSpace, Mappings, Owner, SpaceId};
+use super::event::{Event, MapEvent};
+use super::mapping::{FileId, FileIdentity, FileLookup, MappedFile, Mapping, MappingKind};
+use crate::base::{HashMap, Memo, Pid};
 
 /// How many processes' address spaces a viewer keeps built.
 const MAX_VIEWS: usize = 1024;
+
+/// One link in this many keeps its mappings.
+const SNAPSHOT_INTERVAL: u32 = 16;
 
 /// A timestamp or, in a recording that has none to go by, a position in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Time(pub u64);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct MapEvent {
-    pub pid: Pid,
-    pub start: RuntimeAddress,
-    pub size: u64,
-    pub offset: FileOffset,
-    pub executable: bool,
-    pub path: Box<[u8]>,
-    pub build_id: Option<BuildId>,
-}
-
-impl MapEvent {
-    pub fn file_path(&self) -> &[u8] {
-        self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path)
-    }
-
-    /// Memory with no file behind it is passed over. That way, code that was copied to huge pages at the same
-    /// address still belongs to its binary.
-    fn maps_code_from_file(&self) -> bool {
-        const NO_FILE: [&str; 10] = [
-            "//",
-            "/anon_hugepage",
-            "/memfd:",
-            "/dev/zero",
-            "/dev/hugepages/",
-            "/SYSV",
-            "/tmp/perf-",
-            "[anon",
-            "[heap",
-            "[stack",
-        ];
-        let is_anonymous = NO_FILE.iter().any(|prefix| self.path.starts_with(prefix.as_bytes()))
-            || memchr::memmem::find(&self.path, b"hugetlbfs").is_some();
-        self.executable && (self.build_id.is_some() || !is_anonymous)
-    }
-
-    pub fn list(&self, listing: &mut Vec<u8>) {
-        listing.extend_from_slice(&[b"Mmap: Binary ", &*self.path].concat());
-        let _ = writeln!(listing, " loaded at {:#x}: ", self.start.0);
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Event {
-    Map(MapEvent),
-    /// A new process, with a copy of its parent's mappings.
-    Fork {
-        child: Pid,
-        parent: Pid,
-    },
-    Exec(Pid),
-    Thread {
-        thread: Pid,
-        process: Pid,
-    },
-}
-
-/// The newest link of a chain, if it has any.
+/// The index of the newest link of a chain, if it has any.
 type State = Option<u32>;
+
+struct Link {
+    mapping: Arc<Mapping>,
+    /// The state that the mapping was added to.
+    previous: State,
+    /// How many links the chain has, with this one.
+    length: u32,
+    /// Whether any of them maps code from a file.
+    has_code: bool,
+    snapshot: OnceLock<Box<Mappings>>,
+}
 
 /// Each state of one address space, with the time at which it began.
 #[derive(Default)]
@@ -102,52 +63,53 @@ impl Timeline {
 
 #[derive(Default)]
 struct Log {
-    /// Each link is a mapping, and the state that it was added to.
-    links: Vec<(Mapping, State)>,
+    links: Vec<Arc<Link>>,
     processes: HashMap<Pid, Timeline>,
     kernel: Timeline,
     /// This has the mappings of all processes together.
     pool: Timeline,
     /// The process of each thread.
     owners: HashMap<Pid, Pid>,
-    files: Vec<Arc<MappedFile>>,
-    file_ids: HashMap<(Box<[u8]>, Option<BuildId>), FileId>,
+    /// Each file's latest mapping, by its id. One of its code is not replaced by one of its data.
+    last_mappings: Vec<Arc<Mapping>>,
+    file_ids: HashMap<FileIdentity, FileId>,
     latest: Time,
 }
 
-/// Where the samples of an unknown process are looked up.
-#[derive(Clone, Copy, Default)]
-pub(super) enum UnknownProcesses {
-    #[default]
-    Nowhere,
-    /// In the mappings of all processes, or of the one given. Text often lacks the process column or the forks.
-    InPool(Option<Pid>),
+/// What the samples say of where they are.
+#[derive(Clone, Copy)]
+pub(super) enum Precision {
+    /// Each has its process and true addresses, as in perf.data.
+    Exact,
+    /// Text often lacks the process column or the forks, and may give frames as offsets into files. The samples of an
+    /// unknown process are looked up in the mappings of all processes, or of the one given.
+    Text { only_process: Option<Pid> },
 }
 
-#[derive(Default)]
-pub(super) struct History {
+pub(super) struct History<'a> {
     log: RwLock<Log>,
     version: AtomicU64,
-    unknown_processes: UnknownProcesses,
+    precision: Precision,
+    files: &'a dyn FileLookup,
 }
 
-impl History {
-    pub fn new(unknown_processes: UnknownProcesses) -> Self {
-        Self { unknown_processes, ..Self::default() }
+impl<'a> History<'a> {
+    pub fn new(precision: Precision, files: &'a dyn FileLookup) -> Self {
+        files.forget_file_ids();
+        Self { log: RwLock::default(), version: AtomicU64::new(0), precision, files }
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Log> {
         self.log.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The latest mapping of each file, in the order in which they were made.
-    pub fn last_mappings(&self) -> Vec<Mapping> {
-        let log = self.read();
-        let mut seen = HashSet::default();
-        let newest_first = log.links.iter().rev().map(|(mapping, _)| mapping);
-        let mut mappings: Vec<_> = newest_first.filter(|mapping| seen.insert(mapping.file.id)).cloned().collect();
-        mappings.reverse();
-        mappings
+    fn is_of_text(&self) -> bool {
+        matches!(self.precision, Precision::Text { .. })
+    }
+
+    /// The latest mapping of each file, in the order of the files' ids.
+    pub fn last_mappings(&self) -> Vec<Arc<Mapping>> {
+        self.read().last_mappings.clone()
     }
 
     pub fn knows(&self, id: Pid) -> bool {
@@ -157,11 +119,14 @@ impl History {
 
     /// An event from before the latest one takes effect at that one's time.
     pub fn append(&self, time: Time, event: &Event) {
+        let of_member = if let Event::Map(map) = event { map.of_archive_member(self.files) } else { None };
         let log = &mut *self.log.write().unwrap_or_else(PoisonError::into_inner);
         log.latest = log.latest.max(time);
         match *event {
-            Event::Map(ref map) if map.maps_code_from_file() => log.map(map, self.unknown_processes),
-            Event::Map(_) => return,
+            Event::Map(ref map) => match map.kind() {
+                Some(kind) => log.map(of_member.as_ref().unwrap_or(map), kind, self.precision),
+                None => return,
+            },
             Event::Fork { child, parent } => log.restart(child, log.processes.get(&parent).and_then(Timeline::now)),
             Event::Exec(pid) => log.restart(pid, None),
             Event::Thread { thread, process } => drop(log.owners.insert(thread, process)),
@@ -176,48 +141,104 @@ impl Log {
         self.processes.entry(pid).or_default().0.push((self.latest, state));
     }
 
-    fn map(&mut self, event: &MapEvent, unknown_processes: UnknownProcesses) {
-        let in_kernel = event.pid == Pid::KERNEL || event.path.starts_with(b"[kernel.kallsyms]");
-        let id = *self.file_ids.entry((event.file_path().into(), event.build_id.clone())).or_insert_with_key(
-            |(path, build_id)| {
-                let id = FileId(self.files.len() as u32);
-                self.files.push(Arc::new(MappedFile { id, path: path.clone(), build_id: build_id.clone(), in_kernel }));
-                id
-            },
-        );
-        let &MapEvent { pid, start, size, offset, .. } = event;
-        let mapping = Mapping { file: self.files[id.index()].clone(), start, size, offset, pid };
+    fn map(&mut self, event: &MapEvent, kind: MappingKind, precision: Precision) {
+        let mapping = self.enter_mapping(event, kind);
         let mut extend = |timeline: &mut Timeline| {
-            self.links.push((mapping.clone(), timeline.now()));
-            timeline.0.push((self.latest, Some(self.links.len() as u32 - 1)));
+            let previous = timeline.now();
+            let before = previous.map(|link| &self.links[link as usize]);
+            let length = before.map_or(1, |link| link.length + 1);
+            let has_code = kind == MappingKind::Code || before.is_some_and(|link| link.has_code);
+            timeline.0.push((self.latest, Some(self.links.len() as u32)));
+            let mapping = mapping.clone();
+            self.links.push(Arc::new(Link { mapping, previous, length, has_code, snapshot: OnceLock::new() }));
         };
-        if in_kernel {
+        if event.is_in_kernel() {
             return extend(&mut self.kernel);
         }
-        extend(self.processes.entry(pid).or_default());
-        if matches!(unknown_processes, UnknownProcesses::InPool(only) if only.is_none_or(|only| only == pid)) {
+        extend(self.processes.entry(event.pid).or_default());
+        if let Precision::Text { only_process } = precision
+            && only_process.is_none_or(|only| only == event.pid)
+        {
             extend(&mut self.pool);
         }
     }
 
-    /// Brings `mappings` from state `from` to state `to`.
-    fn replay(&self, mappings: &mut Vec<Mapping>, from: State, to: State, sharing: Sharing) {
-        let mut missing = Vec::new();
-        let mut state = to;
-        while state != from
-            && let Some(link) = state
-        {
-            let (mapping, previous) = &self.links[link as usize];
-            missing.push(mapping);
-            state = *previous;
+    fn enter_mapping(&mut self, event: &MapEvent, kind: MappingKind) -> Arc<Mapping> {
+        // Each piece of huge-page or shared memory has an inode of its own, which says nothing of the code in it.
+        let inode = event.file.inode.filter(|_| kind != MappingKind::Anonymous);
+        let identity = FileIdentity { inode, ..event.file.clone() };
+        let known = self.file_ids.get(&identity).map(|id| id.index());
+        let file = match known {
+            Some(index) => self.last_mappings[index].file.clone(),
+            None => Arc::new(MappedFile {
+                id: FileId(self.last_mappings.len() as u32),
+                identity: identity.clone(),
+                build_id: event.file.own_build_id.clone().or_else(|| event.listed_build_id.clone()),
+                in_kernel: event.is_in_kernel(),
+            }),
+        };
+        let &MapEvent { pid, start, size, offset, .. } = event;
+        let number = self.links.len() as u32;
+        let mapping = Arc::new(Mapping { file, kind, start, size, offset, number, pid, is_wanted: OnceLock::new() });
+        match known {
+            Some(_) if kind == MappingKind::Data => {}
+            Some(index) => self.last_mappings[index] = mapping.clone(),
+            None => {
+                self.file_ids.insert(identity, mapping.file.id);
+                self.last_mappings.push(mapping.clone());
+            }
         }
-        if state != from {
-            mappings.clear();
-        }
-        for mapping in missing.into_iter().rev() {
-            address_space::map(mappings, mapping, sharing);
-        }
+        mapping
     }
+}
+
+/// The mappings of the state that a thread last needed. The next that it needs is mostly a link or two further on.
+#[derive(Default)]
+struct Replay {
+    state: State,
+    mappings: Mappings,
+}
+
+impl Replay {
+    fn go_to(&mut self, goal: State, owner: Owner, history: &History) -> Mappings {
+        for link in self.start_towards(goal, &history.read()).iter().rev() {
+            // This may open files, so the log is no longer locked.
+            self.mappings.add(&link.mapping, owner, history.files);
+            if history.is_of_text() {
+                self.mappings.add_offsets(&link.mapping);
+            }
+            if link.length.is_multiple_of(SNAPSHOT_INTERVAL) {
+                link.snapshot.get_or_init(|| Box::new(self.mappings.clone()));
+            }
+        }
+        self.state = goal;
+        self.mappings.clone()
+    }
+
+    /// Takes up the nearest known mappings before `goal`, and gives the links from there on, newest first.
+    fn start_towards(&mut self, goal: State, log: &Log) -> Vec<Arc<Link>> {
+        let mut missing = Vec::new();
+        let mut state = goal;
+        while state != self.state {
+            let Some(link) = state.map(|index| &log.links[index as usize]) else {
+                self.mappings = Mappings::default();
+                break;
+            };
+            if let Some(snapshot) = link.snapshot.get() {
+                self.mappings = Mappings::clone(snapshot);
+                break;
+            }
+            missing.push(link.clone());
+            state = link.previous;
+        }
+        missing
+    }
+}
+
+#[derive(Default)]
+struct Replays {
+    user: Replay,
+    kernel: Replay,
 }
 
 #[derive(Default)]
@@ -231,23 +252,16 @@ pub(super) struct View {
     version: u64,
 }
 
-/// The kernel's mappings in one state, which all of a thread's views share.
-#[derive(Default)]
-struct KernelMappings {
-    state: State,
-    mappings: Arc<Vec<Mapping>>,
-}
-
 /// One thread's access to the history.
 pub(super) struct Viewer<'a> {
-    history: &'a History,
+    history: &'a History<'a>,
     views: Memo<Option<Pid>, View>,
-    kernel: KernelMappings,
+    replays: Replays,
 }
 
 impl<'a> Viewer<'a> {
     pub fn new(history: &'a History) -> Self {
-        Self { history, views: Memo::new(MAX_VIEWS), kernel: KernelMappings::default() }
+        Self { history, views: Memo::new(MAX_VIEWS), replays: Replays::default() }
     }
 
     #[inline]
@@ -255,7 +269,7 @@ impl<'a> Viewer<'a> {
         let version = self.history.version.load(Ordering::Acquire);
         let view = self.views.get(id, View::default);
         if view.version != version || !view.valid.contains(&time) {
-            view.refresh(self.history, id, time, &mut self.kernel);
+            view.refresh(self.history, id, time, &mut self.replays);
             view.version = version;
         }
         view
@@ -264,62 +278,93 @@ impl<'a> Viewer<'a> {
 
 impl View {
     #[cold]
-    fn refresh(&mut self, history: &History, id: Option<Pid>, time: Time, kernel: &mut KernelMappings) {
+    fn refresh(&mut self, history: &History, id: Option<Pid>, time: Time, replays: &mut Replays) {
         let log = history.read();
         self.valid = Time(0)..Time(u64::MAX);
         self.process = id.map(|id| log.owners.get(&id).copied().unwrap_or(id));
         let own = self.process.and_then(|pid| log.processes.get(&pid)?.at(time, &mut self.valid));
-        let pooled = own.is_none() && matches!(history.unknown_processes, UnknownProcesses::InPool(_));
+        let pooled = history.is_of_text() && own.is_none_or(|link| !log.links[link as usize].has_code);
         let user = if pooled { log.pool.at(time, &mut self.valid) } else { own };
-        let id = SpaceId { user, kernel: log.kernel.at(time, &mut self.valid), pooled };
-        if kernel.state != id.kernel {
-            log.replay(Arc::make_mut(&mut kernel.mappings), kernel.state, id.kernel, Sharing::OneProcess);
-            kernel.state = id.kernel;
+        let kernel = log.kernel.at(time, &mut self.valid);
+        drop(log);
+
+        let space = &mut self.space;
+        if space.id.user != user {
+            space.user = replays.user.go_to(user, if pooled { Owner::Pool } else { Owner::Process }, history);
         }
-        log.replay(
-            &mut self.space.user,
-            self.space.id.user,
-            user,
-            if pooled { Sharing::Pooled } else { Sharing::OneProcess },
-        );
-        self.space.kernel = kernel.mappings.clone();
-        self.space.id = id;
+        if space.id.kernel != kernel {
+            space.kernel = replays.kernel.go_to(kernel, Owner::Kernel, history);
+        }
+        space.id = SpaceId { user, kernel, pooled };
+        space.wanted_id =
+            SpaceId { user: space.user.last_wanted_change, kernel: space.kernel.last_wanted_change, pooled };
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::{FileOffset, RuntimeAddress};
+    use crate::recording::ArchiveMember;
 
-    fn map(pid: u32, path: &str) -> Event {
-        let start = RuntimeAddress(0x1000);
-        let path = path.as_bytes().into();
+    struct NoneWanted;
+
+    impl FileLookup for NoneWanted {
+        fn forget_file_ids(&self) {}
+
+        fn member_at(&self, _: &FileIdentity, _: FileOffset) -> Option<ArchiveMember> {
+            None
+        }
+
+        fn is_wanted(&self, _: &Mapping) -> bool {
+            false
+        }
+    }
+
+    fn map(pid: u32, start: u64, path: &str) -> Event {
         Event::Map(MapEvent {
             pid: Pid(pid),
-            start,
+            start: RuntimeAddress(start),
             size: 0x1000,
             offset: FileOffset(0),
             executable: true,
-            path,
-            build_id: None,
+            has_huge_pages: false,
+            file: FileIdentity::new(path.as_bytes(), None, None),
+            listed_build_id: None,
         })
+    }
+
+    fn path_at(viewer: &mut Viewer, pid: u32, time: u64, address: u64) -> String {
+        let space = &viewer.view(Some(Pid(pid)), Time(time)).space;
+        space.mapping_at(RuntimeAddress(address)).map_or(String::new(), |mapping| mapping.file.path_text())
     }
 
     #[test]
     fn a_process_has_the_mappings_of_its_own_past() {
-        let history = History::default();
-        history.append(Time(10), &map(1, "/bin/first"));
+        let history = History::new(Precision::Exact, &NoneWanted);
+        history.append(Time(10), &map(1, 0x1000, "/bin/first"));
         history.append(Time(20), &Event::Fork { child: Pid(2), parent: Pid(1) });
-        history.append(Time(30), &map(1, "/bin/second"));
-        history.append(Time(35), &map(2, "//anon"));
+        history.append(Time(30), &map(1, 0x1000, "/bin/second"));
+        history.append(Time(35), &map(2, 0x1000, "//anon"));
         history.append(Time(40), &Event::Exec(Pid(2)));
 
         let mut viewer = Viewer::new(&history);
-        let mut files_of = |pid, time| {
-            let space = &viewer.view(Some(Pid(pid)), Time(time)).space;
-            space.mappings().map(|mapping| mapping.file.path_text()).collect::<String>()
-        };
-        assert_eq!([30, 29, 9].map(|time| files_of(1, time)), ["/bin/second", "/bin/first", ""]);
-        assert_eq!([19, 20, 39, 40].map(|time| files_of(2, time)), ["", "/bin/first", "/bin/first", ""]);
+        let mut file_of = |pid, time| path_at(&mut viewer, pid, time, 0x1000);
+        assert_eq!([30, 29, 9].map(|time| file_of(1, time)), ["/bin/second", "/bin/first", ""]);
+        assert_eq!([19, 20, 39, 40].map(|time| file_of(2, time)), ["", "/bin/first", "/bin/first", ""]);
+    }
+
+    #[test]
+    fn any_moment_of_a_long_history_is_a_short_replay_away() {
+        let history = History::new(Precision::Exact, &NoneWanted);
+        for time in 1..=1000 {
+            history.append(Time(time), &map(1, time % 100 * 0x1000, &format!("/lib/{time}")));
+        }
+        let mut viewer = Viewer::new(&history);
+        for time in (100..=1000).rev() {
+            assert_eq!(path_at(&mut viewer, 1, time, 0), format!("/lib/{}", time / 100 * 100));
+            let links = Replay::default().start_towards(Some(time as u32 - 1), &history.read());
+            assert!(links.len() < SNAPSHOT_INTERVAL as usize);
+        }
     }
 }

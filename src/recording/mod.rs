@@ -5,20 +5,30 @@
 //! particular order.
 
 mod address_space;
+mod build_ids;
 mod chunks;
+mod event;
 mod history;
+mod mapping;
 mod perf_data;
 mod problems;
+mod range_map;
 mod script;
 
 use std::ops::AddAssign;
 use std::path::Path;
+use std::sync::Arc;
 
-pub(crate) use address_space::{AddressSpace, FileId, MappedFile, Mapping, SpaceId};
+pub(crate) use address_space::{AddressSpace, SpaceId};
+pub(crate) use build_ids::BuildIdTable;
+pub(crate) use mapping::{
+    ArchiveMember, Device, FileId, FileIdentity, FileLookup, Inode, MappedFile, Mapping, MappingKind,
+};
 pub(crate) use problems::RecordingProblem;
+pub(crate) use range_map::{Piece, RangeMap};
 pub(crate) use script::read_data_accesses;
 
-use crate::base::{BuildId, HashMap, Message, Pid, Result, RuntimeAddress};
+use crate::base::{Message, Pid, Result, RuntimeAddress};
 use crate::files::Input;
 
 /// The deepest call stack that is accepted. The kernel's default limit is 127.
@@ -81,6 +91,7 @@ pub(crate) struct ReadOptions<'a> {
     pub pid: Option<Pid>,
     /// The events whose samples are wanted. If there are none, all are.
     pub events: &'a [String],
+    pub files: &'a dyn FileLookup,
     pub threads: usize,
     pub list_mappings: bool,
     /// This is told of each further chunk of bytes that was read.
@@ -123,10 +134,10 @@ pub(crate) struct ReadRecording<Sink> {
     pub skipped: Skipped,
     /// Samples that the kernel reported it had no room for.
     pub lost: u64,
-    /// The latest mapping of every file that was mapped as code, oldest first.
-    pub last_mappings: Vec<Mapping>,
-    /// The build ids by path. Those of a stream come last, too late to be in the mappings.
-    pub build_ids: HashMap<Box<[u8]>, BuildId>,
+    /// The latest mapping of every file, in the order of their ids.
+    pub last_mappings: Vec<Arc<Mapping>>,
+    /// That of a stream comes last, too late for its ids to be in the mappings.
+    pub build_ids: BuildIdTable,
     pub warnings: Vec<Message>,
     /// A line for each mapping, if they were to be listed.
     pub listing: Vec<u8>,

@@ -64,6 +64,7 @@ pub(in crate::cli) const GROUPS: &[(&str, &[Spec])] = &[
         rare("debug-file-directory", Directory, "Look for debug files by build id here too"),
         rare("dwp", File, "Its split-DWARF package [default: BINARY.dwp]"),
         common("kernel", Switch, "The binary is the Linux kernel"),
+        common("recorded-as", File, "Its path in the recording, as PATH or PATH@OFFSET; repeatable"),
         common("ignore-build-id", Switch, "Accept a recording or debug file of another build"),
         rare("use-dwarf-correlation", Switch, "Profile by lines even if the binary has pseudo probes"),
         rare("load-function-from-symbol", Switch, "With probes, complete DWARF's functions from symbols [default: on]"),
@@ -84,7 +85,7 @@ pub(in crate::cli) const GROUPS: &[(&str, &[Spec])] = &[
     ]),
     ("Which samples count", &[
         common("pid", Unsigned, "Only those of this process"),
-        common("perf-event", Names, "Only those of this event; repeatable"),
+        common("perf-event", Names, "Only those of this event; repeat it to add events up"),
         rare("perf-events", Names, "The same, with commas between events"),
         common("ignore-stack-samples", Switch, "Make a flat profile from samples with call stacks"),
         rare("leading-ip-only", Switch, "Count each sample's own instruction, and no branches"),

@@ -1,11 +1,15 @@
 //! From options to typed settings.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::syntax::Given;
+use crate::base::bytes::rsplit_once;
+use crate::base::number::{decimal, hex};
 use crate::base::{Error, Pid, Result};
 use crate::cli::{Terminal, formats};
-use crate::convert::{Destination, InputKind, OffsetBase, Settings, WhenEmpty};
+use crate::convert::{Destination, InputKind, OffsetBase, RecordedAs, Settings, WhenEmpty};
 use crate::profile::{Format, Summary};
 use crate::recording::RecordingFormat;
 use crate::shape::PreinlineOptions;
@@ -116,7 +120,24 @@ fn set_binaries(given: &Given, settings: &mut Settings, terminal: &Terminal) -> 
     options.ignore_duplication_factors = given.flag("enable-fs-discriminator");
     set(&mut options.functions_from_symbols, given.boolean("load-function-from-symbol"));
     settings.kernel = given.flag("kernel");
+    settings.recorded_as = given.texts("recorded-as").map(recorded_as).collect::<Result<_>>()?;
+    if !settings.recorded_as.is_empty() && settings.binaries.len() != 1 {
+        return Err(Error::new("--recorded-as needs exactly one --binary"));
+    }
     Ok(())
+}
+
+/// Parses `PATH[@OFFSET]`. A path may hold `@` too, so only a number after the last one is an offset.
+fn recorded_as(text: &OsStr) -> Result<RecordedAs> {
+    let text = text.as_bytes();
+    let number = |digits: &[u8]| digits.strip_prefix(b"0x").map_or_else(|| decimal(digits), hex);
+    let with_offset = rsplit_once(text, b'@').and_then(|(path, digits)| Some((path, Some(number(digits)?))));
+    let (path, offset) = with_offset.unwrap_or((text, None));
+    let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+    if path.is_empty() {
+        return Err(Error::new("--recorded-as needs a path, as --show-mmap-events prints it"));
+    }
+    Ok(RecordedAs { path: path.into(), offset })
 }
 
 /// An event's own commas stand between slashes: `cpu/event=0xc4,umask=0x20/`.

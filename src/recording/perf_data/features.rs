@@ -3,12 +3,13 @@
 use profgen_perf_format::file::feature;
 use profgen_perf_format::record::{FILE_IDENTITY_BYTES, HEADER_BYTES, MAX_BUILD_ID_BYTES, misc};
 
+use crate::base::BuildId;
 use crate::base::bytes::Cursor;
-use crate::base::{BuildId, HashMap};
+use crate::recording::BuildIdTable;
 
 #[derive(Clone, Default)]
 pub(super) struct Features {
-    pub build_ids: HashMap<Box<[u8]>, BuildId>,
+    pub build_ids: BuildIdTable,
     /// They are in the order of the events.
     pub event_names: Vec<Box<[u8]>>,
     pub damaged: bool,
@@ -23,6 +24,12 @@ pub(super) fn padded_string(bytes: &[u8]) -> &[u8] {
 pub(super) fn build_id(bytes: &[u8], length: usize) -> Option<BuildId> {
     let id = &bytes[..length.min(bytes.len()).min(MAX_BUILD_ID_BYTES)];
     id.iter().any(|&byte| byte != 0).then(|| BuildId(id.into()))
+}
+
+/// Whether a record with these flags is about a virtual machine, whose addresses and paths are not the host's.
+#[inline]
+pub(super) fn is_from_guest(flags: u16) -> bool {
+    matches!(flags & misc::CPUMODE_MASK, misc::GUEST_KERNEL | misc::GUEST_USER)
 }
 
 impl Features {
@@ -61,14 +68,12 @@ impl Features {
         let _pid = cursor.u32()?;
         let id = cursor.take(FILE_IDENTITY_BYTES as u64)?;
         let length = if flags & misc::BUILD_ID_SIZE == 0 { MAX_BUILD_ID_BYTES } else { id[MAX_BUILD_ID_BYTES].into() };
-        self.build_ids.extend(build_id(id, length).map(|id| (padded_string(cursor.rest()).into(), id)));
+        if let Some(id) = build_id(id, length)
+            && !is_from_guest(flags)
+        {
+            self.build_ids.add(padded_string(cursor.rest()), id);
+        }
         Some(())
-    }
-
-    /// The id of a mapping's file. The kernel's mapping has a symbol after its name, which its entry here lacks.
-    pub fn build_id_of(&self, path: &[u8]) -> Option<&BuildId> {
-        const KERNEL: &[u8] = b"[kernel.kallsyms]";
-        self.build_ids.get(if path.starts_with(KERNEL) { KERNEL } else { path })
     }
 
     pub fn extend(&mut self, other: Self) {

@@ -15,7 +15,9 @@ use crate::base::bytes::Cursor;
 use crate::base::{Error, Message, Result};
 use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
-use crate::recording::history::{Event, History, Time};
+use crate::recording::event::Event;
+use crate::recording::history::{History, Time};
+use crate::recording::mapping::MappingKind;
 
 /// How many bytes of samples may wait for earlier mappings. Two rounds of a machine with 128 CPUs fit.
 const MAX_HELD_BYTES: usize = 128 << 20;
@@ -89,7 +91,7 @@ struct FileState {
 }
 
 pub(super) struct DataFramer<'a> {
-    history: &'a History,
+    history: &'a History<'a>,
     options: ReadOptions<'a>,
     pass: PassKind,
     is_unfinished: bool,
@@ -244,17 +246,16 @@ impl<'a> DataFramer<'a> {
         if self.pass == PassKind::SamplesOnly {
             return;
         }
+        let mut is_late = self.released.is_some_and(|released| time < released);
         if let Event::Map(mapping) = &mut event {
-            mapping.build_id =
-                mapping.build_id.take().or_else(|| self.findings.features.build_id_of(mapping.file_path()).cloned());
+            mapping.listed_build_id = self.findings.features.build_ids.only_id_of(&mapping.file).cloned();
             if self.options.list_mappings {
                 mapping.list(&mut self.findings.listing);
             }
-            if !mapping.executable {
-                return;
-            }
+            let Some(kind) = mapping.kind() else { return };
+            is_late &= kind != MappingKind::Data;
         }
-        self.findings.late_events += u64::from(self.released.is_some_and(|released| time < released));
+        self.findings.late_events += u64::from(is_late);
         self.pending.insert((time, self.findings.events.len()));
         self.findings.events.push((time, event));
     }

@@ -18,7 +18,7 @@ use self::framer::{DataFramer, Findings, PassKind};
 use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
-use super::history::History;
+use super::history::{History, Precision};
 use super::{ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::number::decimal;
 use crate::base::{Error, InFile, Message, Result};
@@ -32,17 +32,18 @@ pub(super) fn read<Sink: SampleSink>(
     let header = Header::read(&mut input)?;
     let thread_files = if header.is_directory { thread_files(&input.path)? } else { Vec::new() };
     let mut reader = Reader { input, header, thread_files, options, new_sink };
+    let new_history = || History::new(Precision::Exact, options.files);
     // The files of several threads overlap in time, so all their mappings are needed before any sample.
     let has_thread_files = !reader.thread_files.is_empty();
     let mut first =
-        reader.pass(&History::default(), if has_thread_files { PassKind::EventsOnly } else { PassKind::Everything })?;
+        reader.pass(&new_history(), if has_thread_files { PassKind::EventsOnly } else { PassKind::Everything })?;
     let can_reread = matches!(reader.input.source, Source::File { .. });
     let needs_second_pass = has_thread_files || (first.findings.late_events != 0 && can_reread);
     if !needs_second_pass {
         return reader.finish(first);
     }
     drop(first.recording.sinks);
-    let history = History::default();
+    let history = new_history();
     first.findings.events.sort_by_key(|&(time, _)| time);
     for (time, event) in first.findings.events {
         history.append(time, &event);

@@ -2,10 +2,11 @@
 
 use profgen_perf_format::record::{FILE_IDENTITY_BYTES, HEADER_BYTES, kind, misc};
 
-use super::features::{build_id, padded_string};
+use super::features::{build_id, is_from_guest, padded_string};
 use crate::base::bytes::Cursor;
 use crate::base::{FileOffset, Pid, RuntimeAddress};
-use crate::recording::history::{Event, MapEvent};
+use crate::recording::event::{Event, MapEvent};
+use crate::recording::{Device, FileIdentity, Inode};
 
 /// In a mapping's flags, this says that it consists of huge pages.
 const MAP_HUGETLB: u32 = 0x4_0000;
@@ -42,7 +43,7 @@ impl<'a> Record<'a> {
 
     /// What the record does to an address space.
     pub fn event(&self) -> Option<Event> {
-        if matches!(self.misc & misc::CPUMODE_MASK, misc::GUEST_KERNEL | misc::GUEST_USER) {
+        if is_from_guest(self.misc) {
             return None;
         }
         let mut cursor = Cursor::new(self.body);
@@ -67,19 +68,27 @@ impl<'a> Record<'a> {
         let size = cursor.u64()?;
         let offset = FileOffset(cursor.u64()?);
         let mut executable = !self.has(misc::MMAP_DATA);
+        let mut has_huge_pages = false;
         let mut id = None;
+        let mut inode = None;
         if self.kind == kind::MMAP2 {
             let identity = cursor.take(FILE_IDENTITY_BYTES as u64)?;
             let protection = cursor.u32()?;
-            let flags = cursor.u32()?;
+            has_huge_pages = cursor.u32()? & MAP_HUGETLB != 0;
             if self.has(misc::MMAP_BUILD_ID) {
                 id = build_id(&identity[4..], identity[0].into());
+            } else {
+                inode = read_inode(Cursor::new(identity));
             }
             // Old kernels and perf's own records leave the protection zero.
-            let may_execute = protection == 0 || protection & libc::PROT_EXEC as u32 != 0;
-            let is_anonymous_huge_pages = flags & MAP_HUGETLB != 0 && id.is_none();
-            executable &= may_execute && !is_anonymous_huge_pages;
+            executable &= protection == 0 || protection & libc::PROT_EXEC as u32 != 0;
         }
-        Some(MapEvent { pid, start, size, offset, executable, path: padded_string(cursor.rest()).into(), build_id: id })
+        let file = FileIdentity::new(padded_string(cursor.rest()), id, inode);
+        Some(MapEvent { pid, start, size, offset, executable, has_huge_pages, file, listed_build_id: None })
     }
+}
+
+fn read_inode(mut cursor: Cursor) -> Option<Inode> {
+    let device = Device { major: cursor.u32()?, minor: cursor.u32()? };
+    Some(Inode { device, number: cursor.u64()?, generation: cursor.u64()? })
 }

@@ -22,7 +22,7 @@ pub(super) struct SampleParser<'a, Sink> {
 }
 
 impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
-    pub fn new(history: &'a History, wanted_process: Option<Pid>, sink: Sink) -> Self {
+    pub fn new(history: &'a History<'a>, wanted_process: Option<Pid>, sink: Sink) -> Self {
         Self {
             viewer: Viewer::new(history),
             wanted_process,

@@ -7,7 +7,7 @@ use super::events::{self, ids, prefixed_hex};
 use crate::base::bytes::split_once;
 use crate::base::{FileOffset, HashMap, Pid, Result, RuntimeAddress};
 use crate::files::Input;
-use crate::recording::history::{Event, MapEvent};
+use crate::recording::event::{Event, MapEvent};
 
 /// An instruction, and the memory that it read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ pub(crate) fn read_data_accesses(
         for event in events::parse(record).unwrap_or_default() {
             if let Event::Map(mapping) = event
                 && !mapping.executable
-                && is_binary(mapping.file_path())
+                && is_binary(&mapping.file.path)
             {
                 mappings.insert(mapping.start, mapping);
             }

@@ -5,7 +5,8 @@ use memchr::memmem;
 use crate::base::bytes::{rsplit_once, split_once};
 use crate::base::number::{decimal, hex};
 use crate::base::{BuildId, FileOffset, Pid, RuntimeAddress};
-use crate::recording::history::{Event, MapEvent};
+use crate::recording::event::{Event, MapEvent};
+use crate::recording::{Device, FileIdentity, Inode};
 
 pub(super) const KEYWORD: &[u8] = b"PERF_RECORD_";
 
@@ -64,8 +65,9 @@ fn mapping(text: &[u8]) -> Option<(MapEvent, Pid)> {
         size: prefixed_hex(size)?,
         offset: FileOffset(prefixed_hex(offset)?),
         executable: protection.contains(&b'x'),
-        path: path.trim_ascii().into(),
-        build_id: build_id(identity.trim_ascii()),
+        has_huge_pages: false,
+        file: FileIdentity::new(path.trim_ascii(), build_id(identity.trim_ascii()), inode(identity)),
+        listed_build_id: None,
     };
     Some((mapping, thread))
 }
@@ -74,6 +76,14 @@ fn build_id(text: &[u8]) -> Option<BuildId> {
     let digits = text.strip_prefix(b"<")?.strip_suffix(b">")?;
     let bytes: Box<[u8]> = digits.chunks(2).map(|pair| hex(pair).map(|byte| byte as u8)).collect::<Option<_>>()?;
     bytes.iter().any(|&byte| byte != 0).then_some(BuildId(bytes))
+}
+
+/// `MAJOR:MINOR NUMBER GENERATION`, with the first two in hexadecimal.
+fn inode(text: &[u8]) -> Option<Inode> {
+    let mut words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let (major, minor) = split_once(words.next()?, b":")?;
+    let device = Device { major: hex(major)?.try_into().ok()?, minor: hex(minor)?.try_into().ok()? };
+    Some(Inode { device, number: decimal(words.next()?)?, generation: words.next().and_then(decimal).unwrap_or(0) })
 }
 
 /// `(PID:TID):(PARENT:THREAD)`

@@ -10,7 +10,8 @@ use crate::base::number::decimal;
 use crate::base::{Error, Result};
 use crate::files::{Input, trim_line};
 use crate::recording::chunks::{Chunk, Framer};
-use crate::recording::history::{Event, History, Time};
+use crate::recording::event::Event;
+use crate::recording::history::{History, Time};
 
 /// How many of the first branch lines decide whether a file has call stacks.
 const DECIDING_SAMPLES: usize = 64;
@@ -27,7 +28,7 @@ pub(super) struct LineBatch {
 
 pub(super) struct ScriptFramer<'a> {
     path: &'a Path,
-    history: &'a History,
+    history: &'a History<'a>,
     list_mappings: bool,
     /// The start of a sample that the next chunk completes.
     unfinished: Vec<u8>,

@@ -2,7 +2,7 @@
 
 use crate::base::number::hex;
 use crate::base::{FileOffset, RuntimeAddress};
-use crate::recording::{AddressSpace, Mapping, Stack};
+use crate::recording::{AddressSpace, Stack};
 
 /// The sampled address follows the newest branch's target by one straight run of code, which is never this long.
 const NEAR: u64 = 1 << 16;
@@ -49,8 +49,8 @@ impl Frames {
         for tail in &self.tails {
             let frame = &mut self.addresses[tail.frame];
             if !frame.is_kernel() {
-                let mut named = space.mappings().filter(|mapping| names(&batch[tail.text.clone()], mapping));
-                *frame = named.find_map(|mapping| mapping.address_of(FileOffset(frame.0))).unwrap_or_default();
+                let mut paths = possible_paths(&batch[tail.text.clone()]);
+                *frame = paths.find_map(|path| space.address_of(path, FileOffset(frame.0))).unwrap_or_default();
             }
         }
         Stack::Addresses(&self.addresses)
@@ -70,15 +70,16 @@ impl Frames {
         }
         // A program at a fixed address can have frames that make sense both ways; a library's never do.
         let fits_as_address = |frame: RuntimeAddress| space.mapping_at(frame).is_some();
-        let fits_as_offset =
-            |frame: RuntimeAddress| space.mappings().any(|mapping| mapping.address_of(FileOffset(frame.0)).is_some());
+        let fits_as_offset = |frame: RuntimeAddress| space.has_offset(FileOffset(frame.0));
         let some_must_be_addresses = frames.clone().any(|frame| fits_as_address(frame) && !fits_as_offset(frame));
         !some_must_be_addresses && frames.any(|frame| !fits_as_address(frame) && fits_as_offset(frame))
     }
 }
 
-/// Whether `tail` ends with the path of the mapped file, in parentheses.
-fn names(tail: &[u8], mapping: &Mapping) -> bool {
-    let object = tail.strip_suffix(b")").map(|tail| tail.strip_suffix(b" (deleted)").unwrap_or(tail));
-    object.and_then(|object| object.strip_suffix(&*mapping.file.path)).is_some_and(|before| before.ends_with(b"("))
+/// `tail` ends with a path in parentheses. Both that and the symbol before it may have parentheses of their own.
+fn possible_paths(tail: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let text = tail.strip_suffix(b")").unwrap_or_default();
+    let text = text.strip_suffix(b" (deleted)").unwrap_or(text);
+    let within_reach = &text[text.len().saturating_sub(libc::PATH_MAX as usize)..];
+    memchr::memrchr_iter(b'(', within_reach).map(|opening| &within_reach[opening + 1..])
 }

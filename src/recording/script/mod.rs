@@ -15,10 +15,10 @@ pub(crate) use data_accesses::read_data_accesses;
 use self::framer::ScriptFramer;
 use self::parser::{Complaint, MAX_COMPLAINTS, ScriptParser};
 use super::chunks::{self, Extent};
-use super::history::{History, UnknownProcesses};
+use super::history::{History, Precision};
 use super::problems::RecordingProblem;
-use super::{ReadOptions, ReadRecording, SampleSink, Skipped};
-use crate::base::{Error, HashMap, Message, Result};
+use super::{BuildIdTable, ReadOptions, ReadRecording, SampleSink, Skipped};
+use crate::base::{Error, Message, Result};
 use crate::files::Input;
 
 pub(super) fn read<Sink: SampleSink>(
@@ -30,7 +30,7 @@ pub(super) fn read<Sink: SampleSink>(
     if input.is_binary() || input.head.is_empty() {
         return Err(input.wrong_kind("Invalid perf script input! The file"));
     }
-    let history = History::new(UnknownProcesses::InPool(options.pid));
+    let history = History::new(Precision::Text { only_process: options.pid }, options.files);
     let mut framer = ScriptFramer::new(&path, &history, options.list_mappings);
     let mut parsers: Vec<_> =
         (0..options.threads).map(|_| ScriptParser::new(&path, &history, options, new_sink())).collect();
@@ -62,7 +62,7 @@ pub(super) fn read<Sink: SampleSink>(
         skipped,
         lost: 0,
         last_mappings: history.last_mappings(),
-        build_ids: HashMap::default(),
+        build_ids: BuildIdTable::default(),
         warnings,
         listing,
     })

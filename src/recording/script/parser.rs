@@ -54,7 +54,7 @@ pub(super) struct Complaint {
 /// One thread's state.
 pub(super) struct ScriptParser<'a, Sink> {
     path: &'a Path,
-    history: &'a History,
+    history: &'a History<'a>,
     viewer: Viewer<'a>,
     options: ReadOptions<'a>,
     vector: VectorParser,

@@ -1,0 +1,45 @@
+//! Says why sampled objects get no profile, in a conversion that finds its binaries by itself.
+
+use std::collections::BTreeMap;
+
+use super::discovery::Unusable;
+use super::problems::ConvertProblem;
+use super::settings::{Settings, WhenEmpty};
+use crate::account::WorkAccount;
+use crate::base::{Diagnostics, Error, percent};
+
+/// An object with a smaller share of the work is named only among the detailed warnings.
+const LEAST_PERCENT: f64 = 1.0;
+
+/// Why an object cannot be converted, by its recorded path.
+pub(super) type UnusableObjects = BTreeMap<String, Unusable>;
+
+/// Warns of each skipped object. Gives an error instead for one that did more work than any other program or library,
+/// where `most_converted` is the most that a converted one did.
+pub(super) fn explain(
+    unusable: &UnusableObjects,
+    work: &WorkAccount,
+    most_converted: u64,
+    settings: &Settings,
+    diagnostics: &mut Diagnostics,
+) -> Option<Error> {
+    let mut failure = None;
+    let mut lesser = 0;
+    for object in work.other_objects().into_iter().filter(|object| object.work != 0) {
+        let Some(why) = unusable.get(&object.path).cloned() else { continue };
+        let percent = percent(object.work, work.balance.total());
+        let is_main = failure.is_none() && object.work > most_converted && settings.when_empty != WhenEmpty::Warn;
+        let problem = ConvertProblem::ObjectSkipped { path: object.path, percent, why, is_main };
+        if is_main {
+            failure = Some(Error::caused_by(problem));
+        } else if percent >= LEAST_PERCENT || diagnostics.detailed {
+            diagnostics.warn_of(problem);
+        } else {
+            lesser += 1;
+        }
+    }
+    if lesser != 0 {
+        diagnostics.warn_of(ConvertProblem::LesserObjectsSkipped { count: lesser });
+    }
+    failure
+}
