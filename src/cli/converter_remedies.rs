@@ -38,6 +38,9 @@ fn recording_problem(problem: &RecordingProblem) -> String {
         RecordingProblem::NoSuchEvent { names } => {
             format!("--perf-event names none of its events, which are: {}", names.join(", "))
         }
+        RecordingProblem::SeveralBranchEvents { .. } => {
+            format!("{problem}. Choose with --perf-event, or repeat that to add events up")
+        }
         RecordingProblem::LineWithoutEvent { line, text } => {
             format!("A --perf-event filter was specified, but no \"event\" field found in line {line}: {text}")
         }

@@ -305,21 +305,7 @@ impl View {
 mod tests {
     use super::*;
     use crate::base::{FileOffset, RuntimeAddress};
-    use crate::recording::ArchiveMember;
-
-    struct NoneWanted;
-
-    impl FileLookup for NoneWanted {
-        fn forget_file_ids(&self) {}
-
-        fn member_at(&self, _: &FileIdentity, _: FileOffset) -> Option<ArchiveMember> {
-            None
-        }
-
-        fn is_wanted(&self, _: &Mapping) -> bool {
-            false
-        }
-    }
+    use crate::recording::mapping::NoFiles;
 
     fn map(pid: u32, start: u64, path: &str) -> Event {
         Event::Map(MapEvent {
@@ -341,7 +327,7 @@ mod tests {
 
     #[test]
     fn a_process_has_the_mappings_of_its_own_past() {
-        let history = History::new(Precision::Exact, &NoneWanted);
+        let history = History::new(Precision::Exact, &NoFiles);
         history.append(Time(10), &map(1, 0x1000, "/bin/first"));
         history.append(Time(20), &Event::Fork { child: Pid(2), parent: Pid(1) });
         history.append(Time(30), &map(1, 0x1000, "/bin/second"));
@@ -356,7 +342,7 @@ mod tests {
 
     #[test]
     fn any_moment_of_a_long_history_is_a_short_replay_away() {
-        let history = History::new(Precision::Exact, &NoneWanted);
+        let history = History::new(Precision::Exact, &NoFiles);
         for time in 1..=1000 {
             history.append(Time(time), &map(1, time % 100 * 0x1000, &format!("/lib/{time}")));
         }

@@ -177,3 +177,20 @@ pub(crate) trait FileLookup: Sync {
     /// Whether samples in the mapping may be counted.
     fn is_wanted(&self, mapping: &Mapping) -> bool;
 }
+
+/// For unit tests: a machine that has none of the files.
+#[cfg(test)]
+pub(super) struct NoFiles;
+
+#[cfg(test)]
+impl FileLookup for NoFiles {
+    fn forget_file_ids(&self) {}
+
+    fn member_at(&self, _: &FileIdentity, _: FileOffset) -> Option<ArchiveMember> {
+        None
+    }
+
+    fn is_wanted(&self, _: &Mapping) -> bool {
+        false
+    }
+}

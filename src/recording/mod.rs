@@ -8,12 +8,14 @@ mod address_space;
 mod build_ids;
 mod chunks;
 mod event;
+mod event_names;
 mod history;
 mod mapping;
 mod perf_data;
 mod problems;
 mod range_map;
 mod script;
+mod shrinking;
 
 use std::ops::AddAssign;
 use std::path::Path;
@@ -28,6 +30,7 @@ pub(crate) use problems::RecordingProblem;
 pub(crate) use range_map::{Piece, RangeMap};
 pub(crate) use script::read_data_accesses;
 
+use self::shrinking::FilesAtStart;
 use crate::base::{Message, Pid, Result, RuntimeAddress};
 use crate::files::Input;
 
@@ -99,9 +102,12 @@ pub(crate) struct ReadOptions<'a> {
 }
 
 impl ReadOptions<'_> {
-    /// Modifiers may be left out: `cycles` selects `cycles:u`.
+    /// Modifiers and the kind of core may be left out: `cycles` selects `cycles:u` and `cpu_atom/cycles/u`.
     fn wants_event(&self, name: &[u8]) -> bool {
-        let selects = |wanted: &String| matches!(name.strip_prefix(wanted.as_bytes()), Some([] | [b':', ..]));
+        let selects = |wanted: &String| {
+            matches!(name.strip_prefix(wanted.as_bytes()), Some([] | [b':', ..]))
+                || event_names::bare(name) == wanted.as_bytes()
+        };
         self.events.is_empty() || self.events.iter().any(selects)
     }
 }
@@ -149,9 +155,12 @@ pub(crate) fn read<Sink: SampleSink>(
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
 ) -> Result<ReadRecording<Sink>> {
-    match format {
+    let files = FilesAtStart::of(path);
+    let recording = match format {
         RecordingFormat::PerfData if path.is_dir() => perf_data::read_directory(path, options, new_sink),
         RecordingFormat::PerfData => perf_data::read(Input::open(path)?, options, new_sink),
         RecordingFormat::PerfScript => script::read(Input::open(path)?, options, new_sink),
-    }
+    };
+    // A file that changed explains whatever else went wrong.
+    files.check_unchanged().and(recording)
 }

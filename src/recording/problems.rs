@@ -17,6 +17,11 @@ pub(crate) enum RecordingProblem {
         line: u64,
         text: String,
     },
+    /// No event was asked for, and different ones have branch stacks.
+    SeveralBranchEvents {
+        used: String,
+        left_out: Vec<String>,
+    },
 }
 
 impl Cause for RecordingProblem {}
@@ -32,6 +37,11 @@ impl fmt::Display for RecordingProblem {
             Self::EventsHaveNoNames => f.write_str("it lacks the events' names, or has them only at its end"),
             Self::NoSuchEvent { names } => write!(f, "none of its events is wanted; they are: {}", names.join(", ")),
             Self::LineWithoutEvent { line, text } => write!(f, "Line {line} names no event: {text}"),
+            Self::SeveralBranchEvents { used, left_out } => write!(
+                f,
+                "different events have branch stacks, and do not measure the same; using {used} and leaving out {}",
+                left_out.join(", ")
+            ),
         }
     }
 }

@@ -63,6 +63,9 @@ pub fn binaries() -> Vec<Case> {
             .after(format!("{split} && llvm-dwp-22 -e app -o package && rm *.dwo"))
             .needs(&ORACLE_TOOLS),
         case("--kernel", edited()).after(edit(r#"{ sub("/tmp/fixtures/walk.dwarf", "[kernel.kallsyms]") }"#)),
+        case("--recorded-as /opt/service", edited())
+            .after(edit(r#"{ sub("/tmp/fixtures/walk.dwarf", "/opt/service") }"#))
+            .like_the_oracle_with(&format!("{FLAT} {TEXT}")),
         case("--ignore-build-id", edited())
             .after(edit(r#"/walk.dwarf/ { sub(/00:00 [0-9]+ 0/, "<0123456789abcdef0123456789abcdef01234567>") }"#))
             .like_the_oracle_with(&edited()),

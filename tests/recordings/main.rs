@@ -5,7 +5,10 @@ mod accounting;
 mod architectures;
 mod bad_input;
 mod binaries;
+mod identity;
+mod perf_definitions;
 mod perf_files;
+mod placement;
 mod processes;
 mod recording;
 #[path = "../support/mod.rs"]
@@ -68,6 +71,13 @@ impl Case {
     fn check_data(&self, recording: &Recording, layout: Layout, options: &str) {
         self.scratch.write("made.data", recording.perf_data(layout));
         self.check(&format!("--perfdata made.data {options}"));
+    }
+
+    /// The id in the binary's GNU note of type 3.
+    fn build_id(&self) -> Vec<u8> {
+        let file = self.scratch.read(self.binary);
+        let at = file.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0").unwrap();
+        file[at + 8..][..usize::from(file[at - 4])].to_vec()
     }
 
     /// As perf.data, and as text with a process column.

@@ -238,7 +238,16 @@ fn the_kernel_at_a_random_address() {
             path: format!("[kernel.kallsyms]{anchor}"),
             ..Mapping::default()
         };
-        check(&scratch, &[(-1, kernel)], &samples, SLIDE, "--binary app --kernel", &expected);
+        check(&scratch, &[(-1, kernel.clone())], &samples, SLIDE, "--binary app --kernel", &expected);
+        // Newer versions of perf leave its protection empty.
+        check(
+            &scratch,
+            &[(-1, Mapping { is_data: true, ..kernel })],
+            &samples,
+            SLIDE,
+            "--binary app --kernel",
+            &expected,
+        );
     }
     scratch.profgen("--binary app --kernel --perfdata app.data -o out").fails_with(&["no kernel is found"]);
 }
@@ -265,5 +274,12 @@ fn a_kernel_module() {
     for path in ["/lib/modules/6.1.0/kernel/my-mod.ko.xz", "[my_mod]"] {
         let module = Mapping { start, size: 0x2000, path: path.into(), ..Mapping::default() };
         check(&scratch, &[(-1, module)], &trace.samples, SLIDE, "--binary my-mod.ko", &expected);
+    }
+    // Each module claims a size that takes in the next one's start.
+    let module = |path: &str, start| (-1, Mapping { start, size: 0x9000, path: path.into(), ..Mapping::default() });
+    let modules = [module("[below]", start - 0x3000), module("[my_mod]", start), module("[above]", start + 0x2000)];
+    for order in [[0, 1, 2], [2, 1, 0], [1, 0, 2], [0, 2, 1]] {
+        let modules = order.map(|index| modules[index].clone());
+        check(&scratch, &modules, &trace.samples, SLIDE, "--binary my-mod.ko", &expected);
     }
 }

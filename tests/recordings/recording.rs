@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use profgen_perf_format::attribute::{
-    Attribute, branch_sample_type as branches, config, flag, read_format, sample_type,
+    Attribute, branch_sample_type as branches, config, event_type, flag, read_format, sample_type,
 };
 use profgen_perf_format::file::{self, MAGIC, SECTION_BYTES, feature};
 use profgen_perf_format::record::{
-    self, CONTEXT_USER, FILE_IDENTITY_BYTES, MAX_BUILD_ID_BYTES, branch_entry, kind, misc,
+    self, CONTEXT_USER, CONTEXT_USER_DEFERRED, FILE_IDENTITY_BYTES, MAX_BUILD_ID_BYTES, branch_entry, kind, misc,
 };
 
-use super::trace::{Mapping, Sample};
+use super::trace::{Inode, Mapping, Sample};
 
 #[derive(Clone)]
 pub enum Item {
@@ -22,6 +22,19 @@ pub enum Item {
     Exec(i32),
     /// The process, the event's index and the sample.
     Sample(i32, u64, Sample),
+    /// A sample of a virtual machine's guest, taken in this process.
+    GuestSample(i32, Sample),
+    /// A sample whose frames are the kernel's, after which its call chain has the cookie.
+    DeferringSample {
+        process: i32,
+        cookie: u64,
+        sample: Sample,
+    },
+    DeferredChain {
+        process: i32,
+        cookie: u64,
+        frames: Vec<u64>,
+    },
     /// A record's type and body, and bytes after it that its size leaves out.
     Other(u32, Vec<u8>, Vec<u8>),
 }
@@ -32,6 +45,15 @@ pub struct Recording {
     pub items: Vec<(u64, Item)>,
     /// For the feature section: paths and ids.
     pub build_ids: Vec<(String, Vec<u8>)>,
+    /// Without these, one event is there twice, as `first` and `second`.
+    pub events: Option<[Event; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub name: &'static str,
+    pub event_type: u32,
+    pub config: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -108,17 +130,24 @@ impl Recording {
                 format!("{:>16} {parent:5} PERF_RECORD_FORK({child}:{child}):({parent}:{parent})\n", "app")
             }
             Item::Exec(pid) => format!("{:>16} {pid:5} PERF_RECORD_COMM exec: app:{pid}/{pid}\n", "app"),
-            Item::Sample(pid, _, sample) => sample.text(&format!("{:>16} {pid:5} ", "app")) + "\n",
-            Item::Other(..) => String::new(),
+            Item::Sample(pid, event, sample) => {
+                let event = self.events.map_or(String::new(), |events| format!("{}: ", events[event as usize].name));
+                sample.text(&format!("{:>16} {pid:5} {event}", "app")) + "\n"
+            }
+            Item::GuestSample(pid, sample) => sample.text(&format!("{:>16} {pid:5} g     ", "app")) + "\n",
+            Item::DeferringSample { .. } | Item::DeferredChain { .. } | Item::Other(..) => String::new(),
         };
         items.into_iter().map(line).collect()
     }
 
-    fn attribute(&self, layout: Layout) -> Vec<u8> {
-        let has_stacks =
-            self.items.iter().any(|(_, item)| matches!(item, Item::Sample(_, _, sample) if !sample.frames.is_empty()));
+    fn attribute(&self, event: Event, layout: Layout) -> Vec<u8> {
+        let has_stacks = self.items.iter().any(|(_, item)| match item {
+            Item::Sample(_, _, sample) => !sample.frames.is_empty(),
+            other => matches!(other, Item::DeferringSample { .. }),
+        });
         let mut attribute = Attribute::default();
-        attribute.config = config::HW_BRANCH_INSTRUCTIONS;
+        attribute.event_type = event.event_type;
+        attribute.config = event.config;
         attribute.sample_period = 2003;
         attribute.flags = flag::MMAP | flag::COMM | flag::SAMPLE_ID_ALL | flag::MMAP2;
         attribute.sample_type = sample_type::IDENTIFIER
@@ -151,13 +180,16 @@ impl Recording {
     }
 
     /// The fields of a sample that follow its time.
-    fn sample(layout: Layout, sample: &Sample) -> Vec<u8> {
+    fn sample(layout: Layout, sample: &Sample, cookie: Option<u64>) -> Vec<u8> {
         let mut body = Vec::new();
         if layout.everything {
             // These are the processor, the period, and a group of two counts with its two times.
             body.extend([3, 2003, 2, 10, 10, 2003, EVENT_IDS[0], 0, 999, EVENT_IDS[1], 0]);
         }
-        if !sample.frames.is_empty() {
+        if let Some(cookie) = cookie {
+            body.push(sample.frames.len() as u64 + 2);
+            body.extend(sample.frames.iter().chain(&[CONTEXT_USER_DEFERRED, cookie]));
+        } else if !sample.frames.is_empty() {
             body.extend([sample.frames.len() as u64 + 1, CONTEXT_USER]);
             body.extend(&sample.frames);
         }
@@ -202,7 +234,11 @@ impl Recording {
             flags |= misc::MMAP_BUILD_ID;
         }
         let place = words(&[pair(pid, pid), mapping.start, mapping.size, mapping.offset]);
-        let identity = padded(&[&[id.len() as u8, 0, 0, 0], id].concat(), FILE_IDENTITY_BYTES);
+        let Inode { major, minor, number, generation } = mapping.inode;
+        let identity = match id {
+            [] => words(&[pair(major as i32, minor as i32), number, generation]),
+            _ => padded(&[&[id.len() as u8, 0, 0, 0], id].concat(), FILE_IDENTITY_BYTES),
+        };
         let access = words(&[pair(protection, libc::MAP_PRIVATE)]);
         record(kind::MMAP2, flags, &[place, identity, access, string(&mapping.path), trailer].concat())
     }
@@ -211,6 +247,10 @@ impl Recording {
         let trailer = |pid| {
             let processor: &[u64] = if layout.everything { &[3] } else { &[] };
             words(&[&[pair(pid, pid), time], processor, &[EVENT_IDS[0]]].concat())
+        };
+        let sample_record = |mode, pid, event: u64, sample: &Sample, cookie| {
+            let start = words(&[EVENT_IDS[event as usize], sample.address(), pair(pid, pid), time]);
+            record(kind::SAMPLE, mode, &[start, Self::sample(layout, sample, cookie)].concat())
         };
         match *item {
             Item::Map(pid, ref mapping) => Self::mapping_record(pid, mapping, trailer(pid)),
@@ -221,9 +261,14 @@ impl Recording {
             Item::Exec(pid) => {
                 record(kind::COMM, misc::COMM_EXEC, &[words(&[pair(pid, pid)]), string("app"), trailer(pid)].concat())
             }
-            Item::Sample(pid, event, ref sample) => {
-                let start = words(&[EVENT_IDS[event as usize], sample.address(), pair(pid, pid), time]);
-                record(kind::SAMPLE, misc::USER, &[start, Self::sample(layout, sample)].concat())
+            Item::Sample(pid, event, ref sample) => sample_record(misc::USER, pid, event, sample, None),
+            Item::GuestSample(pid, ref sample) => sample_record(misc::GUEST_USER, pid, 0, sample, None),
+            Item::DeferringSample { process, cookie, ref sample } => {
+                sample_record(misc::USER, process, 0, sample, Some(cookie))
+            }
+            Item::DeferredChain { process, cookie, ref frames } => {
+                let chain = [words(&[cookie, frames.len() as u64]), words(frames), trailer(process)];
+                record(kind::CALLCHAIN_DEFERRED, misc::USER, &chain.concat())
             }
             Item::Other(kind, ref body, ref payload) => [record(kind, 0, body), payload.clone()].concat(),
         }
@@ -244,9 +289,11 @@ impl Recording {
         plain.chunks(30_001).flat_map(compress).collect()
     }
 
-    /// It has two events, named `first` and `second`.
     pub fn perf_data(&self, layout: Layout) -> Vec<u8> {
-        let attribute = self.attribute(layout);
+        let branches = |name| Event { name, event_type: event_type::HARDWARE, config: config::HW_BRANCH_INSTRUCTIONS };
+        let events = self.events.unwrap_or(["first", "second"].map(branches));
+        let attributes = events.map(|event| self.attribute(event, layout));
+        let attribute_bytes = attributes[0].len();
         let data = Self::records(&self.items, layout);
         let build_id = |(path, id): &(String, Vec<u8>)| {
             let any_process = (-1i32).to_le_bytes().to_vec();
@@ -254,13 +301,15 @@ impl Recording {
             record(kind::HEADER_BUILD_ID, misc::USER, &body.concat())
         };
         let build_ids: Vec<u8> = self.build_ids.iter().flat_map(build_id).collect();
-        let event = |name, id| [attribute.clone(), words(&[pair(1, 8)]), string(name), words(&[id])].concat();
-        let names =
-            [words(&[pair(2, attribute.len() as i32)]), event("first", EVENT_IDS[0]), event("second", EVENT_IDS[1])]
-                .concat();
+        let description = |index: usize| {
+            let name = string(events[index].name);
+            [attributes[index].clone(), words(&[pair(1, name.len() as i32)]), name, words(&[EVENT_IDS[index]])].concat()
+        };
+        let names = [words(&[pair(2, attribute_bytes as i32)]), description(0), description(1)].concat();
         if layout.pipe {
-            let attributes =
-                EVENT_IDS.map(|id| record(kind::HEADER_ATTR, 0, &[attribute.clone(), words(&[id])].concat()));
+            let attributes = [0, 1].map(|index| {
+                record(kind::HEADER_ATTR, 0, &[attributes[index].clone(), words(&[EVENT_IDS[index]])].concat())
+            });
             let names = record(kind::HEADER_FEATURE, 0, &[words(&[feature::EVENT_DESC]), names].concat());
             return [MAGIC.to_vec(), words(&[file::PIPE_HEADER_BYTES]), attributes.concat(), names, build_ids, data]
                 .concat();
@@ -269,14 +318,15 @@ impl Recording {
         // After the header come the ids, the attributes, the data, the table of features, and the features.
         let ids_at = file::HEADER_BYTES;
         let attributes_at = ids_at + 16;
-        let entry_bytes = attribute.len() as u64 + SECTION_BYTES;
+        let entry_bytes = attribute_bytes as u64 + SECTION_BYTES;
         let data_at = attributes_at + 2 * entry_bytes;
         let build_ids_at = data_at + data.len() as u64 + 2 * SECTION_BYTES;
         let names_at = build_ids_at + build_ids.len() as u64;
         let sections =
             words(&[file::HEADER_BYTES, entry_bytes, attributes_at, 2 * entry_bytes, data_at, data.len() as u64, 0, 0]);
         let feature_bits = words(&[1 << feature::BUILD_ID | 1 << feature::EVENT_DESC, 0, 0, 0]);
-        let attributes = [ids_at, ids_at + 8].map(|id_at| [attribute.clone(), words(&[id_at, 8])].concat()).concat();
+        let attributes =
+            [0, 1].map(|index| [attributes[index].clone(), words(&[ids_at + 8 * index as u64, 8])].concat()).concat();
         let table = words(&[build_ids_at, build_ids.len() as u64, names_at, names.len() as u64]);
         [MAGIC.to_vec(), sections, feature_bits, words(&EVENT_IDS), attributes, data, table, build_ids, names].concat()
     }

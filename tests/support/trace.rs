@@ -15,6 +15,17 @@ pub struct Mapping {
     pub path: String,
     pub is_data: bool,
     pub build_id: Vec<u8>,
+    /// A record has room for this only if it has no build id.
+    pub inode: Inode,
+}
+
+/// All zeros stand for an unknown one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inode {
+    pub major: u32,
+    pub minor: u32,
+    pub number: u64,
+    pub generation: u64,
 }
 
 pub struct Trace {
@@ -92,10 +103,10 @@ impl Mapping {
     }
 
     pub fn text(&self, pid: i32) -> String {
-        let Self { start, size, offset, path, .. } = self;
+        let Self { start, size, offset, path, inode: Inode { major, minor, number, generation }, .. } = self;
         let id: String = self.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
         let (identity, protection) = (
-            if id.is_empty() { "08:01 77 0".to_owned() } else { format!("<{id}>") },
+            if id.is_empty() { format!("{major:02x}:{minor:02x} {number} {generation}") } else { format!("<{id}>") },
             if self.is_data { "r--p" } else { "r-xp" },
         );
         format!("PERF_RECORD_MMAP2 {pid}/{pid}: [{start:#x}({size:#x}) @ {offset:#x} {identity}]: {protection} {path}")

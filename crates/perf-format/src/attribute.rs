@@ -87,6 +87,8 @@ pub mod event_type {
     pub const HARDWARE: u32 = 0;
     /// An event that the kernel counts.
     pub const SOFTWARE: u32 = 1;
+    /// An event by the processor's own number for it. A hybrid processor has another such type for each kind of core.
+    pub const RAW: u32 = 4;
 }
 
 /// `PERF_COUNT_*`.
@@ -97,10 +99,14 @@ pub mod config {
     pub const HW_INSTRUCTIONS: u64 = 1;
     /// Retired branches.
     pub const HW_BRANCH_INSTRUCTIONS: u64 = 4;
+    /// Retired branches that were mispredicted.
+    pub const HW_BRANCH_MISSES: u64 = 5;
     /// Nanoseconds on a processor, by a high-resolution timer.
     pub const SW_CPU_CLOCK: u64 = 0;
     /// Nanoseconds that the task has run.
     pub const SW_TASK_CLOCK: u64 = 1;
+    /// Nothing. perf opens this event for the records other than samples.
+    pub const SW_DUMMY: u64 = 9;
 }
 
 /// `PERF_SAMPLE_*`: the fields of a sample.

@@ -8,6 +8,9 @@ pub const HEADER_BYTES: usize = 8;
 pub const MAX_BUILD_ID_BYTES: usize = 20;
 /// In a call chain, this value says that the addresses after it are in user mode.
 pub const CONTEXT_USER: u64 = -512_i64 as u64;
+/// In a call chain, this value is followed by a cookie. The user's frames are in the [`kind::CALLCHAIN_DEFERRED`] record
+/// of the same thread that has the same cookie.
+pub const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 /// In a call chain, this value and all above it are no addresses. They say what mode the following addresses are in.
 pub const CONTEXT_MAX: u64 = -4095_i64 as u64;
 /// The size of the field that holds a build id with its length, or in a mapping a device and an inode instead.
@@ -43,6 +46,8 @@ pub mod kind {
     pub const MMAP2: u32 = 10;
     /// The hardware dropped samples.
     pub const LOST_SAMPLES: u32 = 13;
+    /// A cookie, a count and that many user frames, which the kernel read only as the thread left it.
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
     /// An event's attributes and ids, in pipe mode.
     pub const HEADER_ATTR: u32 = 64;
     /// The formats of tracepoints, which follow the record and are not counted in its size.

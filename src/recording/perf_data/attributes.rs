@@ -1,20 +1,27 @@
 //! The recorded events (`struct perf_event_attr`), which decide the layout of their records.
 
+use std::collections::BTreeSet;
+
 use profgen_perf_format::attribute::{
-    Attribute, branch_sample_type as branches, config, event_type, flag, sample_type as field,
+    Attribute, branch_sample_type as branches, config, event_type, flag, read_format, sample_type as field,
 };
+use profgen_perf_format::record::CONTEXT_USER_DEFERRED;
 
 use crate::base::bytes::Cursor;
-use crate::base::{Error, HashMap, Result};
+use crate::base::{Error, HashMap, Pid, Result};
 use crate::recording::ReadOptions;
+use crate::recording::event_names::{self, Fitness};
 use crate::recording::history::Time;
 use crate::recording::problems::RecordingProblem;
+
+/// The fields of a trailer that follow the thread.
+const TRAILER_FROM_TIME: u64 = field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
 
 /// What it takes to parse one event's samples.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct SampleLayout {
     fields: u64,
-    pub read_format: u64,
+    read_format: u64,
     branch_filter: u64,
 }
 
@@ -55,10 +62,58 @@ impl SampleLayout {
         }
         word_at(body, self.bytes_of(field::IDENTIFIER | field::IP | field::TID)).map(Time)
     }
+
+    pub fn sample_thread(self, body: &[u8]) -> Option<Pid> {
+        if self.has(field::TID) { thread_at(body, self.bytes_of(field::IDENTIFIER | field::IP)) } else { None }
+    }
+
+    /// A cursor at a sample's call chain, or at what follows in its place.
+    #[inline]
+    pub fn at_call_chain(self, body: &[u8]) -> Option<Cursor<'_>> {
+        const FIXED: u64 = field::IDENTIFIER
+            | field::IP
+            | field::TID
+            | field::TIME
+            | field::ADDR
+            | field::ID
+            | field::STREAM_ID
+            | field::CPU
+            | field::PERIOD;
+        let mut cursor = Cursor::at(body, self.bytes_of(FIXED))?;
+        if self.has(field::READ) {
+            skip_counters(&mut cursor, self.read_format)?;
+        }
+        Some(cursor)
+    }
+
+    /// The cookie that ends a sample's call chain, if the user's frames come in a record of their own.
+    #[inline]
+    pub fn deferred_cookie(self, body: &[u8]) -> Option<u64> {
+        if !self.has(field::CALLCHAIN) {
+            return None;
+        }
+        let mut chain = self.at_call_chain(body)?;
+        let words_before_marker = chain.u64()?.checked_sub(2)?;
+        chain.take(words_before_marker.checked_mul(8)?)?;
+        if chain.u64()? == CONTEXT_USER_DEFERRED { chain.u64() } else { None }
+    }
 }
 
 fn word_at(bytes: &[u8], position: usize) -> Option<u64> {
     Cursor::at(bytes, position)?.u64()
+}
+
+/// The word at `position` holds a process and then a thread.
+fn thread_at(bytes: &[u8], position: usize) -> Option<Pid> {
+    word_at(bytes, position).map(|ids| Pid((ids >> 32) as u32))
+}
+
+fn skip_counters(cursor: &mut Cursor, format: u64) -> Option<()> {
+    let counters = if format & read_format::GROUP == 0 { 1 } else { cursor.u64()? };
+    let words_per_counter = 1 + (format & (read_format::ID | read_format::LOST)).count_ones();
+    let times = (format & (read_format::TOTAL_TIME_ENABLED | read_format::TOTAL_TIME_RUNNING)).count_ones();
+    let words = counters.checked_mul(words_per_counter.into())?.checked_add(times.into())?;
+    cursor.take(words.checked_mul(8)?).map(drop)
 }
 
 /// What an event counts.
@@ -86,7 +141,36 @@ struct RecordedEvent {
     kind: EventKind,
     /// Whether its records other than samples end with a sample's identifying fields.
     has_trailers: bool,
+    /// Whether it takes samples of its own. The members of a group that only its leader samples do not.
+    takes_samples: bool,
     name: Option<Box<[u8]>>,
+}
+
+impl RecordedEvent {
+    /// A hybrid processor has an event once for each kind of core, under one name and often with different numbers.
+    fn counts_the_same_as(&self, other: &Self) -> bool {
+        let are_raw = self.kind.event_type.min(other.kind.event_type) >= event_type::RAW;
+        let are_alike = match self.name.as_ref().zip(other.name.as_ref()) {
+            Some((one, other)) => event_names::are_alike(one, other),
+            None => are_raw && self.kind.config == other.kind.config,
+        };
+        self.kind == other.kind || are_alike
+    }
+
+    fn fitness(&self) -> Fitness {
+        match (self.kind.event_type, self.kind.config) {
+            (event_type::HARDWARE, config::HW_BRANCH_INSTRUCTIONS) => Fitness::Branches,
+            (event_type::HARDWARE, config::HW_BRANCH_MISSES) => Fitness::Misses,
+            _ => self.name.as_deref().map_or(Fitness::Other, Fitness::of),
+        }
+    }
+
+    fn description(&self) -> String {
+        match &self.name {
+            Some(name) => String::from_utf8_lossy(name).into_owned(),
+            None => format!("event {:#x} of type {}", self.kind.config, self.kind.event_type),
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -111,6 +195,8 @@ impl Attributes {
             },
             kind: EventKind { event_type: attribute.event_type, config: attribute.config & u64::from(u32::MAX) },
             has_trailers: attribute.flags & flag::SAMPLE_ID_ALL != 0,
+            takes_samples: attribute.sample_period != 0
+                && (attribute.event_type, attribute.config) != (event_type::SOFTWARE, config::SW_DUMMY),
             name: None,
         });
         self.by_id.extend(ids.as_chunks().0.iter().map(|id| (u64::from_le_bytes(*id), self.events.len() - 1)));
@@ -127,17 +213,32 @@ impl Attributes {
         }
     }
 
-    /// For each event, its layout if its samples are wanted. Without branches, samples of different events do not
-    /// measure the same thing, so only one kind is used.
+    /// For each event, its layout if its samples are wanted. Samples of different events do not measure the same thing,
+    /// so only one kind is used unless others were asked for.
     pub fn select(&self, options: ReadOptions) -> Vec<Option<SampleLayout>> {
-        let picks_one_timer =
-            options.events.is_empty() && !self.events.iter().any(|event| event.layout.has_all_branches());
+        let branch_event = self.branch_event(options);
+        let picks_one_timer = options.events.is_empty() && branch_event.is_none();
         let timer = self.events.iter().find(|event| picks_one_timer && event.kind.is_timer());
-        let is_wanted = |event: &RecordedEvent| match timer {
-            Some(timer) => event.kind == timer.kind,
-            None => event.name.as_ref().is_none_or(|name| options.wants_event(name)),
+        let is_wanted = |event: &RecordedEvent| match (branch_event, timer) {
+            (Some(chosen), _) => !event.layout.has_all_branches() || event.counts_the_same_as(chosen),
+            (None, Some(timer)) => event.kind == timer.kind,
+            (None, None) => event.name.as_ref().is_none_or(|name| options.wants_event(name)),
         };
         self.events.iter().map(|event| is_wanted(event).then_some(event.layout)).collect()
+    }
+
+    /// The event whose branch stacks are used, if none was asked for.
+    fn branch_event(&self, options: ReadOptions) -> Option<&RecordedEvent> {
+        let with_branches =
+            self.events.iter().filter(|event| options.events.is_empty() && event.layout.has_all_branches());
+        with_branches.min_by_key(|event| (!event.takes_samples, event.fitness()))
+    }
+
+    /// The warning that samples of the events with these indexes were left out, if that was our own choice.
+    pub fn choice_of_branch_event(&self, options: ReadOptions, left_out: &BTreeSet<usize>) -> Option<RecordingProblem> {
+        let used = self.branch_event(options).filter(|_| !left_out.is_empty())?.description();
+        let left_out = left_out.iter().map(|&index| self.events[index].description()).collect();
+        Some(RecordingProblem::SeveralBranchEvents { used, left_out })
     }
 
     /// The index of a sample's event. All events put the id in the same place.
@@ -155,8 +256,8 @@ impl Attributes {
         self.by_id.get(&id).copied().or((id == 0).then_some(0))
     }
 
-    /// The time in the trailer of a record that is no sample.
-    pub fn trailer_time(&self, body: &[u8]) -> Option<Time> {
+    /// The layout of the trailer of a record that is no sample, if it has one.
+    fn trailer_layout(&self, body: &[u8]) -> Option<SampleLayout> {
         let first = self.events.first()?;
         let mut event = first;
         if first.layout.has(field::IDENTIFIER)
@@ -165,12 +266,22 @@ impl Attributes {
         {
             event = &self.events[index];
         }
-        if !event.has_trailers || !event.layout.has(field::TIME) {
-            return None;
-        }
-        let from_end =
-            event.layout.bytes_of(field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER);
-        word_at(body, body.len().checked_sub(from_end)?).map(Time)
+        event.has_trailers.then_some(event.layout)
+    }
+
+    pub fn trailer_time(&self, body: &[u8]) -> Option<Time> {
+        let layout = self.trailer_layout(body).filter(|layout| layout.has(field::TIME))?;
+        word_at(body, body.len().checked_sub(layout.bytes_of(TRAILER_FROM_TIME))?).map(Time)
+    }
+
+    pub fn trailer_thread(&self, body: &[u8]) -> Option<Pid> {
+        let layout = self.trailer_layout(body).filter(|layout| layout.has(field::TID))?;
+        thread_at(body, body.len().checked_sub(layout.bytes_of(field::TID | TRAILER_FROM_TIME))?)
+    }
+
+    /// Whether the records other than samples say which thread they are of.
+    pub fn have_threads_in_trailers(&self) -> bool {
+        self.events.first().is_some_and(|event| event.has_trailers && event.layout.has(field::TID))
     }
 
     /// Warnings about the choice of events, or why there is nothing to choose.

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use profgen_perf_format::record::{HEADER_BYTES, kind};
-use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
-use super::attributes::{Attributes, SampleLayout};
-use super::features::Features;
+use super::attributes::SampleLayout;
+use super::batch::{FoundSample, SampleBatch};
+use super::compression::Decompressor;
+use super::deferred::{ChainKey, DeferredChains};
+use super::features::is_from_guest;
+use super::findings::Findings;
 use super::header::Header;
 use super::records::{Broken, Record};
-use crate::base::bytes::Cursor;
 use crate::base::{Error, Message, Result};
 use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
@@ -40,38 +42,10 @@ enum Origin {
     CompressedRecord,
 }
 
-/// A sample's record within a chunk.
-pub(super) struct FoundSample {
-    pub body: Range<usize>,
-    pub layout: SampleLayout,
-    pub time: Time,
-}
-
-/// The samples of one chunk, which one thread parses.
-pub(super) struct SampleBatch {
-    pub chunk: Chunk,
-    pub samples: Vec<FoundSample>,
+struct HeldBatch {
+    batch: SampleBatch,
+    /// The time of its latest sample.
     latest: Time,
-}
-
-/// What a pass learns besides samples.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub attributes: Attributes,
-    pub features: Features,
-    /// Every mapping, fork and exec is kept here, in case there is a second pass.
-    pub events: Vec<(Time, Event)>,
-    /// How many events came after a later sample had been passed on.
-    pub late_events: u64,
-    pub branch_samples: u64,
-    pub unwanted_samples: u64,
-    /// How many samples name an event that the file does not describe.
-    pub orphan_samples: u64,
-    pub lost_records: u64,
-    pub lost_samples: u64,
-    pub has_raw_trace: bool,
-    pub warnings: Vec<Message>,
-    pub listing: Vec<u8>,
 }
 
 /// The state within one file.
@@ -84,8 +58,10 @@ struct FileState {
     /// Bytes to pass over before the next record.
     payload: u64,
     is_broken: bool,
-    /// One stream runs through all compressed records, and a record may straddle two of them.
-    decoder: Option<Decoder<'static>>,
+    /// Whether no other file of the recording follows.
+    is_last: bool,
+    decompressor: Decompressor,
+    /// The start of a record that straddles two compressed ones.
     expanded: Vec<u8>,
     expanded_in_chunk: usize,
 }
@@ -100,7 +76,8 @@ pub(super) struct DataFramer<'a> {
     selection: Option<Vec<Option<SampleLayout>>>,
     /// Events that wait for earlier ones, as indexes into the findings.
     pending: BTreeSet<(Time, usize)>,
-    held: VecDeque<SampleBatch>,
+    deferred: DeferredChains,
+    held: VecDeque<HeldBatch>,
     held_bytes: usize,
     /// The latest time seen so far.
     latest: Time,
@@ -128,6 +105,7 @@ impl<'a> DataFramer<'a> {
             file: FileState::default(),
             selection: None,
             pending: BTreeSet::new(),
+            deferred: DeferredChains::default(),
             held: VecDeque::new(),
             held_bytes: 0,
             latest: Time(0),
@@ -138,9 +116,9 @@ impl<'a> DataFramer<'a> {
         }
     }
 
-    /// Starts on the records in `extent` of a file.
-    pub fn begin(&mut self, path: &Path, extent: Range<u64>) {
-        self.file = FileState { path: path.to_owned(), left: extent, ..FileState::default() };
+    /// Starts on the records in `extent` of a file, which `files_left` more will follow.
+    pub fn begin(&mut self, path: &Path, extent: Range<u64>, files_left: usize) {
+        self.file = FileState { path: path.to_owned(), left: extent, is_last: files_left == 0, ..FileState::default() };
     }
 
     /// Walks the whole records of `chunk`, holds it as a batch, and leaves the rest in `rest`.
@@ -166,19 +144,21 @@ impl<'a> DataFramer<'a> {
             at = body.end;
             match record.kind {
                 kind::SAMPLE => {
-                    samples.extend(self.sample(record.body).map(|(layout, time)| FoundSample { body, layout, time }))
+                    samples.extend(self.sample(&record).map(|(layout, time)| FoundSample { body, layout, time }))
                 }
                 kind::COMPRESSED | kind::COMPRESSED2 if origin == Origin::File => self.expand(&record)?,
                 _ => self.other(&record),
             }
         }
         chunk.cut(at, rest);
-        self.hold(chunk, samples);
+        self.hold(SampleBatch { chunk, samples, user_frames: Vec::new() });
         Ok(at)
     }
 
+    /// Gives the layout and the time of a sample that is to be parsed with its chunk.
     #[inline]
-    fn sample(&mut self, body: &[u8]) -> Option<(SampleLayout, Time)> {
+    fn sample(&mut self, record: &Record) -> Option<(SampleLayout, Time)> {
+        let body = record.body;
         let selection = self.selection.get_or_insert_with(|| self.findings.attributes.select(self.options));
         let Some(event) = self.findings.attributes.event_of_sample(body) else {
             self.findings.orphan_samples += 1;
@@ -186,11 +166,34 @@ impl<'a> DataFramer<'a> {
         };
         let Some(layout) = selection[event] else {
             self.findings.unwanted_samples += 1;
+            self.findings.unwanted_events.insert(event);
             return None;
         };
+        if is_from_guest(record.misc) {
+            self.findings.guest_samples += 1;
+            return None;
+        }
         self.findings.branch_samples += u64::from(layout.has_all_branches());
         let time = self.note_time(layout.sample_time(body).filter(|time| time.0 != 0));
-        (self.pass != PassKind::EventsOnly).then_some((layout, time))
+        if self.pass == PassKind::EventsOnly {
+            return None;
+        }
+        // Call stacks are of use only beside branches.
+        if let Some(cookie) = layout.deferred_cookie(body)
+            && layout.has_all_branches()
+        {
+            let thread = layout.sample_thread(body).filter(|_| self.findings.attributes.have_threads_in_trailers());
+            self.deferred.add_sample(ChainKey { thread, cookie }, body, layout, time);
+            return None;
+        }
+        Some((layout, time))
+    }
+
+    fn deferred_chain(&mut self, body: &[u8]) {
+        let attributes = &self.findings.attributes;
+        let (thread, time) = (attributes.trailer_thread(body), attributes.trailer_time(body));
+        let time = self.note_time(time.filter(|time| time.0 != 0));
+        self.deferred.add_chain(body, thread, time);
     }
 
     /// A record without a time counts as the latest so far.
@@ -202,40 +205,18 @@ impl<'a> DataFramer<'a> {
     }
 
     fn other(&mut self, record: &Record) {
-        let findings = &mut self.findings;
-        let mut cursor = Cursor::new(record.body);
         self.file.payload += record.payload_bytes().min(u64::MAX - self.file.payload);
         match record.kind {
             kind::FINISHED_ROUND => self.settled = std::mem::replace(&mut self.latest_of_round, self.latest),
-            kind::LOST => {
-                findings.lost_records =
-                    findings.lost_records.saturating_add(cursor.u64().and(cursor.u64()).unwrap_or(0))
-            }
-            kind::LOST_SAMPLES => {
-                findings.lost_samples = findings.lost_samples.saturating_add(cursor.u64().unwrap_or(0))
-            }
-            kind::AUXTRACE => findings.has_raw_trace = true,
-            kind::HEADER_BUILD_ID => {
-                findings.features.damaged |= findings.features.add_build_id(record.misc, record.body).is_none()
-            }
-            kind::HEADER_ATTR => {
-                let size = cursor.u32().and(cursor.u32()).unwrap_or(0);
-                if let Some((attribute, ids)) = record.body.split_at_checked(size as usize) {
-                    findings.attributes.add(attribute, ids);
-                }
+            kind::CALLCHAIN_DEFERRED => self.deferred_chain(record.body),
+            kind::HEADER_ATTR | kind::HEADER_FEATURE => {
+                self.findings.note(record);
                 self.selection = None;
             }
-            kind::HEADER_FEATURE => {
-                findings.features.damaged |=
-                    cursor.u64().and_then(|feature| findings.features.add(feature, cursor.rest())).is_none();
-                findings.attributes.name(&findings.features.event_names);
-                self.selection = None;
-            }
-            _ => {
-                if let Some(event) = record.event() {
-                    self.event(event, record.body);
-                }
-            }
+            _ => match record.event() {
+                Some(event) => self.event(event, record.body),
+                None => self.findings.note(record),
+            },
         }
     }
 
@@ -261,17 +242,10 @@ impl<'a> DataFramer<'a> {
     }
 
     fn expand(&mut self, record: &Record) -> Result<()> {
-        let mut cursor = Cursor::new(record.body);
-        let packed = if record.kind == kind::COMPRESSED {
-            Some(record.body)
-        } else {
-            cursor.u64().and_then(|size| cursor.take(size))
-        };
         let mut expanded = std::mem::take(&mut self.file.expanded);
         let before = expanded.len();
         let room = MAX_EXPANSION_BYTES.saturating_sub(self.file.expanded_in_chunk);
-        let is_whole =
-            packed.is_some_and(|packed| decompress(&mut self.file.decoder, packed, &mut expanded, room).is_ok());
+        let is_whole = self.file.decompressor.expand(record, &mut expanded, room).is_some();
         self.file.expanded_in_chunk += expanded.len() - before;
         if self.file.expanded_in_chunk > MAX_EXPANSION_BYTES {
             let why = format!(
@@ -288,29 +262,29 @@ impl<'a> DataFramer<'a> {
         Ok(())
     }
 
-    fn hold(&mut self, chunk: Chunk, samples: Vec<FoundSample>) {
-        if let Some(latest) = samples.iter().map(|sample| sample.time).max() {
-            self.held_bytes += chunk.bytes().len();
-            self.held.push_back(SampleBatch { chunk, samples, latest });
+    fn hold(&mut self, batch: SampleBatch) {
+        if let Some(latest) = batch.samples.iter().map(|sample| sample.time).max() {
+            self.held_bytes += batch.bytes();
+            self.held.push_back(HeldBatch { batch, latest });
         }
     }
 
     /// Passes on the batches whose mappings are all known, or which can wait no longer.
     fn release(&mut self, ready: &mut VecDeque<SampleBatch>) {
         let cannot_wait = |framer: &Self| framer.pass != PassKind::Everything || framer.held_bytes > MAX_HELD_BYTES;
-        while self.held.front().is_some_and(|batch| batch.latest <= self.settled || cannot_wait(self))
-            && let Some(batch) = self.held.pop_front()
+        while self.held.front().is_some_and(|held| held.latest <= self.settled || cannot_wait(self))
+            && let Some(HeldBatch { batch, latest }) = self.held.pop_front()
         {
-            self.held_bytes -= batch.chunk.bytes().len();
-            self.apply_events_until(batch.latest);
+            self.held_bytes -= batch.bytes();
+            self.apply_events_until(latest);
             ready.push_back(batch);
         }
     }
 
     /// Passes on all that is left at the end of a file.
     fn release_everything(&mut self, ready: &mut VecDeque<SampleBatch>) {
-        while let Some(batch) = self.held.pop_front() {
-            self.apply_events_until(batch.latest);
+        while let Some(HeldBatch { batch, latest }) = self.held.pop_front() {
+            self.apply_events_until(latest);
             ready.push_back(batch);
         }
         self.held_bytes = 0;
@@ -344,29 +318,6 @@ impl<'a> DataFramer<'a> {
     }
 }
 
-/// Appends what `packed` expands to, and stops once that is more than `room`.
-fn decompress(
-    decoder: &mut Option<Decoder<'static>>,
-    packed: &[u8],
-    out: &mut Vec<u8>,
-    room: usize,
-) -> std::io::Result<()> {
-    let decoder = match decoder {
-        Some(decoder) => decoder,
-        None => decoder.insert(Decoder::new()?),
-    };
-    let mut input = InBuffer::around(packed);
-    let limit = out.len() + room;
-    while out.len() <= limit {
-        out.reserve(packed.len() * 8 + 4096);
-        decoder.run(&mut input, &mut OutBuffer::around_pos(out, out.len()))?;
-        if input.pos() == packed.len() && out.len() < out.capacity() {
-            break;
-        }
-    }
-    Ok(())
-}
-
 impl Framer for DataFramer<'_> {
     type Batch = SampleBatch;
     type Survey = ();
@@ -381,6 +332,12 @@ impl Framer for DataFramer<'_> {
             self.file.expanded_in_chunk = 0;
             self.file.left.start += self.walk(chunk, Origin::File, &mut unfinished)? as u64;
             self.file.unfinished = unfinished;
+        }
+        if is_last && self.file.is_last {
+            self.findings.samples_without_user_frames = self.deferred.finish();
+        }
+        for batch in self.deferred.take_batches() {
+            self.hold(batch);
         }
         if is_last {
             self.warn_of_early_end();

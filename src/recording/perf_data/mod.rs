@@ -5,7 +5,11 @@
 //! late all the same, a file is read again with all mappings known, and a pipe gets a warning.
 
 mod attributes;
+mod batch;
+mod compression;
+mod deferred;
 mod features;
+mod findings;
 mod framer;
 mod header;
 mod records;
@@ -14,7 +18,8 @@ mod samples;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use self::framer::{DataFramer, Findings, PassKind};
+use self::findings::Findings;
+use self::framer::{DataFramer, PassKind};
 use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
@@ -107,7 +112,7 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         let mut parsers: Vec<_> =
             (0..options.threads).map(|_| SampleParser::new(history, options.pid, (self.new_sink)())).collect();
         let mut framer = DataFramer::new(header, history, options, kind);
-        framer.begin(path, header.data.clone());
+        framer.begin(path, header.data.clone(), self.thread_files.len());
         match &mut self.input.source {
             Source::File { file, length } => {
                 let extent = Extent::File(file, header.data.start..header.data.end.min(*length));
@@ -119,15 +124,16 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
                 framer.findings.features.extend(header.read_trailing_features(stream));
             }
         }
-        for path in &self.thread_files {
+        for (index, path) in self.thread_files.iter().enumerate() {
             let file = std::fs::File::open(path).in_file(path)?;
             let length = file.metadata().in_file(path)?.len();
-            framer.begin(path, 0..length);
+            framer.begin(path, 0..length, self.thread_files.len() - index - 1);
             chunks::read(path, Extent::File(&file, 0..length), &mut framer, &mut parsers, options.progress)?;
         }
         let mut findings = framer.findings;
         let mut skipped = Skipped {
             other_event: findings.unwanted_samples,
+            guest: findings.guest_samples,
             malformed: findings.orphan_samples,
             ..Skipped::default()
         };
@@ -170,6 +176,16 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
                 "{} mappings or forks came after samples that needed them; give it as a file, not a pipe, to use those",
                 findings.late_events
             ));
+        }
+        if findings.samples_without_user_frames != 0 {
+            notes.push(format!(
+                "the deferred call chains of {} samples are missing, so those lack their callers; if they are many, \
+                 record with a larger buffer (`perf record -m`), or without deferring",
+                findings.samples_without_user_frames
+            ));
+        }
+        if let Some(choice) = findings.attributes.choice_of_branch_event(self.options, &findings.unwanted_events) {
+            recording.warnings.push(Message::from(choice).prefixed(format_args!("{}: ", path.display())));
         }
         recording.warnings.extend(notes.into_iter().map(|note| Message::new(format!("{}: {note}", path.display()))));
         Ok(recording)

@@ -1,10 +1,10 @@
 //! Sample records, as far as the branch stack.
 
-use profgen_perf_format::attribute::{read_format, sample_type as field};
+use profgen_perf_format::attribute::sample_type as field;
 use profgen_perf_format::record::{CONTEXT_MAX, branch_entry};
 
 use super::attributes::SampleLayout;
-use super::framer::SampleBatch;
+use super::batch::SampleBatch;
 use crate::base::bytes::Cursor;
 use crate::base::{Pid, Result, RuntimeAddress};
 use crate::recording::chunks::{Chunk, Parser};
@@ -33,9 +33,16 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
         }
     }
 
-    /// Hands a sample to the sink. Gives `None` if its record ends too early.
+    /// Hands a sample to the sink. Gives `None` if its record ends too early. If there are `user_frames`, they take
+    /// the place of the marker and the cookie that end its call chain.
     #[inline]
-    fn sample(&mut self, layout: SampleLayout, time: Time, body: &[u8]) -> Option<()> {
+    fn sample(
+        &mut self,
+        layout: SampleLayout,
+        time: Time,
+        body: &[u8],
+        user_frames: Option<&[RuntimeAddress]>,
+    ) -> Option<()> {
         let mut cursor = Cursor::at(body, layout.bytes_of(field::IDENTIFIER))?;
         let address = if layout.has(field::IP) { Some(RuntimeAddress(cursor.u64()?)) } else { None };
         let process = if layout.has(field::TID) { Some(Pid(cursor.u64()? as u32)) } else { None };
@@ -43,16 +50,16 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
             self.skipped.other_process += 1;
             return Some(());
         }
-        let unused = field::TIME | field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD;
-        cursor.take(layout.bytes_of(unused) as u64)?;
-        if layout.has(field::READ) {
-            skip_counters(&mut cursor, layout.read_format)?;
-        }
+        let mut cursor = layout.at_call_chain(body)?;
         self.frames.clear();
         if layout.has(field::CALLCHAIN) {
             let count = cursor.u64()?;
             let words = cursor.take(count.checked_mul(8)?)?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-            self.frames.extend(words.filter(|&word| word < CONTEXT_MAX).map(RuntimeAddress));
+            let own = if user_frames.is_some() { count - 2 } else { count };
+            self.frames.extend(words.take(own as usize).filter(|&word| word < CONTEXT_MAX).map(RuntimeAddress));
+            if let Some(user_frames) = user_frames {
+                self.frames.extend_from_slice(user_frames);
+            }
         }
         if layout.has(field::RAW) {
             let size = cursor.u32()?;
@@ -89,18 +96,11 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
     }
 }
 
-fn skip_counters(cursor: &mut Cursor, format: u64) -> Option<()> {
-    let counters = if format & read_format::GROUP == 0 { 1 } else { cursor.u64()? };
-    let words_per_counter = 1 + (format & (read_format::ID | read_format::LOST)).count_ones();
-    let times = (format & (read_format::TOTAL_TIME_ENABLED | read_format::TOTAL_TIME_RUNNING)).count_ones();
-    let words = counters.checked_mul(words_per_counter.into())?.checked_add(times.into())?;
-    cursor.take(words.checked_mul(8)?).map(drop)
-}
-
 impl<Sink: SampleSink> Parser<SampleBatch> for SampleParser<'_, Sink> {
     fn parse(&mut self, batch: SampleBatch) -> Result<Chunk> {
-        for found in &batch.samples {
-            if self.sample(found.layout, found.time, &batch.chunk.bytes()[found.body.clone()]).is_none() {
+        for (index, found) in batch.samples.iter().enumerate() {
+            let user_frames = batch.user_frames.get(index).map(|frames| &**frames);
+            if self.sample(found.layout, found.time, &batch.chunk.bytes()[found.body.clone()], user_frames).is_none() {
                 self.skipped.malformed += 1;
             }
         }

@@ -1,6 +1,6 @@
 //! The columns before a sample's branch stack or call stack.
 //!
-//! perf prints those that were asked for in a fixed order: command, process and thread, `[cpu]`, `time:`, period,
+//! perf prints those that were asked for in a fixed order: command, process and thread, `[cpu]`, mode, `time:`, period,
 //! `event:`, address, symbol and `(object)`. Bare numbers are told apart by their neighbours and their widths.
 
 use super::events::ids;
@@ -17,6 +17,8 @@ pub(super) struct Columns<'a> {
     pub id: Option<Pid>,
     pub event: Option<&'a [u8]>,
     pub address: Option<RuntimeAddress>,
+    /// Whether the mode, which `-F +misc` prints, is that of a virtual machine's kernel or program.
+    pub is_from_guest: bool,
     /// Whether anything in the text is unmistakably a column.
     pub recognized: bool,
 }
@@ -76,6 +78,7 @@ impl<'a> Columns<'a> {
             unpadded = None;
             if let Some((process, _)) = ids(word, b'/').filter(|_| !past_ids) {
                 (columns.id, past_ids) = (Some(process), true);
+                columns.is_from_guest = false;
             } else if is_cpu(word) || is_time(word) {
                 past_ids = true;
             } else if let Some(event) =
@@ -84,6 +87,9 @@ impl<'a> Columns<'a> {
                 (columns.event, past_ids) = (Some(event), true);
             } else if let Some(id) = decimal(word).filter(|_| !past_ids && width < PERIOD_WIDTH) {
                 columns.id = Some(Pid(id));
+                columns.is_from_guest = false;
+            } else if matches!(word, b"G" | b"g") && (past_ids || columns.id.is_some()) {
+                columns.is_from_guest = true;
             } else if decimal::<u64>(word).is_none() {
                 unpadded = number;
             }

@@ -2,19 +2,25 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::sync::Arc;
 
 use memchr::{memchr, memmem, memrchr};
 
+use super::columns::Columns;
 use super::{branches, events, frames};
 use crate::base::number::decimal;
 use crate::base::{Error, Result};
 use crate::files::{Input, trim_line};
+use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
 use crate::recording::event::Event;
+use crate::recording::event_names::Fitness;
 use crate::recording::history::{History, Time};
 
-/// How many of the first branch lines decide whether a file has call stacks.
+/// How many of the first branch lines decide whether a file has call stacks, and which of its events is used.
 const DECIDING_SAMPLES: usize = 64;
+/// No more text than this is held back until there are that many.
+const MAX_DECIDING_BYTES: usize = 1 << 20;
 
 /// Whole lines, which end where a sample does.
 pub(super) struct LineBatch {
@@ -24,6 +30,8 @@ pub(super) struct LineBatch {
     pub position: u64,
     /// Whether samples have call stacks as well as branches.
     pub is_hybrid: bool,
+    /// The only event whose branch stacks are used, if none was asked for and the text names any.
+    pub branch_event: Option<Arc<[u8]>>,
 }
 
 pub(super) struct ScriptFramer<'a> {
@@ -35,20 +43,24 @@ pub(super) struct ScriptFramer<'a> {
     batches: u32,
     position: u64,
     is_hybrid: Option<bool>,
+    has_to_choose_event: bool,
+    pub branch_event: Option<Arc<[u8]>>,
     pub listing: Vec<u8>,
     pub ends_within_sample: bool,
 }
 
 impl<'a> ScriptFramer<'a> {
-    pub fn new(path: &'a Path, history: &'a History, list_mappings: bool) -> Self {
+    pub fn new(path: &'a Path, history: &'a History, options: ReadOptions) -> Self {
         Self {
             path,
             history,
-            list_mappings,
+            list_mappings: options.list_mappings,
             unfinished: Vec::new(),
             batches: 0,
             position: 0,
             is_hybrid: None,
+            has_to_choose_event: options.events.is_empty(),
+            branch_event: None,
             listing: Vec::new(),
             ends_within_sample: false,
         }
@@ -91,6 +103,16 @@ impl Framer for ScriptFramer<'_> {
         if self.is_hybrid.is_none() {
             self.is_hybrid = detect_call_stacks(&chunk);
         }
+        if self.has_to_choose_event && self.is_hybrid.is_some() {
+            let events = first_branch_events(chunk.bytes());
+            let can_wait = !is_last && chunk.bytes().len() < MAX_DECIDING_BYTES;
+            if can_wait && (1..DECIDING_SAMPLES).contains(&events.len()) {
+                chunk.cut(0, &mut self.unfinished);
+                return Ok(());
+            }
+            self.branch_event = events.into_iter().min_by_key(|name| Fitness::of(name)).map(Arc::from);
+            self.has_to_choose_event = false;
+        }
         let is_hybrid = self.is_hybrid == Some(true);
         let end = if is_last { chunk.bytes().len() } else { end_of_last_sample(chunk.bytes(), is_hybrid) };
         chunk.cut(end, &mut self.unfinished);
@@ -107,7 +129,13 @@ impl Framer for ScriptFramer<'_> {
         let last_line = lines_backwards(text).map(|(line, _)| line).find(|line| !line.is_empty());
         self.ends_within_sample =
             is_last && is_hybrid && last_line.is_some_and(|line| frames::parse_line(line).is_some());
-        ready.push_back(LineBatch { chunk, number: self.batches, position: self.position, is_hybrid });
+        ready.push_back(LineBatch {
+            chunk,
+            number: self.batches,
+            position: self.position,
+            is_hybrid,
+            branch_event: self.branch_event.clone(),
+        });
         self.batches += 1;
         self.position += end as u64;
         Ok(())
@@ -136,6 +164,24 @@ fn detect_call_stacks(chunk: &Chunk) -> Option<bool> {
         }
     }
     (samples != 0).then_some(false)
+}
+
+/// The event of each of the first samples with branches, as far as they name one.
+fn first_branch_events(text: &[u8]) -> Vec<&[u8]> {
+    let mut events = Vec::new();
+    let mut event_of_stack = None;
+    let lines = text.split(|&byte| byte == b'\n').map(trim_line);
+    for line in lines.filter(|line| !line.is_empty() && !line.starts_with(b"#") && events::record_in(line).is_none()) {
+        match branches::find(line) {
+            Some(start) => match Columns::parse(&line[..start]).event.or(event_of_stack.take()) {
+                Some(event) if events.len() < DECIDING_SAMPLES => events.push(event),
+                _ => break,
+            },
+            None if frames::parse_line(line).is_none() => event_of_stack = Columns::parse(line).event,
+            None => {}
+        }
+    }
+    events
 }
 
 /// Each line, last first, with the offset of its end. The first is the unfinished one after the last line feed.

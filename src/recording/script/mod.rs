@@ -10,6 +10,8 @@ mod frames;
 mod parser;
 mod vector;
 
+use std::collections::BTreeSet;
+
 pub(crate) use data_accesses::read_data_accesses;
 
 use self::framer::ScriptFramer;
@@ -31,7 +33,7 @@ pub(super) fn read<Sink: SampleSink>(
         return Err(input.wrong_kind("Invalid perf script input! The file"));
     }
     let history = History::new(Precision::Text { only_process: options.pid }, options.files);
-    let mut framer = ScriptFramer::new(&path, &history, options.list_mappings);
+    let mut framer = ScriptFramer::new(&path, &history, options);
     let mut parsers: Vec<_> =
         (0..options.threads).map(|_| ScriptParser::new(&path, &history, options, new_sink())).collect();
     chunks::read(&path, Extent::whole(&mut input.source), &mut framer, &mut parsers, options.progress)?;
@@ -51,6 +53,9 @@ pub(super) fn read<Sink: SampleSink>(
             path.display()
         )));
     }
+    if let Some(problem) = framer.branch_event.and_then(|used| choice_of_branch_event(&used, &parsers)) {
+        warnings.push(Message::from(problem).prefixed(format_args!("{}: ", path.display())));
+    }
     let mut skipped = Skipped::default();
     for parser in &parsers {
         skipped += parser.skipped;
@@ -66,6 +71,14 @@ pub(super) fn read<Sink: SampleSink>(
         warnings,
         listing,
     })
+}
+
+/// The warning that samples of other events than `used` were left out, if any were.
+fn choice_of_branch_event<Sink>(used: &[u8], parsers: &[ScriptParser<Sink>]) -> Option<RecordingProblem> {
+    let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
+    let others: BTreeSet<_> = parsers.iter().flat_map(|parser| &parser.other_branch_events).collect();
+    let left_out: Vec<_> = others.into_iter().take(MAX_COMPLAINTS).map(|name| text(name)).collect();
+    (!left_out.is_empty()).then(|| RecordingProblem::SeveralBranchEvents { used: text(used), left_out })
 }
 
 /// Words the first few complaints of all threads. Their line numbers are known only now.

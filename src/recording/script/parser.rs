@@ -3,6 +3,7 @@
 //! A sample is an optional count, and then either one line of columns and branches, or a line of columns, a line for
 //! each frame and a line of branches. Any part may be missing.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use memchr::memchr;
@@ -19,7 +20,7 @@ use crate::files::trim_line;
 use crate::recording::chunks::{Chunk, Parser};
 use crate::recording::history::{History, Time, Viewer};
 use crate::recording::problems::RecordingProblem;
-use crate::recording::{Branch, MAX_STACK_DEPTH, ReadOptions, Sample, SampleSink, Skipped, Stack};
+use crate::recording::{Branch, MAX_STACK_DEPTH, ReadOptions, Sample, SampleSink, Skipped, Stack, event_names};
 
 /// How many lines are quoted in warnings.
 pub(super) const MAX_COMPLAINTS: usize = 20;
@@ -64,6 +65,8 @@ pub(super) struct ScriptParser<'a, Sink> {
     pub samples: u64,
     pub saw_branches: bool,
     pub skipped: Skipped,
+    /// The first few, by name, of the events whose branch stacks were left out unasked.
+    pub other_branch_events: BTreeSet<Box<[u8]>>,
     pub complaints: Vec<Complaint>,
     pub complaint_count: u64,
     pub batch_lengths: Vec<BatchLength>,
@@ -89,6 +92,7 @@ impl<'a, Sink> ScriptParser<'a, Sink> {
             samples: 0,
             saw_branches: false,
             skipped: Skipped::default(),
+            other_branch_events: BTreeSet::new(),
             complaints: Vec::new(),
             complaint_count: 0,
             batch_lengths: Vec::new(),
@@ -105,6 +109,16 @@ impl<Sink: SampleSink> Parser<LineBatch> for ScriptParser<'_, Sink> {
         let lines = reader.lines;
         self.batch_lengths.push(BatchLength { batch: batch.number, lines });
         Ok(batch.chunk)
+    }
+}
+
+#[inline(never)]
+fn note_event(events: &mut BTreeSet<Box<[u8]>>, event: &[u8]) {
+    if !events.contains(event) {
+        events.insert(event.into());
+        if events.len() > MAX_COMPLAINTS {
+            events.pop_last();
+        }
     }
 }
 
@@ -290,7 +304,8 @@ impl<'b, Sink: SampleSink> BatchReader<'_, '_, 'b, Sink> {
         if columns.event.is_none() && !self.parser.options.events.is_empty() {
             self.complain(LineFault::NoEvent, line);
         }
-        let ScriptParser { viewer, options, frames, branches, sink, samples, skipped, .. } = &mut *self.parser;
+        let ScriptParser { viewer, options, frames, branches, sink, samples, skipped, other_branch_events, .. } =
+            &mut *self.parser;
         let weight = self.weight.unwrap_or(1);
         let view = viewer.view(columns.id, Time(self.batch.position + self.start as u64));
         let stack = frames.resolve(self.text, branches.first().map(|newest| newest.target), &view.space);
@@ -299,6 +314,14 @@ impl<'b, Sink: SampleSink> BatchReader<'_, '_, 'b, Sink> {
             *skipped += Skipped { other_process: weight, ..Skipped::default() };
         } else if columns.event.is_some_and(|event| !options.wants_event(event)) {
             *skipped += Skipped { other_event: weight, ..Skipped::default() };
+        } else if let Some((event, chosen)) = columns.event.zip(self.batch.branch_event.as_deref())
+            && !branches.is_empty()
+            && !event_names::are_alike(event, chosen)
+        {
+            *skipped += Skipped { other_event: weight, ..Skipped::default() };
+            note_event(other_branch_events, event);
+        } else if columns.is_from_guest {
+            *skipped += Skipped { guest: weight, ..Skipped::default() };
         } else if branches.is_empty() && matches!(stack, Stack::FileOffsets([leaf, ..]) if !leaf.is_kernel()) {
             *skipped += Skipped { ambiguous_address: weight, ..Skipped::default() };
         } else {
