@@ -75,10 +75,10 @@ fn of_two_files_at_one_path_the_inode_picks_the_binary() {
     }
     for input in INPUTS {
         case.scratch
-            .profgen(&format!("{input} --format text --output-dir out"))
+            .profgen(&format!("{input} --format text --output-dir found"))
             .succeeds()
             .says(&["another file ran as"]);
-        assert_same(&case.scratch.read_text("out/walk.dwarf.prof"), &case.expected, input);
+        assert_same(&case.scratch.read_text("found/walk.dwarf.prof"), &case.expected, input);
     }
 }
 

@@ -113,6 +113,7 @@ fn anonymous_code_at_a_fixed_programs_addresses_is_taken_for_it() {
 
     // Where the program itself is mapped, another process's anonymous code is not taken for it.
     let mut recording = case.recording(&case.code);
+    recording.map(8, &case.libraries[0]);
     recording.map(8, &moved);
     recording.samples(8, case.halves().1, 0);
     case.check_both(&recording, "");
