@@ -19,7 +19,9 @@ use crate::recording::history::{History, Time};
 
 /// How many of the first branch lines decide whether a file has call stacks, and which of its events is used.
 const DECIDING_SAMPLES: usize = 64;
-/// No more text than this is held back until there are that many.
+/// Less text than this may end within the first sample, and so decides nothing.
+const MIN_DECIDING_BYTES: usize = 16 << 10;
+/// No more text than this is held back to choose an event.
 const MAX_DECIDING_BYTES: usize = 1 << 20;
 
 /// Whole lines, which end where a sample does.
@@ -66,6 +68,27 @@ impl<'a> ScriptFramer<'a> {
         }
     }
 
+    /// Learns from the first samples whether there are call stacks, and which event to use. Returns false if that
+    /// takes more text than `chunk` has.
+    fn decide_on_form(&mut self, chunk: &Chunk) -> bool {
+        let may_wait_for = |bytes| !chunk.is_last && chunk.bytes().len() < bytes;
+        if self.position == 0 && may_wait_for(MIN_DECIDING_BYTES) {
+            return false;
+        }
+        if self.is_hybrid.is_none() {
+            self.is_hybrid = detect_call_stacks(chunk);
+        }
+        if self.has_to_choose_event && self.is_hybrid.is_some() {
+            let events = first_branch_events(chunk.bytes());
+            if (1..DECIDING_SAMPLES).contains(&events.len()) && may_wait_for(MAX_DECIDING_BYTES) {
+                return false;
+            }
+            self.branch_event = events.into_iter().min_by_key(|name| Fitness::of(name)).map(Arc::from);
+            self.has_to_choose_event = false;
+        }
+        true
+    }
+
     /// Enters the events of the lines that have the keyword within `text[..searched]`.
     fn enter_events(&mut self, text: &[u8], searched: usize) {
         let mut at = 0;
@@ -100,18 +123,9 @@ impl Framer for ScriptFramer<'_> {
         let is_last = chunk.is_last;
         let unsurveyed = self.unfinished.len() + events::KEYWORD.len();
         chunk.prepend(&self.unfinished);
-        if self.is_hybrid.is_none() {
-            self.is_hybrid = detect_call_stacks(&chunk);
-        }
-        if self.has_to_choose_event && self.is_hybrid.is_some() {
-            let events = first_branch_events(chunk.bytes());
-            let can_wait = !is_last && chunk.bytes().len() < MAX_DECIDING_BYTES;
-            if can_wait && (1..DECIDING_SAMPLES).contains(&events.len()) {
-                chunk.cut(0, &mut self.unfinished);
-                return Ok(());
-            }
-            self.branch_event = events.into_iter().min_by_key(|name| Fitness::of(name)).map(Arc::from);
-            self.has_to_choose_event = false;
+        if !self.decide_on_form(&chunk) {
+            chunk.cut(0, &mut self.unfinished);
+            return Ok(());
         }
         let is_hybrid = self.is_hybrid == Some(true);
         let end = if is_last { chunk.bytes().len() } else { end_of_last_sample(chunk.bytes(), is_hybrid) };
