@@ -124,10 +124,7 @@ impl<'a> Catalog<'a> {
         let image = match discover(file, &self.settings.binary_options) {
             Ok(image) => image,
             Err(why) => {
-                // The kernel and `[vdso]` are in most recordings, and are not expected to be found.
-                if !file.in_kernel && !file.path().starts_with(b"[") {
-                    note_unusable(&mut state.unusable, file.path_text(), why);
-                }
+                note_unusable(&mut state.unusable, file.path_text(), why);
                 return None;
             }
         };

@@ -95,8 +95,8 @@ impl fmt::Display for ConvertProblem {
                 }
             }
             Self::ObjectSkipped { path, percent, why, is_main } => {
-                let share = if *is_main { "the largest share" } else { "a share" };
-                write!(f, "{path} gets no profile, with {share} of the work ({percent:.1}%): {why}")
+                let role = if *is_main { "is the main object, " } else { "" };
+                write!(f, "{path} {role}has {percent:.1}% of the work and gets no profile: {why}")
             }
             Self::LesserObjectsSkipped { count } => {
                 write!(f, "objects that get no profile, with under 1% of the work each: {count}")

@@ -14,8 +14,8 @@ const LEAST_PERCENT: f64 = 1.0;
 /// Why an object cannot be converted, by its recorded path.
 pub(super) type UnusableObjects = BTreeMap<String, Unusable>;
 
-/// Warns of each skipped object. Gives an error instead for one that did more work than any other program or library,
-/// where `most_converted` is the most that a converted one did.
+/// Warns of each skipped object. Gives an error instead for the main one, which did more work than any other of the
+/// user's own. `most_converted` is the most that a converted object did.
 pub(super) fn explain(
     unusable: &UnusableObjects,
     work: &WorkAccount,
@@ -28,7 +28,10 @@ pub(super) fn explain(
     for object in work.other_objects().into_iter().filter(|object| object.work != 0) {
         let Some(why) = unusable.get(&object.path).cloned() else { continue };
         let percent = percent(object.work, work.balance.total());
-        let is_main = failure.is_none() && object.work > most_converted && settings.when_empty != WhenEmpty::Warn;
+        let is_main = failure.is_none()
+            && object.work > most_converted
+            && !is_part_of_the_system(&object.path)
+            && settings.when_empty != WhenEmpty::Warn;
         let problem = ConvertProblem::ObjectSkipped { path: object.path, percent, why, is_main };
         if is_main {
             failure = Some(Error::caused_by(problem));
@@ -42,4 +45,12 @@ pub(super) fn explain(
         diagnostics.warn_of(ConvertProblem::LesserObjectsSkipped { count: lesser });
     }
     failure
+}
+
+/// A program may well spend most of its time in the kernel or the C library, which few users build themselves.
+fn is_part_of_the_system(path: &str) -> bool {
+    const FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/system/lib", "/apex/"];
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let is_library_or_module = name.contains(".so") || name.contains(".ko");
+    path.starts_with('[') || (is_library_or_module && FOLDERS.iter().any(|folder| path.starts_with(folder)))
 }

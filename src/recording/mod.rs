@@ -3,6 +3,9 @@
 //!
 //! Input is read in chunks by all threads. Each thread hands its samples to a [`SampleSink`] of its own, in no
 //! particular order.
+//!
+//! `perf_data` and `script` read the two formats, both by way of `chunks`. They enter each `event` in the `history`,
+//! which gives the `address_space` of any process at any time.
 
 mod address_space;
 mod build_ids;

@@ -3,7 +3,7 @@
 //! Recordings are read and not mapped, so that does no harm. But a decoder, or a reader of standard input, would take
 //! the new end for the true one.
 
-use std::fs::Metadata;
+use std::fs::{DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,10 @@ pub(super) struct FilesAtStart(Vec<(PathBuf, Metadata)>);
 impl FilesAtStart {
     pub fn of(recording: &Path) -> Self {
         let mut paths: Vec<_> = match recording.read_dir() {
-            Ok(folder) => folder.flatten().map(|entry| entry.path()).collect(),
+            Ok(folder) => {
+                let is_of_perf = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b"data");
+                folder.flatten().filter(is_of_perf).map(|entry| entry.path()).collect()
+            }
             Err(_) => vec![recording.to_owned()],
         };
         paths.sort();

@@ -199,7 +199,8 @@ fn output_dir_says_why_it_skips_an_object_and_fails_for_the_main_one() {
         (case.code.named(&path_of("missing")), "not found"),
         (case.code.named(&path_of("walk.c")), "not recognized"),
     ] {
-        let gets_none = format!("{} gets no profile", skipped.path);
+        let gets_none = format!("{} has", skipped.path);
+        let is_main = format!("{} is the main object", skipped.path);
         let mut recording = case.recording(&ours);
         recording.map(8, &skipped);
         recording.samples(8, case.halves().1, 0);
@@ -208,12 +209,18 @@ fn output_dir_says_why_it_skips_an_object_and_fails_for_the_main_one() {
 
         case.write(&case.beside(&skipped, &ours));
         for input in INPUTS {
-            case.scratch.profgen(&format!("{input} --output-dir main")).fails_with(&[&gets_none, "largest share", why]);
+            case.scratch.profgen(&format!("{input} --output-dir main")).fails_with(&[&is_main, why]);
             assert!(!case.scratch.path("main").exists());
         }
         case.scratch.profgen("--perfdata made.data --output-dir allowed --allow-empty").succeeds().says(&[&gets_none]);
         assert!(case.scratch.path("allowed/walk.dwarf.prof").exists());
     }
+    case.write(&case.beside(&case.code.named("/usr/lib/libgone.so.6"), &ours));
+    case.scratch
+        .profgen("--perfdata made.data --output-dir system")
+        .succeeds()
+        .says(&["libgone.so.6 has", "not found"]);
+
     // A stream shows the build id only after the file at that path has been taken for the recorded one.
     case.write(&Recording { build_ids: vec![(case.own_path(), OTHER_ID.to_vec())], ..case.recording(&ours) });
     case.scratch.profgen("--perfdata <(cat made.data) --output-dir late").fails_with(&["gets no profile", "rebuilt"]);
