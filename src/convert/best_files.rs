@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::inodes::{inode_at, is_older_than};
+use super::inodes::{changed_during, inode_at};
 use super::matching::{Match, Matcher, path_of};
 use super::problems::{ConvertProblem, Doubt};
 use crate::base::{BuildId, Error, HashMap, Result};
@@ -99,13 +99,14 @@ impl<'a> Evidence<'a> {
             [only] => Some(only),
             several => several.first().filter(|_| !several.iter().any(|id| self.is_our_id(id))),
         };
-        let is_of_a_successor = listed.is_some()
-            && match self.binary.rate_without_ids(file.mapping) {
-                Some(Match::Replaced) => is_older_than(&self.binary.real_path, self.recording),
-                Some(Match::Inode) => self.is_no_longer_at_its_path(file),
-                _ => false,
-            };
-        self.rate_by_id(file, listed.filter(|_| !is_of_a_successor))
+        let is_of_a_successor = |id: &&BuildId| match self.binary.rate_without_ids(file.mapping) {
+            Some(Match::Replaced) => {
+                self.is_our_id(id) && changed_during(&self.binary.real_path, self.recording) == Some(true)
+            }
+            Some(Match::Inode) => self.is_no_longer_at_its_path(file),
+            _ => false,
+        };
+        self.rate_by_id(file, listed.filter(|id| !is_of_a_successor(id)))
     }
 
     fn is_no_longer_at_its_path(&self, file: CountedFile) -> bool {

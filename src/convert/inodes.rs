@@ -1,8 +1,9 @@
 //! The inodes of this machine's files, to compare with those in a recording.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::recording::{Device, Inode};
 
@@ -31,8 +32,10 @@ fn generation(_: &File) -> u64 {
     0
 }
 
-/// Whether `file` has been where it is, and as it is, since `other` was last written.
-pub(super) fn is_older_than(file: &Path, other: &Path) -> bool {
-    let (Ok(file), Ok(other)) = (file.metadata(), other.metadata()) else { return false };
-    other.is_file() && (file.ctime(), file.ctime_nsec()) <= (other.mtime(), other.mtime_nsec())
+/// Whether `file` was put in its place, or changed, between the first and the last write to `recording`.
+pub(super) fn changed_during(file: &Path, recording: &Path) -> Option<bool> {
+    let [file, recording] = [file.metadata().ok()?, recording.metadata().ok().filter(Metadata::is_file)?];
+    let since_epoch = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    let changed = UNIX_EPOCH.checked_add(since_epoch)?;
+    Some(recording.created().ok()? < changed && changed <= recording.modified().ok()?)
 }

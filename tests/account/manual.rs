@@ -21,9 +21,13 @@ const PASSING_ON: &[(&str, &str)] = &[
     ("base/diagnostics.rs", ""),
     ("cli/record.rs", "text"),
     ("cli/terminal.rs", "worded("),
+    ("convert/counting.rs", "doubt"),
     ("convert/counting.rs", "warning"),
     ("convert/empty.rs", "empty"),
     ("convert/mod.rs", "error.message()"),
+    ("convert/skipped.rs", "problem"),
+    ("recording/perf_data/mod.rs", "Message::from(choice)"),
+    ("recording/script/mod.rs", "Message::from(problem)"),
 ];
 
 /// The program's source without its unit tests, with continued string literals joined.

@@ -148,9 +148,18 @@ fn a_binary_that_replaced_the_recorded_one_gets_a_warning() {
             case.convert(input).says(&["has been replaced"]);
         }
     }
-    // It was there when the recording ended, so perf has listed its id for the other's samples.
-    case.write(&Recording { build_ids: vec![(case.own_path(), case.build_id())], ..case.recording(&predecessor) });
-    case.convert("--perfdata made.data").says(&["has been replaced"]);
+    // Otherwise the listed id decides, since the recording may be from another machine with such a device.
+    let listed =
+        |id: &[u8]| Recording { build_ids: vec![(case.own_path(), id.to_vec())], ..case.recording(&predecessor) };
+    case.write(&listed(&OTHER_ID));
+    case.scratch.profgen("--binary walk.dwarf --perfdata made.data -o out").fails_with(&["its build id is"]);
+    case.write(&listed(&case.build_id()));
+    assert_no_doubt(&case.convert("--perfdata made.data"));
+    // If it was installed during the recording, perf has listed its id for the other's samples.
+    if case.scratch.path("made.data").metadata().unwrap().created().is_ok() {
+        case.scratch.must("sleep 0.05 && touch walk.dwarf && touch made.data");
+        case.convert("--perfdata made.data").says(&["has been replaced"]);
+    }
 
     for same in [case.inode(), STRANGER, Inode { major: 250, ..case.inode() }] {
         case.write(&case.recording(&case.file(&case.own_path(), same)));
