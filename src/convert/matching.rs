@@ -19,7 +19,7 @@ use crate::recording::{FileIdentity, Inode, MappedFile, Mapping, MappingKind};
 /// Why a mapped file is taken for a binary, from the weakest reason to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Match {
-    /// It is anonymous memory, just where the binary's code was linked to be.
+    /// It is anonymous memory, just where the binary's code was linked to be, or just as large in a process of its name.
     Address,
     /// It has another name and the binary's inode number, which a file that is gone may have had before.
     InodeNumber,
@@ -92,7 +92,7 @@ impl Matcher {
             return Some(Match::Stated);
         }
         if mapping.kind == MappingKind::Anonymous {
-            return biases::is_at_link_time_address(&self.target.image, mapping).then_some(Match::Address);
+            return (!self.biases(mapping).is_empty()).then_some(Match::Address);
         }
         let by_path = self.rate_by_path(file);
         let Some((theirs, ours)) = file.identity.inode.zip(self.inode) else { return by_path };
@@ -109,9 +109,19 @@ impl Matcher {
         }
     }
 
+    fn names(&self) -> impl Iterator<Item = &[u8]> {
+        [self.target.image.path(), &self.real_path].into_iter().filter_map(Path::file_name).map(OsStr::as_bytes)
+    }
+
+    fn names_the_process(&self, mapping: &Mapping) -> bool {
+        const PROCESS_NAME_BYTES: usize = 15;
+        let process = mapping.file.identity.process_name.as_deref();
+        self.names().any(|name| Some(&name[..name.len().min(PROCESS_NAME_BYTES)]) == process)
+    }
+
     fn rate_by_path(&self, file: &MappedFile) -> Option<Match> {
         let image = &self.target.image;
-        let mut names = [image.path(), &self.real_path].into_iter().filter_map(Path::file_name).map(OsStr::as_bytes);
+        let mut names = self.names();
         let has_its_name = if file.kernel_anchor().is_some() {
             self.is_kernel || names.any(|name| name.starts_with(b"vmlinux"))
         } else if self.is_kernel {
@@ -136,7 +146,11 @@ impl Matcher {
         match (mapping.kind, stated.map(|stated| stated.offset)) {
             (MappingKind::Anonymous, Some(Some(base))) => biases::loaded_at(image, mapping, RuntimeAddress(base)),
             (MappingKind::Anonymous, Some(None)) => biases::by_size(image, mapping),
-            (MappingKind::Anonymous, None) => vec![LoadBias::default()],
+            (MappingKind::Anonymous, None) if biases::is_at_link_time_address(image, mapping) => {
+                vec![LoadBias::default()]
+            }
+            (MappingKind::Anonymous, None) if self.names_the_process(mapping) => biases::by_size(image, mapping),
+            (MappingKind::Anonymous, None) => Vec::new(),
             (_, Some(Some(start))) => biases::of_part_of_file(image, mapping, FileOffset(start)),
             (_, _) => biases::of_file(image, mapping),
         }

@@ -85,7 +85,7 @@ impl fmt::Display for ConvertProblem {
                     Doubt::Guessed => write!(
                         f,
                         "{recording}: no mapping has the build id or name of {binary}, so {recorded_as} is taken for it, \
-                         by its address or inode number alone"
+                         by its address, size or inode number alone"
                     ),
                     Doubt::LeftOut => write!(
                         f,

@@ -13,7 +13,12 @@ pub(super) enum Event {
         child: Pid,
         parent: Pid,
     },
-    Exec(Pid),
+    /// A process's main thread has a new name, which after an `exec` is that of its program.
+    Named {
+        process: Pid,
+        name: Box<[u8]>,
+        is_exec: bool,
+    },
     Thread {
         thread: Pid,
         process: Pid,

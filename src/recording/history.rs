@@ -70,6 +70,7 @@ struct Log {
     pool: Timeline,
     /// The process of each thread.
     owners: HashMap<Pid, Pid>,
+    process_names: HashMap<Pid, Arc<[u8]>>,
     /// Each file's latest mapping, by its id. One of its code is not replaced by one of its data.
     last_mappings: Vec<Arc<Mapping>>,
     file_ids: HashMap<FileIdentity, FileId>,
@@ -127,8 +128,13 @@ impl<'a> History<'a> {
                 Some(kind) => log.map(of_member.as_ref().unwrap_or(map), kind, self.precision),
                 None => return,
             },
-            Event::Fork { child, parent } => log.restart(child, log.processes.get(&parent).and_then(Timeline::now)),
-            Event::Exec(pid) => log.restart(pid, None),
+            Event::Fork { child, parent } => log.fork(child, parent),
+            Event::Named { process, ref name, is_exec } => {
+                log.process_names.insert(process, Arc::from(&**name));
+                if is_exec {
+                    log.restart(process, None);
+                }
+            }
             Event::Thread { thread, process } => drop(log.owners.insert(thread, process)),
         }
         self.version.fetch_add(1, Ordering::Release);
@@ -136,6 +142,14 @@ impl<'a> History<'a> {
 }
 
 impl Log {
+    fn fork(&mut self, child: Pid, parent: Pid) {
+        match self.process_names.get(&parent).cloned() {
+            Some(name) => self.process_names.insert(child, name),
+            None => self.process_names.remove(&child),
+        };
+        self.restart(child, self.processes.get(&parent).and_then(Timeline::now));
+    }
+
     fn restart(&mut self, pid: Pid, state: State) {
         self.owners.remove(&pid);
         self.processes.entry(pid).or_default().0.push((self.latest, state));
@@ -164,9 +178,12 @@ impl Log {
     }
 
     fn enter_mapping(&mut self, event: &MapEvent, kind: MappingKind) -> Arc<Mapping> {
-        // Each piece of huge-page or shared memory has an inode of its own, which says nothing of the code in it.
-        let inode = event.file.inode.filter(|_| kind != MappingKind::Anonymous);
-        let identity = FileIdentity { inode, ..event.file.clone() };
+        let mut identity = event.file.clone();
+        if kind == MappingKind::Anonymous {
+            // Each piece of huge-page or shared memory has an inode of its own, which says nothing of the code in it.
+            identity.inode = None;
+            identity.process_name = self.process_names.get(&event.pid).cloned();
+        }
         let known = self.file_ids.get(&identity).map(|id| id.index());
         let file = match known {
             Some(index) => self.last_mappings[index].file.clone(),
@@ -332,7 +349,7 @@ mod tests {
         history.append(Time(20), &Event::Fork { child: Pid(2), parent: Pid(1) });
         history.append(Time(30), &map(1, 0x1000, "/bin/second"));
         history.append(Time(35), &map(2, 0x1000, "//anon"));
-        history.append(Time(40), &Event::Exec(Pid(2)));
+        history.append(Time(40), &Event::Named { process: Pid(2), name: Box::default(), is_exec: true });
 
         let mut viewer = Viewer::new(&history);
         let mut file_of = |pid, time| path_at(&mut viewer, pid, time, 0x1000);

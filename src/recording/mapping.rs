@@ -56,6 +56,8 @@ pub(crate) struct FileIdentity {
     /// The id in the mapping's own record. Unlike one from the table of build ids, it is certain to be this file's.
     pub own_build_id: Option<BuildId>,
     pub inode: Option<Inode>,
+    /// For anonymous memory, the name of the process, if it is known. The kernel keeps its first 15 bytes.
+    pub process_name: Option<Arc<[u8]>>,
 }
 
 impl FileIdentity {
@@ -63,7 +65,13 @@ impl FileIdentity {
         let path = recorded_path.strip_suffix(b" (deleted)").unwrap_or(recorded_path);
         // perf writes zeros where it knows no inode.
         let inode = inode.filter(|inode| inode.number != 0);
-        Self { path: path.into(), is_deleted: path.len() != recorded_path.len(), own_build_id, inode }
+        Self {
+            path: path.into(),
+            is_deleted: path.len() != recorded_path.len(),
+            own_build_id,
+            inode,
+            process_name: None,
+        }
     }
 
     /// The path as the recording has it.

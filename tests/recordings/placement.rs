@@ -100,6 +100,14 @@ fn code_that_was_moved_to_anonymous_memory_before_the_recording() {
     case.check_both(&recording, "--recorded-as //anon");
     case.check_both(&recording, &format!("--recorded-as //anon@{:#x}", below.start));
     case.scratch.profgen("--binary walk.dwarf --perfdata made.data -o out").fails_with(&["--recorded-as"]);
+
+    // The processes of these recordings are named `app`.
+    case.scratch.must("cp walk.dwarf app");
+    let mut named = recording;
+    named.items.insert(0, (0, Item::Exec(7)));
+    let case = Case { binary: "app", ..case };
+    case.check_both(&named, "");
+    case.scratch.profgen("--binary app --perfdata made.data -o out").says(&["//anon is taken for it"]);
 }
 
 #[test]

@@ -227,7 +227,9 @@ impl<'a> DataFramer<'a> {
         if self.pass == PassKind::SamplesOnly {
             return;
         }
+        // It takes a second pass to make up for a late event, which a name or a mapping of data is not worth.
         let mut is_late = self.released.is_some_and(|released| time < released);
+        is_late &= !matches!(event, Event::Named { is_exec: false, .. });
         if let Event::Map(mapping) = &mut event {
             mapping.listed_build_id = self.findings.features.build_ids.only_id_of(&mapping.file).cloned();
             if self.options.list_mappings {

@@ -48,13 +48,18 @@ impl<'a> Record<'a> {
         }
         let mut cursor = Cursor::new(self.body);
         let pid = Pid(cursor.u32()?);
-        // Only a fork has its parent here. The other records have a thread, which is of no interest.
-        let parent = Pid(cursor.u32()?);
+        let parent_or_thread = Pid(cursor.u32()?);
         match self.kind {
             kind::MMAP | kind::MMAP2 => self.mapping(pid, cursor).map(Event::Map),
-            kind::COMM if self.has(misc::COMM_EXEC) => Some(Event::Exec(pid)),
+            kind::COMM if self.has(misc::COMM_EXEC) || pid == parent_or_thread => Some(Event::Named {
+                process: pid,
+                name: padded_string(cursor.rest()).into(),
+                is_exec: self.has(misc::COMM_EXEC),
+            }),
             // perf marks the forks that it makes up for processes that were running already.
-            kind::FORK if pid != parent && !self.has(misc::FORK_EXEC) => Some(Event::Fork { child: pid, parent }),
+            kind::FORK if pid != parent_or_thread && !self.has(misc::FORK_EXEC) => {
+                Some(Event::Fork { child: pid, parent: parent_or_thread })
+            }
             _ => None,
         }
     }

@@ -95,8 +95,14 @@ fn fork(text: &[u8]) -> Option<Event> {
 
 /// ` exec: NAME:PID/TID`, or the same without ` exec`.
 fn comm(text: &[u8]) -> Option<Event> {
-    let (process, thread) = ids(rsplit_once(text, b':')?.1, b'/')?;
-    if text.starts_with(b" exec:") { Some(Event::Exec(process)) } else { thread_of(thread, process) }
+    let (kind_and_name, task) = rsplit_once(text, b':')?;
+    let (process, thread) = ids(task, b'/')?;
+    let is_exec = text.starts_with(b" exec:");
+    if !is_exec && thread != process {
+        return thread_of(thread, process);
+    }
+    let name = split_once(kind_and_name, b": ").map_or(&[][..], |(_, name)| name);
+    Some(Event::Named { process, name: name.into(), is_exec })
 }
 
 /// The text after [`KEYWORD`], if the line reports a record. A symbol may hold the keyword too.
