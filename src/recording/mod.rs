@@ -3,22 +3,38 @@
 //!
 //! Input is read in chunks by all threads. Each thread hands its samples to a [`SampleSink`] of its own, in no
 //! particular order.
+//!
+//! `perf_data` and `script` read the two formats, both by way of `chunks`. They enter each `event` in the `history`,
+//! which gives the `address_space` of any process at any time.
 
 mod address_space;
+mod build_ids;
 mod chunks;
+mod event;
+mod event_names;
 mod history;
+mod mapping;
 mod perf_data;
 mod problems;
+mod range_map;
 mod script;
+mod shrinking;
 
 use std::ops::AddAssign;
 use std::path::Path;
+use std::sync::Arc;
 
-pub(crate) use address_space::{AddressSpace, FileId, MappedFile, Mapping, SpaceId};
+pub(crate) use address_space::{AddressSpace, SpaceId};
+pub(crate) use build_ids::BuildIdTable;
+pub(crate) use mapping::{
+    ArchiveMember, Device, FileId, FileIdentity, FileLookup, Inode, MappedFile, Mapping, MappingKind,
+};
 pub(crate) use problems::RecordingProblem;
+pub(crate) use range_map::{Piece, RangeMap};
 pub(crate) use script::read_data_accesses;
 
-use crate::base::{BuildId, HashMap, Message, Pid, Result, RuntimeAddress};
+use self::shrinking::FilesAtStart;
+use crate::base::{Message, Pid, Result, RuntimeAddress};
 use crate::files::Input;
 
 /// The deepest call stack that is accepted. The kernel's default limit is 127.
@@ -81,6 +97,7 @@ pub(crate) struct ReadOptions<'a> {
     pub pid: Option<Pid>,
     /// The events whose samples are wanted. If there are none, all are.
     pub events: &'a [String],
+    pub files: &'a dyn FileLookup,
     pub threads: usize,
     pub list_mappings: bool,
     /// This is told of each further chunk of bytes that was read.
@@ -88,9 +105,12 @@ pub(crate) struct ReadOptions<'a> {
 }
 
 impl ReadOptions<'_> {
-    /// Modifiers may be left out: `cycles` selects `cycles:u`.
+    /// Modifiers and the kind of core may be left out: `cycles` selects `cycles:u` and `cpu_atom/cycles/u`.
     fn wants_event(&self, name: &[u8]) -> bool {
-        let selects = |wanted: &String| matches!(name.strip_prefix(wanted.as_bytes()), Some([] | [b':', ..]));
+        let selects = |wanted: &String| {
+            matches!(name.strip_prefix(wanted.as_bytes()), Some([] | [b':', ..]))
+                || event_names::bare(name) == wanted.as_bytes()
+        };
         self.events.is_empty() || self.events.iter().any(selects)
     }
 }
@@ -123,10 +143,10 @@ pub(crate) struct ReadRecording<Sink> {
     pub skipped: Skipped,
     /// Samples that the kernel reported it had no room for.
     pub lost: u64,
-    /// The latest mapping of every file that was mapped as code, oldest first.
-    pub last_mappings: Vec<Mapping>,
-    /// The build ids by path. Those of a stream come last, too late to be in the mappings.
-    pub build_ids: HashMap<Box<[u8]>, BuildId>,
+    /// The latest mapping of every file, in the order of their ids.
+    pub last_mappings: Vec<Arc<Mapping>>,
+    /// That of a stream comes last, too late for its ids to be in the mappings.
+    pub build_ids: BuildIdTable,
     pub warnings: Vec<Message>,
     /// A line for each mapping, if they were to be listed.
     pub listing: Vec<u8>,
@@ -138,9 +158,12 @@ pub(crate) fn read<Sink: SampleSink>(
     options: ReadOptions,
     new_sink: &(dyn Fn() -> Sink + Sync),
 ) -> Result<ReadRecording<Sink>> {
-    match format {
+    let files = FilesAtStart::of(path);
+    let recording = match format {
         RecordingFormat::PerfData if path.is_dir() => perf_data::read_directory(path, options, new_sink),
         RecordingFormat::PerfData => perf_data::read(Input::open(path)?, options, new_sink),
         RecordingFormat::PerfScript => script::read(Input::open(path)?, options, new_sink),
-    }
+    };
+    // A file that changed explains whatever else went wrong.
+    files.check_unchanged().and(recording)
 }
