@@ -19,6 +19,8 @@ pub(crate) enum Loss {
     /// No sample has two branches in the binary, and a range lies between two.
     NoRange,
     LinkerStubs,
+    /// An assembler made the unit of the debug information that covers the code.
+    Assembly,
 
     Stripped,
     NoDebugInfo,
@@ -37,7 +39,7 @@ pub(crate) enum Loss {
 }
 
 impl Loss {
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 23] = [
         Self::OtherProcess,
         Self::Guest,
         Self::UnreadableSample,
@@ -49,6 +51,7 @@ impl Loss {
         Self::BogusRange,
         Self::NoRange,
         Self::LinkerStubs,
+        Self::Assembly,
         Self::Stripped,
         Self::NoDebugInfo,
         Self::LineTablesOnly,
@@ -76,6 +79,7 @@ impl Loss {
             Self::BogusRange => "bogus_range",
             Self::NoRange => "no_range",
             Self::LinkerStubs => "linker_stubs",
+            Self::Assembly => "assembly",
             Self::Stripped => "stripped",
             Self::NoDebugInfo => "no_debug_info",
             Self::LineTablesOnly => "line_tables_only",
@@ -113,6 +117,7 @@ impl Loss {
             Self::OtherProcess
             | Self::OtherObjects
             | Self::LinkerStubs
+            | Self::Assembly
             | Self::PreInliner
             | Self::ColdTrimming
             | Self::AmbiguousName => return None,
@@ -122,7 +127,7 @@ impl Loss {
     /// Whether the work belongs in this binary's profile, and was not left out on purpose.
     pub fn thins_the_profile(self) -> bool {
         use Loss::*;
-        !matches!(self, OtherProcess | Guest | OtherObjects | LinkerStubs | ColdTrimming | AmbiguousName)
+        !matches!(self, OtherProcess | Guest | OtherObjects | LinkerStubs | Assembly | ColdTrimming | AmbiguousName)
     }
 }
 
@@ -141,6 +146,7 @@ impl fmt::Display for Loss {
             Self::BogusRange => "in ranges that cannot have run",
             Self::NoRange => "in samples with a single branch",
             Self::LinkerStubs => "in the linker's stubs, which have no source",
+            Self::Assembly => "in assembly code, which no compiler optimizes",
             Self::Stripped => "in code whose symbols are stripped",
             Self::NoDebugInfo => "in code with no debug information",
             Self::LineTablesOnly => "in code whose debug information has lines but no functions",

@@ -18,18 +18,19 @@ impl Binary {
     pub fn describe(&self, wanted: &HashSet<Guid>) -> Result<HashMap<Guid, FunctionDescription>> {
         let select = |name: &[u8]| spellings(name).find(|spelling| wanted.contains(&Guid::of(spelling))).map(Name::new);
         let mut found = HashMap::default();
-        for (name, declared) in self.debug_info.declarations(&select)? {
+        for (name, declared) in self.unless_changed(self.debug_info.declarations(&select))? {
             let known = &mut description(&mut found, name).declared;
             *known = known.take().or(declared);
         }
         for name in self.image.symbols.in_code().filter_map(|symbol| select(self.image.symbols.name(symbol))) {
             description(&mut found, name);
         }
-        probes::for_each_checksum(&self.image, |name, checksum| {
+        let checksums = probes::for_each_checksum(&self.image, |name, checksum| {
             if let Some(name) = select(name) {
                 description(&mut found, name).checksums.push(checksum);
             }
-        })?;
+        });
+        self.unless_changed(checksums)?;
         Ok(found)
     }
 }

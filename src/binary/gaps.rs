@@ -21,9 +21,9 @@ impl Binary {
         if code.locate(address).is_external() {
             return Loss::OffInstruction;
         }
-        if self.image.is_rewritten() {
-            return Loss::Rewritten;
+        match self.debug_info.why_undescribed(address) {
+            Loss::NoDebugInfo => self.image.cause_of_no_debug_info,
+            loss => loss,
         }
-        self.debug_info.why_undescribed(address)
     }
 }

@@ -12,6 +12,7 @@ use super::object_file::{Bytes, ObjectFile};
 use super::options::BinaryOptions;
 use super::problem::BinaryProblem;
 use super::symbols::Symbols;
+use crate::account::Loss;
 use crate::base::{BuildId, Error, InFile, Result};
 
 pub(crate) struct Image {
@@ -25,6 +26,8 @@ pub(crate) struct Image {
     /// The file that holds the DWARF, which may be `file`.
     pub(super) debug_file: ObjectFile,
     pub(super) probe_sections: Option<ProbeSections>,
+    /// Why there can be code that no unit of the debug information covers.
+    pub(super) cause_of_no_debug_info: Loss,
 }
 
 pub(super) struct ProbeSections {
@@ -40,6 +43,13 @@ pub(crate) fn read_build_id(path: &Path) -> Option<BuildId> {
 impl Image {
     pub fn open(path: &Path, options: &BinaryOptions) -> Result<Self> {
         let file = ObjectFile::open(path)?;
+        let image = Self::of(&file, options);
+        file.check_unchanged()?;
+        image
+    }
+
+    fn of(file: &ObjectFile, options: &BinaryOptions) -> Result<Self> {
+        let path = &file.path;
         let parsed = file.parse()?;
         let isa = Isa::of(parsed.architecture()).ok_or_else(|| {
             let architecture = parsed.architecture();
@@ -48,17 +58,17 @@ impl Image {
         let layout = Layout::of(&parsed).ok_or_else(|| {
             Error::in_file(path, "no executable segment found; give the linked program or library, not an object file")
         })?;
-        let sections = code_sections(&file, &parsed)?;
+        let sections = code_sections(file, &parsed)?;
         if sections.is_empty() {
             return Err(Error::caused_by(BinaryProblem::NoCode).about(path));
         }
-        let debug_file = debug_file::find(&file, options)?;
-        let mut symbols = Symbols::read(&file)?;
+        let debug_file = debug_file::find(file, options)?;
+        let mut symbols = Symbols::read(file)?;
         if symbols.in_code().next().is_none() {
             symbols = Symbols::read(&debug_file)?;
         }
         let code = Code::new(isa, sections, symbols.in_code().map(|symbol| symbol.address).collect()).in_file(path)?;
-        let probe_sections = match ProbeSections::of(&file)? {
+        let probe_sections = match ProbeSections::of(file)? {
             _ if options.ignore_probes => None,
             // Stripping moves the probes to the debug file, along with the symbols that place them.
             None if parsed.symbol_table().is_none() => ProbeSections::of(&debug_file)?,
@@ -70,6 +80,7 @@ impl Image {
             build_id: file.build_id(),
             symbols,
             code,
+            cause_of_no_debug_info: cause_of_no_debug_info(&parsed, file, &debug_file),
             debug_file,
             probe_sections,
             file: file.clone(),
@@ -85,9 +96,10 @@ impl Image {
         self.probe_sections.is_some()
     }
 
-    /// Whether BOLT has rewritten it.
-    pub(super) fn is_rewritten(&self) -> bool {
-        self.code.sections().iter().any(|section| section.name == ".bolt.org.text")
+    /// Fails if the binary or its debug file has changed since it was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.file.check_unchanged()?;
+        self.debug_file.check_unchanged()
     }
 
     pub fn has_dwarf(&self) -> bool {
@@ -99,6 +111,25 @@ impl ProbeSections {
     fn of(file: &ObjectFile) -> Result<Option<Self>> {
         let both = file.section(".pseudo_probe")?.zip(file.section(".pseudo_probe_desc")?);
         Ok(both.map(|(records, descriptors)| Self { records, descriptors }))
+    }
+}
+
+/// Tells a binary that has lost its debug information from one with parts that never had any.
+fn cause_of_no_debug_info(parsed: &object::File, file: &ObjectFile, debug_file: &ObjectFile) -> Loss {
+    if file.has_dwarf() {
+        return Loss::NoDebugInfo;
+    }
+    // BOLT notes its command line, unless it is told not to.
+    let bolt_dropped_it = match parsed.section_by_name(".note.bolt_info").and_then(|note| note.data().ok()) {
+        Some(note) => memchr::memmem::find(note, b"-update-debug-sections").is_none(),
+        None => parsed.section_by_name(".bolt.org.text").is_some(),
+    };
+    if bolt_dropped_it {
+        Loss::Rewritten
+    } else if !debug_file.has_dwarf() && parsed.section_by_name(".gnu_debuglink").is_some() {
+        Loss::Stripped
+    } else {
+        Loss::NoDebugInfo
     }
 }
 

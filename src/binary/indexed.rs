@@ -22,7 +22,9 @@ pub(crate) struct Binary {
 
 impl Binary {
     pub fn index(image: Arc<Image>, options: &BinaryOptions, diagnostics: &mut Diagnostics) -> Result<Self> {
-        let (debug_info, definitions) = dwarf::DebugInfo::index(&image, options, diagnostics)?;
+        let indexed = dwarf::DebugInfo::index(&image, options, diagnostics);
+        image.check_unchanged()?;
+        let (debug_info, definitions) = indexed?;
         let rules = CollectRules {
             add_symbols: options.functions_from_symbols && image.has_probes() && !image.layout.is_pe,
             copies_are_entries: options.copies_are_entries,
@@ -42,16 +44,32 @@ impl Binary {
 
     /// Symbolizes every instruction in `ranges`, and `points` whether or not an instruction starts there.
     pub fn inline_stacks(&self, ranges: Vec<Range<Address>>, points: Vec<Address>) -> Result<InlineStacks> {
-        InlineStacks::build(&self.image.code, &self.debug_info, ranges, points)
+        self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, points))
     }
 
     /// Appends the GUID, name and checksum of each function that has probes.
     pub fn list_probe_descriptors(&self, listing: &mut Vec<u8>) -> Result<()> {
-        probes::list_descriptors(&self.image, listing)
+        self.unless_changed(probes::list_descriptors(&self.image, listing))
     }
 
     /// Decodes the pseudo probes of `functions`, or all of them.
     pub fn probes(&self, functions: Option<&[FunctionId]>) -> Result<Probes> {
-        Probes::decode(&self.image, &self.functions, functions)
+        self.unless_changed(Probes::decode(&self.image, &self.functions, functions))
+    }
+
+    /// Warns of the units of the debug information that cannot be read. They are read on demand, so this comes last.
+    pub fn warn_of_unreadable_units(&self, diagnostics: &mut Diagnostics) {
+        self.debug_info.warn_of_damage(diagnostics);
+    }
+
+    /// Fails if one of the binary's files has changed since it was opened. What was read from it is then worthless.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.image.check_unchanged()?;
+        self.debug_info.check_unchanged()
+    }
+
+    /// A file that has changed looks damaged, so that error takes the place of any other.
+    pub(super) fn unless_changed<T>(&self, result: Result<T>) -> Result<T> {
+        self.check_unchanged().and(result)
     }
 }

@@ -9,7 +9,7 @@ use profgen_common::compressed::expand;
 
 use super::layout::SectionAddresses;
 use crate::base::{BuildId, Error, InFile, Result};
-use crate::files::FileContents;
+use crate::files::{CHANGED_WHILE_READ, FileContents};
 
 /// Bytes of a file, or bytes made from them, which keep their owner alive.
 #[derive(Clone)]
@@ -48,8 +48,17 @@ pub(super) struct ObjectFile {
 impl ObjectFile {
     pub fn open(path: &Path) -> Result<Self> {
         let file = Self { path: path.to_owned(), data: Arc::new(FileContents::open(path)?) };
-        file.parse()?;
+        file.parse().map_err(|error| file.check_unchanged().err().unwrap_or(error))?;
         Ok(file)
+    }
+
+    /// Fails if the file has changed since it was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        if self.data.has_changed() { Err(self.changed()) } else { Ok(()) }
+    }
+
+    pub fn changed(&self) -> Error {
+        Error::in_file(&self.path, CHANGED_WHILE_READ)
     }
 
     pub fn parse(&self) -> Result<object::File<'_>> {
@@ -90,6 +99,10 @@ impl ObjectFile {
 
     /// The section's contents, decompressed and, in a kernel module, relocated.
     pub fn section(&self, name: &str) -> Result<Option<Bytes>> {
+        self.read_section(name).map_err(|error| self.check_unchanged().err().unwrap_or(error))
+    }
+
+    fn read_section(&self, name: &str) -> Result<Option<Bytes>> {
         let file = self.parse()?;
         let Some(section) = find_section(&file, name) else { return Ok(None) };
         let damaged =

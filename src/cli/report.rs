@@ -64,7 +64,8 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
 fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
     let recording = options.stats_json.as_deref().map(|path| RecordingStats::read(path, drop_reasons())).transpose()?;
     let mut profiles = [profile::read(&options.profile)?];
-    let binary = options.binary.as_deref().map(|path| ProfiledBinary::open(path, &mut profiles)).transpose()?;
+    let binary =
+        options.binary.as_deref().map(|path| ProfiledBinary::open(path, &mut profiles, diagnostics)).transpose()?;
     let analysis = Analysis::new(&options.profile, &profiles[0], recording, worded);
     if let Some(path) = &options.html {
         let page = analysis.html(binary.as_ref(), diagnostics)?;

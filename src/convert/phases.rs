@@ -46,6 +46,7 @@ pub(super) struct Output {
 
 impl Phases<'_> {
     pub fn split(&mut self, counters: Counters) -> Result<Unsymbolized> {
+        self.binary.check_unchanged()?;
         self.diagnostics.phase("merge counts", |diagnostics| attribute::check(self.binary, &counters, diagnostics));
         self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
         Unsymbolized::from_counters(self.binary, counters, self.settings.attribute, self.diagnostics)
@@ -65,7 +66,7 @@ impl Phases<'_> {
     /// Runs the rest of the phases. `bias` places the instructions of traces of data accesses.
     pub fn attribute_and_finish(&mut self, unsymbolized: Unsymbolized, bias: LoadBias) -> Result<Output> {
         if self.settings.skip_symbolization {
-            return Ok(self.encode_unsymbolized(&unsymbolized));
+            return self.encode_unsymbolized(&unsymbolized);
         }
         let vtable_reads = vtables::read(self.binary, &unsymbolized, bias, self.settings)?;
         let unshaped = self.attribute(unsymbolized, &vtable_reads)?;
@@ -120,7 +121,7 @@ impl Phases<'_> {
     pub fn finish(&mut self, unshaped: Unshaped) -> Result<Output> {
         let nothing_attributed = unshaped.attributed.is_empty();
         let profile = self.shape(unshaped);
-        self.warn_of_undecodable_code();
+        self.finish_with_binary()?;
         let density = self.check_density(&profile);
         let functions = profile.functions.len();
         let bytes = self.encode(profile)?;
@@ -187,16 +188,23 @@ impl Phases<'_> {
         Ok(bytes)
     }
 
-    fn encode_unsymbolized(&mut self, unsymbolized: &Unsymbolized) -> Output {
+    fn encode_unsymbolized(&mut self, unsymbolized: &Unsymbolized) -> Result<Output> {
         let base = self.settings.offset_base(self.binary);
         self.balance.pass_through(losses::of_writing_unsymbolized(self.binary, unsymbolized));
         let bytes = self.diagnostics.phase("encode", |_| unsymbolized.to_text(base));
-        self.warn_of_undecodable_code();
+        self.finish_with_binary()?;
         let binary = self.binary.image.name.clone();
-        Output { binary, bytes, balance: self.balance, functions: None, density: None, nothing_attributed: false }
+        Ok(Output { binary, bytes, balance: self.balance, functions: None, density: None, nothing_attributed: false })
     }
 
-    /// Code is decoded on demand, so this comes after the last phase that looks at it.
+    /// The binary is read on demand, so what is wrong with it is known only after the last phase that looks at it.
+    fn finish_with_binary(&mut self) -> Result<()> {
+        self.binary.check_unchanged()?;
+        self.binary.warn_of_unreadable_units(self.diagnostics);
+        self.warn_of_undecodable_code();
+        Ok(())
+    }
+
     fn warn_of_undecodable_code(&mut self) {
         let mut runs = 0;
         for run in self.binary.image.code.undecodable() {

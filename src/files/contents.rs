@@ -5,29 +5,41 @@ use std::io::Read;
 use std::ops::Deref;
 use std::path::Path;
 
-use memmap2::{Mmap, UncheckedAdvice};
-
+use super::mapping::Mapping;
+use super::packed;
+use super::shrinking::CHANGED_WHILE_READ;
 use crate::base::{Error, InFile, Result};
 
-/// A file's contents, mapped if it is a regular file and else read.
+/// A file's contents, mapped if it is a regular file and else read. A compressed file is unpacked into memory.
 pub(crate) enum FileContents {
-    Mapped(Mmap),
+    Mapped(Mapping),
     Read(Vec<u8>),
 }
 
 impl FileContents {
     pub fn open(path: &Path) -> Result<Self> {
+        let stored = Self::open_as_stored(path)?;
+        if !packed::is_packed(&stored) {
+            return Ok(stored);
+        }
+        let unpacked = packed::unpack_binary(&stored);
+        if stored.has_changed() {
+            return Err(Error::in_file(path, CHANGED_WHILE_READ));
+        }
+        unpacked.map(Self::Read).in_file(path)
+    }
+
+    fn open_as_stored(path: &Path) -> Result<Self> {
         let real_path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
         let mut file = File::open(real_path).in_file(path)?;
-        if file.metadata().in_file(path)?.is_file() {
-            // SAFETY: the mapping is read-only. As with every linker and debugger, a file that is rewritten in place
-            // during the run is outside what we can guard against.
-            return unsafe { Mmap::map(&file) }.map(Self::Mapped).in_file(path);
+        let metadata = file.metadata().in_file(path)?;
+        if metadata.is_file() {
+            return Mapping::new(&file, &metadata, real_path).map(Self::Mapped).in_file(path);
         }
         // A device such as /dev/zero never ends, so look at the start before reading on.
         let mut bytes = Vec::new();
-        file.by_ref().take(4).read_to_end(&mut bytes).in_file(path)?;
-        if !bytes.starts_with(b"\x7fELF") && !bytes.starts_with(b"MZ") {
+        file.by_ref().take(packed::MAGIC_BYTES).read_to_end(&mut bytes).in_file(path)?;
+        if !packed::is_binary(&bytes) && !packed::is_packed(&bytes) {
             return Err(Error::in_file(path, "The file was not recognized as a valid object file"));
         }
         file.read_to_end(&mut bytes).in_file(path)?;
@@ -36,14 +48,14 @@ impl FileContents {
 
     /// Takes `part` out of the resident set, if it lies in this file. It stays readable.
     pub fn release(&self, part: &[u8]) {
-        if let Self::Mapped(map) = self
-            && let Some(offset) = part.as_ptr().addr().checked_sub(map.as_ptr().addr())
-            && offset + part.len() <= map.len()
-        {
-            // SAFETY: pages of a shared read-only file mapping come back with the same contents when next read.
-            // Failure only leaves them resident.
-            let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, part.len()) };
+        if let Self::Mapped(mapping) = self {
+            mapping.release(part);
         }
+    }
+
+    /// Whether the bytes may no longer be those that the file had when it was opened.
+    pub fn has_changed(&self) -> bool {
+        matches!(self, Self::Mapped(mapping) if mapping.has_changed())
     }
 }
 
@@ -52,7 +64,7 @@ impl Deref for FileContents {
 
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Mapped(map) => map,
+            Self::Mapped(mapping) => mapping.bytes(),
             Self::Read(bytes) => bytes,
         }
     }

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use profgen_common::compressed::MAX_EXPANDED_BYTES;
 
 use super::kind::FileKind;
+use super::packed::{GZIP_MAGIC, ZSTD_MAGIC};
+use super::shrinking::WholeFile;
 use crate::base::{Error, InFile, Result};
 
 /// How much is read ahead to recognize a format.
 const HEAD_BYTES: u64 = 4096;
 
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const UTF16_BYTE_ORDER_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 
@@ -37,7 +37,7 @@ pub(crate) enum Source {
 impl Source {
     pub fn into_reader(self) -> Box<dyn Read + Send> {
         match self {
-            Self::File { file, .. } => Box::new(file),
+            Self::File { file, length } => Box::new(WholeFile::new(file, length)),
             Self::Stream(stream) => stream,
         }
     }

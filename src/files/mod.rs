@@ -3,11 +3,15 @@
 mod contents;
 mod input;
 mod kind;
+mod mapping;
 mod output;
 mod overwriting;
+mod packed;
+mod shrinking;
 
 pub(crate) use contents::FileContents;
 pub(crate) use input::{Input, Source, trim_line};
 pub(crate) use kind::FileKind;
 pub(crate) use output::{HeldSignals, OutputFiles, write_output};
 pub(crate) use overwriting::refuse_overwriting;
+pub(crate) use shrinking::CHANGED_WHILE_READ;

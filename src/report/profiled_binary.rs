@@ -14,7 +14,7 @@ pub(crate) struct ProfiledBinary {
 
 impl ProfiledBinary {
     /// Also gives `profiles` back the names that they have only hashes of.
-    pub fn open(path: &Path, profiles: &mut [Profile]) -> Result<Self> {
+    pub fn open(path: &Path, profiles: &mut [Profile], diagnostics: &mut Diagnostics) -> Result<Self> {
         let options = BinaryOptions { functions_from_symbols: true, ..BinaryOptions::default() };
         let image = Image::open(path, &options)?;
         if !image.has_dwarf() && !image.has_probes() {
@@ -23,6 +23,7 @@ impl ProfiledBinary {
         // The warnings are about how well samples could be attributed, which is done with.
         let binary = Binary::index(Arc::new(image), &options, &mut Diagnostics::default())?;
         let profiled = Self { functions: binary.describe(&guids(profiles))?, binary };
+        profiled.binary.warn_of_unreadable_units(diagnostics);
         for profile in profiles.iter_mut().filter(|profile| profile.has_hashed_names()) {
             profile.rename(|hash| profiled.function(hash).map_or(hash, |function| &function.name).clone());
         }

@@ -1,43 +1,83 @@
 //! The debug information of one binary: indexing it, and symbolizing with it.
+//!
+//! A unit that turns out to be damaged is set aside, whenever that is, and the others are used.
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::scopes;
 use super::sections::Sections;
-use super::skim::{self, Definition, Subprogram};
+use super::skim::{self, Definition, Skimmed, Subprogram};
 use super::split::{self, Failure, SplitFiles};
-use super::unit_map::UnitMap;
+use super::unit_map::{self, UnitMap};
 use super::units::{Unit, UnitId, Units};
+use super::{salvage, scopes};
 use crate::account::Loss;
 use crate::base::parallel::map_largest_first;
-use crate::base::{Address, Diagnostics, Error, Result};
+use crate::base::{Address, Diagnostics, Result};
 use crate::binary::debug_file;
 use crate::binary::image::Image;
+use crate::binary::object_file::ObjectFile;
 use crate::binary::options::BinaryOptions;
 use crate::binary::scope::{Located, Position, Scope, ScopeId};
 
+/// Unless details are wanted, only this many unreadable units get a warning each.
+const MAX_NAMED_UNITS: usize = 3;
+
 pub(crate) struct DebugInfo {
-    path: PathBuf,
+    file: ObjectFile,
     sections: Sections,
     supplement: Option<Sections>,
     pub(super) split_files: SplitFiles,
+    /// The code of the units that could be skimmed.
     unit_map: UnitMap,
-    /// The functions of each unit. A skeleton has those of its split unit if that was found.
-    subprograms: Vec<Vec<Subprogram>>,
-    /// For each unit, whether it is a skeleton whose split unit was not found.
-    lacks_split_unit: Vec<bool>,
+    /// The code of the others, as far as that can be told.
+    unreadable_code: UnitMap,
+    indexed: Vec<IndexedUnit>,
+    /// For each unit, the first damage that was met in it.
+    damage: Vec<OnceLock<Damage>>,
+}
+
+struct IndexedUnit {
+    /// A skeleton has those of its split unit if that was found.
+    subprograms: Vec<Subprogram>,
+    /// Why code that the unit covers can be outside all of its functions.
+    cause_of_gaps: Loss,
+}
+
+struct Damage {
+    unit_offset: usize,
+    why: String,
 }
 
 /// What skimming one unit found.
 #[derive(Default)]
 struct SkimmedUnit {
     ranges: Vec<Range<Address>>,
-    subprograms: Vec<Subprogram>,
-    definitions: Vec<Definition>,
-    split_definitions: Vec<Definition>,
+    line_table_offset: Option<usize>,
+    own: Skimmed,
+    split: Option<Skimmed>,
     missing_split_file: Option<PathBuf>,
+    is_assembly: bool,
+}
+
+impl SkimmedUnit {
+    fn into_indexed(self, others_are_damaged: bool) -> IndexedUnit {
+        let functions = self.split.unwrap_or(self.own);
+        let cause_of_gaps = if functions.has_nameless && others_are_damaged {
+            Loss::UnreadableUnit
+        } else if self.missing_split_file.is_some() {
+            Loss::MissingSplitFile
+        } else if self.is_assembly {
+            Loss::Assembly
+        } else if functions.has_declared_lines {
+            // The unit describes its functions in full, so this is inline assembly or a `nodebug` function.
+            Loss::NoDebugInfo
+        } else {
+            Loss::LineTablesOnly
+        };
+        IndexedUnit { subprograms: functions.subprograms, cause_of_gaps }
+    }
 }
 
 impl DebugInfo {
@@ -49,29 +89,46 @@ impl DebugInfo {
     ) -> Result<(Self, Vec<Definition>)> {
         let supplement = debug_file::find_supplement(&image.debug_file, options)?;
         let mut info = Self {
-            path: image.debug_file.path.clone(),
+            file: image.debug_file.clone(),
             sections: Sections::load(&image.debug_file)?,
             supplement: supplement.as_ref().map(Sections::load).transpose()?,
             split_files: SplitFiles::find(image, options)?,
             unit_map: UnitMap::default(),
-            subprograms: Vec::new(),
-            lacks_split_unit: Vec::new(),
+            unreadable_code: UnitMap::default(),
+            indexed: Vec::new(),
+            damage: Vec::new(),
         };
-        let units = info.units()?;
+        let units = Units::with_supplement(info.sections.borrow(), info.supplement.as_ref().map(Sections::borrow));
+        info.damage = units.ids().iter().map(|_| OnceLock::new()).collect();
         let skim = |id| info.visit(&units, id, |unit| info.skim(unit, image.layout.preferred_base));
         let skimmed = map_largest_first(units.ids(), |&id| units.bytes(id).len(), skim);
-        let mut skimmed = skimmed.into_iter().collect::<Result<Vec<_>>>()?;
-        let unit_map = UnitMap::new(&units, skimmed.iter().map(|unit| unit.ranges.as_slice()));
+        let skimmed = skimmed.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut skimmed: Vec<_> = skimmed.into_iter().map(Option::unwrap_or_default).collect();
+        let (unit_map, unreadable_code) = info.map_code(&units, &mut skimmed);
         drop(units);
         info.sections.release_all();
 
         warn_of_missing(skimmed.iter().filter_map(|unit| unit.missing_split_file.as_ref()), diagnostics);
-        let mut definitions: Vec<_> = skimmed.iter_mut().flat_map(|unit| unit.definitions.drain(..)).collect();
-        definitions.extend(skimmed.iter_mut().flat_map(|unit| unit.split_definitions.drain(..)));
-        info.unit_map = unit_map;
-        info.lacks_split_unit = skimmed.iter().map(|unit| unit.missing_split_file.is_some()).collect();
-        info.subprograms = skimmed.into_iter().map(|unit| unit.subprograms).collect();
-        Ok((info, definitions))
+        let mut definitions: Vec<_> = skimmed.iter_mut().flat_map(|unit| unit.own.definitions.drain(..)).collect();
+        let split_units = skimmed.iter_mut().filter_map(|unit| unit.split.as_mut());
+        definitions.extend(split_units.flat_map(|split| split.definitions.drain(..)));
+        let any_is_damaged = info.damage.iter().any(|damage| damage.get().is_some());
+        let indexed = skimmed.into_iter().map(|unit| unit.into_indexed(any_is_damaged)).collect();
+        Ok((Self { unit_map, unreadable_code, indexed, ..info }, definitions))
+    }
+
+    /// Maps the code of the sound units, and then that of the unreadable ones. A unit's ranges are those in
+    /// `.debug_aranges`, or else its own.
+    fn map_code(&self, units: &Units, skimmed: &mut [SkimmedUnit]) -> (UnitMap, UnitMap) {
+        let mut claims = unit_map::address_table(units);
+        let (unreadable, sound): (Vec<_>, Vec<_>) = units.ids().into_iter().partition(|&id| self.is_damaged(id));
+        let sound_line_tables = skimmed.iter().filter_map(|unit| unit.line_table_offset);
+        let unreadable_code = salvage::code_of(units, &unreadable, &claims, sound_line_tables);
+        claims.retain(|&id, _| !self.is_damaged(id));
+        for id in sound {
+            claims.entry(id).or_insert(std::mem::take(&mut skimmed[id.index()].ranges));
+        }
+        (UnitMap::new(&claims), unreadable_code)
     }
 
     /// Fills in the positions of `located`, which is sorted, and returns the scopes that they refer to.
@@ -80,14 +137,15 @@ impl DebugInfo {
         let all_scopes = Mutex::new(Vec::new());
         let symbolize = |(id, runs): (UnitId, Vec<&mut [Located]>)| {
             let addresses: Vec<_> = runs.iter().flat_map(|run| run.iter().map(|it| it.address)).collect();
-            let (scopes, positions) = self.visit(&units, id, |unit| {
-                let resolve =
-                    |entries: &Unit| scopes::resolve(unit, entries, &self.subprograms[id.index()], &addresses);
+            let subprograms = &self.indexed[id.index()].subprograms;
+            let resolved = self.visit(&units, id, |unit| {
+                let resolve = |entries: &Unit| scopes::resolve(unit, entries, subprograms, &addresses);
                 match self.split_files.visit(unit, resolve)? {
                     Some(in_split_unit) => Ok(in_split_unit),
                     None => Ok(resolve(unit)?),
                 }
             })?;
+            let Some((scopes, positions)) = resolved else { return Ok(()) };
             let mut all_scopes = all_scopes.lock().unwrap_or_else(PoisonError::into_inner);
             let first = all_scopes.len();
             let renumber = |local: Position| Position { scope: ScopeId::new(first + local.scope.index()), ..local };
@@ -108,47 +166,79 @@ impl DebugInfo {
     /// Says why the instruction at `address` has no source position.
     pub fn why_undescribed(&self, address: Address) -> Loss {
         match self.unit_map.unit_at(address) {
+            Some(unit) if self.is_damaged(unit) => Loss::UnreadableUnit,
+            Some(unit) => self.indexed[unit.index()].cause_of_gaps,
+            None if self.unreadable_code.unit_at(address).is_some() => Loss::UnreadableUnit,
             None => Loss::NoDebugInfo,
-            Some(unit) if self.lacks_split_unit[unit.index()] => Loss::MissingSplitFile,
-            Some(_) => Loss::LineTablesOnly,
         }
     }
 
-    pub(super) fn units(&self) -> Result<Units<'_>> {
-        let units = Units::with_supplement(self.sections.borrow(), self.supplement.as_ref().map(Sections::borrow));
-        units.map_err(|error| self.damaged("the list of units", error))
+    /// Warns of the units that have been found damaged so far.
+    pub fn warn_of_damage(&self, diagnostics: &mut Diagnostics) {
+        let path = self.file.path.display();
+        let mut damaged = self.damage.iter().filter_map(OnceLock::get);
+        let most_named = if diagnostics.detailed { usize::MAX } else { MAX_NAMED_UNITS };
+        for Damage { unit_offset, why } in damaged.by_ref().take(most_named) {
+            diagnostics.warn(format!(
+                "{path}: the debug information is damaged in the unit at {unit_offset:#x} ({why}), which is left out; \
+                 rebuild or copy it again"
+            ));
+        }
+        let others = damaged.count();
+        if others != 0 {
+            diagnostics.warn(format!("{path}: the debug information is damaged in {others} more of its units"));
+        }
     }
 
-    /// Runs `work` on a unit, whose pages are given back afterwards.
+    /// Fails if any file that the debug information is in has changed since it was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let mut all_sections = [&self.sections].into_iter().chain(&self.supplement).chain(self.split_files.package());
+        all_sections.try_for_each(|sections| sections.file.check_unchanged())
+    }
+
+    /// The units are listed anew each time, and have to be those that were indexed.
+    pub(super) fn units(&self) -> Result<Units<'_>> {
+        let units = Units::with_supplement(self.sections.borrow(), self.supplement.as_ref().map(Sections::borrow));
+        if units.len() == self.damage.len() { Ok(units) } else { Err(self.file.changed()) }
+    }
+
+    /// Runs `work` on a unit, whose pages are given back afterwards. `None` if the unit is damaged.
     pub(super) fn visit<T>(
         &self,
         units: &Units,
         id: UnitId,
         work: impl FnOnce(&Unit) -> Result<T, Failure>,
-    ) -> Result<T> {
+    ) -> Result<Option<T>> {
+        if self.is_damaged(id) {
+            return Ok(None);
+        }
         let result = units.open(id).map_err(Failure::from).and_then(|unit| work(&unit));
         self.sections.release(units.bytes(id));
-        result.map_err(|failure| match failure {
-            Failure::Dwarf(error) => self.damaged(&format!("the unit at {:#x}", units.offset(id)), error),
-            Failure::Other(error) => error,
-        })
+        match result {
+            Ok(done) => Ok(Some(done)),
+            Err(Failure::Damage(why)) => {
+                self.damage[id.index()].get_or_init(|| Damage { unit_offset: units.offset(id), why });
+                Ok(None)
+            }
+            Err(Failure::Fatal(error)) => Err(error),
+        }
+    }
+
+    fn is_damaged(&self, id: UnitId) -> bool {
+        self.damage[id.index()].get().is_some()
     }
 
     fn skim(&self, unit: &Unit, lowest: Address) -> Result<SkimmedUnit, Failure> {
-        let (subprograms, definitions) = skim::skim(unit, lowest)?;
-        let mut skimmed = SkimmedUnit { ranges: unit.ranges()?, subprograms, definitions, ..SkimmedUnit::default() };
-        match self.split_files.visit(unit, |split| skim::skim(split, lowest))? {
-            Some(found) => (skimmed.subprograms, skimmed.split_definitions) = found,
-            None => skimmed.missing_split_file = split::file_name(unit),
-        }
-        Ok(skimmed)
-    }
-
-    fn damaged(&self, place: &str, error: gimli::Error) -> Error {
-        Error::in_file(
-            &self.path,
-            format!("the debug information is damaged in {place} ({error}); rebuild or copy it again"),
-        )
+        let own = skim::skim(unit, lowest)?;
+        let split = self.split_files.visit(unit, |split| skim::skim(split, lowest))?;
+        Ok(SkimmedUnit {
+            ranges: unit.ranges()?,
+            line_table_offset: unit.line_table().map(|header| header.offset().0),
+            missing_split_file: if split.is_none() { split::file_name(unit) } else { None },
+            is_assembly: unit.root()?.is_assembly,
+            own,
+            split,
+        })
     }
 }
 

@@ -36,7 +36,7 @@ impl DebugInfo {
             })
         };
         let found: Vec<_> = units.ids().par_iter().with_max_len(1).map(search).collect();
-        Ok(found.into_iter().collect::<Result<Vec<_>>>()?.concat())
+        Ok(found.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect())
     }
 }
 
@@ -70,7 +70,7 @@ fn is_definition(abbreviation: &Abbreviation) -> bool {
 
 /// Of the build folder, the file's folder and its name, an absolute one replaces those before it.
 fn file_path(unit: &Unit, index: u64) -> Option<PathBuf> {
-    let header = unit.parsed.line_program.as_ref()?.header();
+    let header = unit.line_table()?;
     let file = header.file(index)?;
     let build_folder = unit.parsed.comp_dir.map(|it| it.slice());
     let folder = file.directory(header).and_then(|folder| unit.string(folder));

@@ -1,15 +1,18 @@
-//! The attributes that we need of a function's entry or an inlined call's.
+//! The attributes that we need of the entry of a function, an inlined call or a unit.
 
 use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, UnitOffset, constants as dw};
 
-use super::sections::Slice;
+use super::slice::Slice;
 use super::units::Unit;
 use crate::base::Address;
 
 /// Real chains of declarations and abstract origins are two or three entries long.
 const MAX_ORIGINS: usize = 32;
+
+/// LLVM's and GNU's assemblers give the first of these as their language, and DWARF 6 adds the second.
+const ASSEMBLY_LANGUAGES: [u64; 2] = [dw::DW_LANG_Mips_Assembler.0 as u64, 0x31];
 
 type Value<'a> = Option<AttributeValue<Slice<'a>>>;
 
@@ -26,6 +29,8 @@ pub(super) struct Entry<'a> {
     declared_file: Option<u64>,
     pub call_line: u32,
     pub call_discriminator: u32,
+    /// Whether this is the root of a unit that an assembler made.
+    pub is_assembly: bool,
 }
 
 /// What an entry says of its function, itself or through the entries that it refers to.
@@ -42,6 +47,14 @@ impl<'a> Entry<'a> {
         match entries.read_abbreviation()? {
             Some(abbreviation) => Self::read(&mut entries, abbreviation),
             None => Ok(Self::default()),
+        }
+    }
+
+    /// Reads an entry that one in `home` leads to. Damage in another unit of the file is that unit's, and gives `None`.
+    fn referred_to(home: &Unit<'_, 'a>, unit: &Unit<'_, 'a>, offset: UnitOffset) -> gimli::Result<Option<Self>> {
+        match Self::at(unit, offset) {
+            Err(_) if unit.is_sibling_of(home) => Ok(None),
+            entry => entry.map(Some),
         }
     }
 
@@ -63,6 +76,9 @@ impl<'a> Entry<'a> {
                 dw::DW_AT_decl_file => entry.declared_file = attribute.udata_value(),
                 dw::DW_AT_call_line => entry.call_line = attribute.udata_value().unwrap_or(0) as u32,
                 dw::DW_AT_GNU_discriminator => entry.call_discriminator = attribute.udata_value().unwrap_or(0) as u32,
+                dw::DW_AT_language => {
+                    entry.is_assembly = attribute.udata_value().is_some_and(|code| ASSEMBLY_LANGUAGES.contains(&code))
+                }
                 _ => {}
             }
         }
@@ -97,8 +113,8 @@ impl<'a> Entry<'a> {
     }
 
     /// The index of the function's source file, and the unit whose line table it indexes.
-    pub fn declared_file<'u>(self, unit: &Unit<'u, 'a>) -> gimli::Result<Option<(Unit<'u, 'a>, u64)>> {
-        let mut unit = unit.clone();
+    pub fn declared_file<'u>(self, home: &Unit<'u, 'a>) -> gimli::Result<Option<(Unit<'u, 'a>, u64)>> {
+        let mut unit = home.clone();
         let mut entry = self;
         for _ in 0..MAX_ORIGINS {
             if let Some(file) = entry.declared_file {
@@ -106,18 +122,19 @@ impl<'a> Entry<'a> {
             }
             let origin = entry.specification.or(entry.abstract_origin).and_then(|reference| unit.follow(reference));
             let Some((next_unit, offset)) = origin else { break };
-            entry = Self::at(&next_unit, offset)?;
+            let Some(next) = Self::referred_to(home, &next_unit, offset)? else { break };
+            entry = next;
             unit = next_unit;
         }
         Ok(None)
     }
 
     /// Searches depth first, specifications before origins. A linkage name anywhere beats a nearer plain name.
-    pub fn declaration(self, unit: &Unit<'_, 'a>) -> gimli::Result<Declaration<'a>> {
+    pub fn declaration(self, home: &Unit<'_, 'a>) -> gimli::Result<Declaration<'a>> {
         let mut linkage_name = None;
         let mut name = None;
         let mut line = None;
-        let mut unit = unit.clone();
+        let mut unit = home.clone();
         let mut entry = self;
         let mut pending = Vec::new();
         for _ in 0..MAX_ORIGINS {
@@ -130,7 +147,8 @@ impl<'a> Entry<'a> {
             pending
                 .extend([entry.abstract_origin, entry.specification].into_iter().filter_map(|link| unit.follow(link?)));
             let Some((next_unit, offset)) = pending.pop() else { break };
-            entry = Self::at(&next_unit, offset)?;
+            let Some(next) = Self::referred_to(home, &next_unit, offset)? else { break };
+            entry = next;
             unit = next_unit;
         }
         let name = linkage_name.or_else(|| name.and_then(|(unit, name)| unit.string(name)));
@@ -138,11 +156,16 @@ impl<'a> Entry<'a> {
     }
 }
 
-impl Unit<'_, '_> {
+impl<'a> Unit<'_, 'a> {
+    /// The entry that describes the unit itself.
+    pub fn root(&self) -> gimli::Result<Entry<'a>> {
+        Entry::at(self, self.parsed.header.root_offset())
+    }
+
     /// The addresses that the unit says it covers.
     pub fn ranges(&self) -> gimli::Result<Vec<Range<Address>>> {
         let mut ranges = Vec::new();
-        Entry::at(self, self.parsed.header.root_offset())?.push_ranges(self, &mut ranges)?;
+        self.root()?.push_ranges(self, &mut ranges)?;
         Ok(ranges)
     }
 }

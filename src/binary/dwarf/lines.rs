@@ -3,10 +3,9 @@
 
 use std::ops::Range;
 
-use gimli::{Reader, constants as dw};
+use gimli::{LineProgramHeader, Reader, constants as dw};
 
-use super::sections::Slice;
-use super::units::Unit;
+use super::slice::Slice;
 use crate::base::Address;
 use crate::base::bytes::Cursor;
 
@@ -37,17 +36,27 @@ pub(super) fn any_within(addresses: &[Address], range: &Range<Address>) -> bool 
 
 impl LineTable {
     /// Reads the table, and keeps what it takes to answer for the sorted addresses `wanted`.
-    pub fn read(unit: &Unit, wanted: &[Address]) -> gimli::Result<Self> {
+    pub fn read(header: &LineProgramHeader<Slice>, wanted: &[Address]) -> gimli::Result<Self> {
         let mut table = Self::default();
-        let Some(header) = unit.parsed.line_program.as_ref().map(|program| program.header()) else { return Ok(table) };
         let cut_short = gimli::Error::UnexpectedEof(header.raw_program_buf().offset_id());
-        table.run(header, unit, wanted).ok_or(cut_short)?;
+        let unfinished_rows = table.run(header, wanted).ok_or(cut_short)?;
         table.sequences.sort_by_key(|sequence| sequence.addresses.end);
+        // A last sequence without an end cannot be used, which matters only if it was needed.
+        if unfinished_rows != 0 && table.rows_at(wanted).any(|row| row.is_none()) {
+            return Err(cut_short);
+        }
         Ok(table)
     }
 
-    /// `None` if the program ends within an instruction.
-    fn run(&mut self, header: &gimli::LineProgramHeader<Slice>, unit: &Unit, wanted: &[Address]) -> Option<()> {
+    /// The code that the table describes.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<Address>> {
+        self.sequences.iter().map(|sequence| sequence.addresses.clone())
+    }
+
+    /// Returns the number of rows after the last whole sequence, or `None` if the program ends within an instruction.
+    fn run(&mut self, header: &LineProgramHeader<Slice>, wanted: &[Address]) -> Option<usize> {
+        // Linkers give discarded code one of the two highest addresses.
+        let lowest_tombstone = (u64::MAX >> (64 - 8 * header.address_size())) - 1;
         let address_unit = u64::from(header.minimum_instruction_length());
         let opcode_base = header.opcode_base();
         // What each special opcode adds to the address and the line.
@@ -85,7 +94,7 @@ impl LineTable {
                         dw::DW_LNE_set_discriminator => row.discriminator = extended.uleb()? as u32,
                         dw::DW_LNE_set_address => {
                             row.address = Address(extended.u64().or_else(|| extended.u32().map(u64::from))?);
-                            discarded = unit.parsed.header.is_tombstone_address(row.address.0);
+                            discarded = row.address.0 >= lowest_tombstone;
                         }
                         dw::DW_LNE_end_sequence => {
                             self.end_sequence(first_row, if discarded { Address(0) } else { row.address }, wanted);
@@ -98,7 +107,7 @@ impl LineTable {
                 _ => (0..*operand_counts.get(usize::from(opcode) - 1)?).try_for_each(|_| program.uleb().map(drop))?,
             }
         }
-        Some(())
+        Some(self.rows.len() - first_row)
     }
 
     #[inline]

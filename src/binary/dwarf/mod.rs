@@ -2,14 +2,19 @@
 //!
 //! Indexing skims every unit once for the entries of functions. Symbolizing goes back to the units that hold wanted
 //! addresses, and reads only their line tables and the wanted functions' entries. Both work on units in parallel.
+//!
+//! Damage costs only the unit that it is in. `headers` finds the units after it, and `salvage` the code that it described.
 
 mod debug_info;
 mod declarations;
 mod entry;
+mod headers;
 mod lines;
+mod salvage;
 mod scopes;
 mod sections;
 mod skim;
+mod slice;
 mod split;
 mod unit_map;
 mod units;

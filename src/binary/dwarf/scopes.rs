@@ -43,9 +43,10 @@ pub(super) fn resolve(
         let innermost = innermost.collect::<gimli::Result<Vec<_>>>()?;
         Ok::<_, gimli::Error>((resolver.scopes, innermost))
     };
-    let (resolved, lines) = rayon::join(resolve_scopes, || LineTable::read(lines_of, addresses));
+    let read_lines = || lines_of.line_table().map(|header| LineTable::read(header, addresses)).transpose();
+    let (resolved, lines) = rayon::join(resolve_scopes, read_lines);
     let (scopes, innermost) = resolved?;
-    let lines = lines?;
+    let lines = lines?.unwrap_or_default();
     let position = |(named, row): (Resolved, Option<Row>)| {
         let row = row.unwrap_or_default();
         named.position(row.line, row.discriminator)

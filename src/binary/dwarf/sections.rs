@@ -5,10 +5,9 @@ use std::convert::Infallible;
 use gimli::SectionId::{self, *};
 use rayon::prelude::*;
 
+use super::slice::Slice;
 use crate::base::Result;
 use crate::binary::object_file::{Bytes, ObjectFile};
-
-pub(super) type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 const WANTED: [SectionId; 11] = [
     DebugInfo,
@@ -27,7 +26,10 @@ const WANTED: [SectionId; 11] = [
 /// We do not read these, but a package's index has to be checked against their sizes.
 const INDEXED: [SectionId; 5] = [DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes];
 
-pub(super) struct Sections(Vec<(SectionId, Bytes)>);
+pub(super) struct Sections {
+    pub file: ObjectFile,
+    loaded: Vec<(SectionId, Bytes)>,
+}
 
 impl Sections {
     pub fn load(file: &ObjectFile) -> Result<Self> {
@@ -42,12 +44,12 @@ impl Sections {
     fn load_named(file: &ObjectFile, ids: &[SectionId], name: fn(SectionId) -> Option<&'static str>) -> Result<Self> {
         let load = |&id: &SectionId| Some(file.section(name(id)?).transpose()?.map(|bytes| (id, bytes)));
         let loaded: Vec<_> = ids.par_iter().with_max_len(1).filter_map(load).collect();
-        loaded.into_iter().collect::<Result<_>>().map(Self)
+        Ok(Self { file: file.clone(), loaded: loaded.into_iter().collect::<Result<_>>()? })
     }
 
     pub fn get(&self, wanted: SectionId) -> Slice<'_> {
-        let bytes = self.0.iter().find(|(id, _)| *id == wanted).map_or(&[][..], |(_, bytes)| bytes);
-        Slice::new(bytes, gimli::LittleEndian)
+        let bytes = self.loaded.iter().find(|(id, _)| *id == wanted).map_or(&[][..], |(_, bytes)| bytes);
+        Slice::new(bytes)
     }
 
     pub fn borrow(&self) -> gimli::Dwarf<Slice<'_>> {
@@ -57,7 +59,7 @@ impl Sections {
 
     /// Takes a part of `.debug_info` out of the resident set, if that is large: each time interrupts the other threads.
     pub fn release(&self, part: &[u8]) {
-        for (id, bytes) in &self.0 {
+        for (id, bytes) in &self.loaded {
             if *id == DebugInfo && bytes.len() > 16 << 20 {
                 bytes.release(part);
             }
@@ -65,6 +67,6 @@ impl Sections {
     }
 
     pub fn release_all(&self) {
-        self.0.iter().for_each(|(_, bytes)| bytes.release(bytes));
+        self.loaded.iter().for_each(|(_, bytes)| bytes.release(bytes));
     }
 }

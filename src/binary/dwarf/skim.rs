@@ -3,9 +3,11 @@
 
 use std::ops::Range;
 
-use gimli::{Abbreviation, UnitOffset, constants as dw};
+use gimli::{Abbreviation, Reader, UnitHeader, UnitOffset, constants as dw};
 
-use super::entry::Entry;
+use super::entry::{Declaration, Entry};
+use super::headers::is_root;
+use super::slice::Slice;
 use super::units::Unit;
 use crate::base::bytes::Cursor;
 use crate::base::{Address, Name};
@@ -31,56 +33,96 @@ enum Skip {
     /// The abbreviation has not been met, or is a function's.
     Unknown,
     /// Most have a fixed size.
-    Bytes(u16),
+    Bytes { size: u16, depth_change: i8 },
     /// The others go through gimli, which costs several times as much.
     Slowly,
 }
 
-/// Returns the unit's subprograms, and the ranges at or above `lowest` of those with a name.
-pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<(Vec<Subprogram>, Vec<Definition>)> {
+/// The functions of a unit.
+#[derive(Default)]
+pub(super) struct Skimmed {
+    pub subprograms: Vec<Subprogram>,
+    /// The ranges of the functions that have a name and were not discarded.
+    pub definitions: Vec<Definition>,
+    /// Whether any function gives the line of its declaration, which none does under `-gline-tables-only` alone.
+    pub has_declared_lines: bool,
+    /// Whether a function's name cannot be read, as when it is in another unit that is damaged.
+    pub has_nameless: bool,
+}
+
+/// Functions below `lowest` count as discarded.
+pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<Skimmed> {
     let header = &unit.parsed.header;
     let root = header.root_offset();
-    let bytes = header.range_from(root..)?.slice();
-    let mut subprograms = Vec::new();
-    let mut definitions = Vec::new();
+    let bytes = header.range_from(root..)?;
+    let cut_short = gimli::Error::UnexpectedEof(bytes.offset_id());
+    let bytes = bytes.slice();
+    let mut skimmed = Skimmed::default();
     let mut ranges = Vec::new();
     // This is indexed by abbreviation code, and filled as codes are met. The code 0 ends a list of children.
-    let mut skips = vec![Skip::Bytes(0)];
+    let mut skips = vec![Skip::Bytes { size: 0, depth_change: -1 }];
     let mut at = 0;
-    while let Some(mut cursor) = Cursor::at(bytes, at)
-        && let Some(code) = cursor.uleb()
-    {
+    let mut depth = 0;
+    while at != bytes.len() {
+        let mut cursor = Cursor::at(bytes, at).ok_or(cut_short)?;
+        let code = cursor.uleb().ok_or(cut_short)?;
+        // Only padding can follow the root's children. Stray zeros have ended their list if anything else does.
+        if depth <= 0 && at != 0 && code != 0 {
+            return Err(gimli::Error::MissingUnitDie);
+        }
         let skip = skips.get(code as usize).copied().unwrap_or(Skip::Unknown);
-        if let Skip::Bytes(size) = skip {
+        if let Skip::Bytes { size, depth_change } = skip {
             at = cursor.position() + usize::from(size);
+            depth += isize::from(depth_change);
             continue;
         }
         let offset = UnitOffset(root.0 + at);
         let mut entries = unit.parsed.entries_raw(Some(offset))?;
         let Some(abbreviation) = entries.read_abbreviation()? else { break };
+        if at == 0 && !is_root(abbreviation.tag()) {
+            return Err(gimli::Error::MissingUnitDie);
+        }
         if defines_function(abbreviation) {
             let entry = Entry::read(&mut entries, abbreviation)?;
             entry.push_ranges(unit, &mut ranges)?;
-            subprograms.extend(ranges.iter().map(|range| Subprogram { entry: offset, range: range.clone() }));
+            skimmed.subprograms.extend(ranges.iter().map(|range| Subprogram { entry: offset, range: range.clone() }));
             ranges.retain(|range| range.start >= lowest);
-            if !ranges.is_empty()
-                && let Some(name) = entry.declaration(unit)?.name.map(Name::new)
-            {
-                definitions.extend(ranges.iter().map(|range| Definition { name: name.clone(), range: range.clone() }));
+            if !ranges.is_empty() {
+                skimmed.define(entry.declaration(unit)?, &ranges);
             }
             ranges.clear();
         } else {
             entries.skip_attributes(abbreviation.attributes())?;
             if matches!(skip, Skip::Unknown) && code < MAX_TABULATED_CODE {
                 skips.resize(skips.len().max(code as usize + 1), Skip::Unknown);
-                let size: Option<usize> =
-                    abbreviation.attributes().iter().map(|attribute| attribute.size(header)).sum();
-                skips[code as usize] = size.and_then(|size| size.try_into().ok()).map_or(Skip::Slowly, Skip::Bytes);
+                skips[code as usize] = Skip::of(abbreviation, header);
             }
         }
         at = entries.next_offset().0 - root.0;
+        depth += isize::from(abbreviation.has_children());
     }
-    Ok((subprograms, definitions))
+    Ok(skimmed)
+}
+
+impl Skip {
+    fn of(abbreviation: &Abbreviation, header: &UnitHeader<Slice>) -> Self {
+        let size: Option<usize> = abbreviation.attributes().iter().map(|attribute| attribute.size(header)).sum();
+        match size.and_then(|size| size.try_into().ok()) {
+            Some(size) => Self::Bytes { size, depth_change: abbreviation.has_children().into() },
+            None => Self::Slowly,
+        }
+    }
+}
+
+impl Skimmed {
+    fn define(&mut self, declaration: Declaration, ranges: &[Range<Address>]) {
+        self.has_declared_lines |= declaration.line != 0;
+        let Some(name) = declaration.name.map(Name::new) else {
+            self.has_nameless = true;
+            return;
+        };
+        self.definitions.extend(ranges.iter().map(|range| Definition { name: name.clone(), range: range.clone() }));
+    }
 }
 
 fn defines_function(abbreviation: &Abbreviation) -> bool {

@@ -5,27 +5,29 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::sections::{Sections, Slice};
+use super::sections::Sections;
+use super::slice::Slice;
 use super::units::{Unit, Units};
 use crate::base::{Error, Result};
 use crate::binary::image::Image;
 use crate::binary::object_file::ObjectFile;
 use crate::binary::options::BinaryOptions;
 
-/// Why work on a unit stopped: damage in it, or something that is worded already.
+/// Why work on a unit stopped.
 pub(super) enum Failure {
-    Dwarf(gimli::Error),
-    Other(Error),
+    /// The unit cannot be read, for the reason given. Other units may be sound.
+    Damage(String),
+    Fatal(Error),
 }
 
 impl From<gimli::Error> for Failure {
     fn from(error: gimli::Error) -> Self {
-        Self::Dwarf(error)
+        Self::Damage(error.to_string())
     }
 }
 
 pub(super) struct SplitFiles {
-    package: Option<(PathBuf, Sections)>,
+    package: Option<Sections>,
     /// The binary's folder, where `.dwo` files are looked for once the build folder is gone.
     folder: PathBuf,
 }
@@ -41,10 +43,10 @@ impl SplitFiles {
         let beside = [&image.debug_file, &image.file].map(|file| file.path.with_added_extension("dwp"));
         let load = |path: PathBuf| {
             let sections = Sections::load_split(&ObjectFile::open(&path)?)?;
-            if sections.get(gimli::SectionId::DebugCuIndex).is_empty() {
+            if sections.get(gimli::SectionId::DebugCuIndex).slice().is_empty() {
                 return Err(Error::in_file(&path, "not a DWARF package: it has no .debug_cu_index section"));
             }
-            Ok((path, sections))
+            Ok(sections)
         };
         let package = options.dwp.clone().or_else(|| beside.into_iter().find(|path| path.is_file())).map(load);
         Ok(Self {
@@ -53,18 +55,21 @@ impl SplitFiles {
         })
     }
 
+    pub fn package(&self) -> Option<&Sections> {
+        self.package.as_ref()
+    }
+
     /// Runs `work` on the split unit of `skeleton`; `None` if it has none, or that is not to be found. No file stays
     /// open, since there may be more of them than a process can map.
     pub fn visit<T>(&self, skeleton: &Unit, work: impl Fn(&Unit) -> gimli::Result<T>) -> Result<Option<T>, Failure> {
         let (Some(id), Some(name)) = (skeleton.parsed.dwo_id, file_name(skeleton)) else { return Ok(None) };
-        let parent = &skeleton.file.dwarf;
-        if let Some((path, sections)) = &self.package {
+        if let Some(sections) = &self.package {
             let visit = || {
-                let empty = Slice::new(&[], gimli::LittleEndian);
+                let empty = Slice::new(&[]);
                 let package = gimli::DwarfPackage::load(|id| Ok::<_, gimli::Error>(sections.get(id)), empty)?;
-                package.find_cu(id, parent)?.map_or(Ok(None), |dwarf| visit_in(dwarf, skeleton, &work))
+                package.find_cu(id, &skeleton.file.dwarf)?.map_or(Ok(None), |dwarf| visit_in(dwarf, skeleton, &work))
             };
-            if let Some(result) = visit().map_err(|error| damaged(path, error))? {
+            if let Some(result) = visit().map_err(|error| damaged(&sections.file.path, error))? {
                 return Ok(Some(result));
             }
         }
@@ -72,11 +77,10 @@ impl SplitFiles {
         let candidates =
             [build_folder.join(&name), self.folder.join(&name), self.folder.join(name.file_name().unwrap_or_default())];
         for path in candidates.iter().filter(|path| path.is_file()) {
-            let sections =
-                ObjectFile::open(path).and_then(|file| Sections::load_split(&file)).map_err(Failure::Other)?;
-            let mut dwarf = sections.borrow();
-            dwarf.make_dwo(parent);
-            if let Some(result) = visit_in(dwarf, skeleton, &work).map_err(|error| damaged(path, error))? {
+            let file = ObjectFile::open(path).map_err(|error| Failure::Damage(error.to_string()))?;
+            let visited = visit_file(&file, skeleton, &work);
+            file.check_unchanged().map_err(Failure::Fatal)?;
+            if let Some(result) = visited? {
                 return Ok(Some(result));
             }
         }
@@ -84,14 +88,33 @@ impl SplitFiles {
     }
 }
 
+fn visit_file<T>(
+    file: &ObjectFile,
+    skeleton: &Unit,
+    work: impl Fn(&Unit) -> gimli::Result<T>,
+) -> Result<Option<T>, Failure> {
+    let sections = Sections::load_split(file).map_err(|error| Failure::Damage(error.to_string()))?;
+    let mut dwarf = sections.borrow();
+    dwarf.make_dwo(&skeleton.file.dwarf);
+    visit_in(dwarf, skeleton, work).map_err(|error| damaged(&file.path, error))
+}
+
+/// A unit that cannot be opened is an error only if no other is the skeleton's.
 fn visit_in<T>(
     dwarf: gimli::Dwarf<Slice>,
     skeleton: &Unit,
     work: impl Fn(&Unit) -> gimli::Result<T>,
 ) -> gimli::Result<Option<T>> {
-    let units = Units::new(dwarf)?;
+    let units = Units::new(dwarf);
+    let mut not_found = Ok(None);
     for id in units.ids() {
-        let mut unit = units.open(id)?;
+        let mut unit = match units.open(id) {
+            Ok(unit) => unit,
+            Err(error) => {
+                not_found = Err(error);
+                continue;
+            }
+        };
         if unit.parsed.dwo_id == skeleton.parsed.dwo_id
             && let Some(parsed) = Arc::get_mut(&mut unit.parsed)
         {
@@ -103,12 +126,9 @@ fn visit_in<T>(
             return work(&unit).map(Some);
         }
     }
-    Ok(None)
+    not_found
 }
 
 fn damaged(path: &Path, error: gimli::Error) -> Failure {
-    Failure::Other(Error::in_file(
-        path,
-        format!("the split debug information is damaged ({error}); rebuild or copy it again"),
-    ))
+    Failure::Damage(format!("{}: {error}", path.display()))
 }

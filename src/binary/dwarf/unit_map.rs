@@ -4,28 +4,34 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::units::{UnitId, Units};
-use crate::base::{Address, HashSet};
+use crate::base::Address;
 use crate::binary::scope::Located;
 
 /// Sorted ranges that do not overlap.
 #[derive(Default)]
 pub(super) struct UnitMap(Vec<(Range<Address>, UnitId)>);
 
+/// The addresses that each unit says it covers.
+pub(super) type Claims = BTreeMap<UnitId, Vec<Range<Address>>>;
+
+/// The units that `.debug_aranges` lists. A list that cannot be read is left out, so that the unit's own ranges count.
+pub(super) fn address_table(units: &Units) -> Claims {
+    let mut claims = Claims::new();
+    for header in units.dwarf.debug_aranges.headers().map_while(Result::ok) {
+        if let Some(id) = units.containing(header.debug_info_offset())
+            && let Ok(entries) = header.entries().collect::<gimli::Result<Vec<_>>>()
+        {
+            let ranges = entries.iter().map(|entry| Address(entry.range().begin)..Address(entry.range().end));
+            claims.entry(id).or_default().extend(ranges);
+        }
+    }
+    claims
+}
+
 impl UnitMap {
-    /// Goes by `.debug_aranges`, and by `own_ranges` for the units that are not listed there.
-    pub fn new<'a>(units: &Units, own_ranges: impl Iterator<Item = &'a [Range<Address>]>) -> Self {
-        let mut claims = Vec::new();
-        let mut listed = HashSet::default();
-        for header in units.dwarf.debug_aranges.headers().map_while(Result::ok) {
-            let Some(id) = units.containing(header.debug_info_offset()) else { continue };
-            listed.insert(id);
-            let ranges = header.entries().map_while(Result::ok).map(|entry| entry.range());
-            claims.extend(ranges.map(|range| (Address(range.begin)..Address(range.end), id)));
-        }
-        for (id, ranges) in units.ids().into_iter().zip(own_ranges).filter(|(id, _)| !listed.contains(id)) {
-            claims.extend(ranges.iter().map(|range| (range.clone(), id)));
-        }
-        Self::settle(claims)
+    pub fn new(claims: &Claims) -> Self {
+        let each = claims.iter().flat_map(|(&id, ranges)| ranges.iter().map(move |range| (range.clone(), id)));
+        Self::settle(each.collect())
     }
 
     /// Where claims overlap, the unit that holds the addresses just below goes on; otherwise the first unit wins.

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DebugInfoOffset, UnitOffset};
 
-use super::sections::Slice;
+use super::headers::{self, Listed};
+use super::slice::Slice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct UnitId(pub(super) usize);
@@ -19,7 +20,7 @@ type Parsed<'a> = Arc<gimli::Unit<Slice<'a>>>;
 
 pub(super) struct Units<'a> {
     pub dwarf: gimli::Dwarf<Slice<'a>>,
-    headers: Vec<gimli::UnitHeader<Slice<'a>>>,
+    listed: Vec<Listed<'a>>,
     /// Only the units that others refer to are kept parsed.
     referenced: Vec<OnceLock<gimli::Result<Parsed<'a>>>>,
     supplement: Option<Box<Units<'a>>>,
@@ -33,38 +34,43 @@ pub(super) struct Unit<'u, 'a> {
 }
 
 impl<'a> Units<'a> {
-    pub fn new(dwarf: gimli::Dwarf<Slice<'a>>) -> gimli::Result<Self> {
-        let headers = dwarf.units().collect::<gimli::Result<Vec<_>>>()?;
-        Ok(Self { dwarf, referenced: headers.iter().map(|_| OnceLock::new()).collect(), headers, supplement: None })
+    pub fn new(dwarf: gimli::Dwarf<Slice<'a>>) -> Self {
+        let listed = headers::list(&dwarf);
+        Self { dwarf, referenced: listed.iter().map(|_| OnceLock::new()).collect(), listed, supplement: None }
     }
 
-    pub fn with_supplement(
-        dwarf: gimli::Dwarf<Slice<'a>>,
-        supplement: Option<gimli::Dwarf<Slice<'a>>>,
-    ) -> gimli::Result<Self> {
-        Ok(Self { supplement: supplement.map(Self::new).transpose()?.map(Box::new), ..Self::new(dwarf)? })
+    pub fn with_supplement(dwarf: gimli::Dwarf<Slice<'a>>, supplement: Option<gimli::Dwarf<Slice<'a>>>) -> Self {
+        Self { supplement: supplement.map(Self::new).map(Box::new), ..Self::new(dwarf) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.listed.len()
     }
 
     pub fn ids(&self) -> Vec<UnitId> {
-        (0..self.headers.len()).map(UnitId).collect()
+        (0..self.len()).map(UnitId).collect()
     }
 
     pub fn offset(&self, id: UnitId) -> usize {
-        self.headers[id.0].offset().0
+        self.listed[id.0].offset
+    }
+
+    pub fn header(&self, id: UnitId) -> gimli::Result<gimli::UnitHeader<Slice<'a>>> {
+        self.listed[id.0].header
     }
 
     /// The unit's entries.
     pub fn bytes(&self, id: UnitId) -> &'a [u8] {
-        let header = &self.headers[id.0];
-        header.range_from(header.root_offset()..).map_or(&[], |bytes| bytes.slice())
+        let entries = self.header(id).and_then(|header| header.range_from(header.root_offset()..));
+        entries.map_or(&[], |bytes| bytes.slice())
     }
 
     pub fn containing(&self, offset: DebugInfoOffset) -> Option<UnitId> {
-        self.headers.partition_point(|header| header.offset().0 <= offset.0).checked_sub(1).map(UnitId)
+        self.listed.partition_point(|unit| unit.offset <= offset.0).checked_sub(1).map(UnitId)
     }
 
     pub fn open(&self, id: UnitId) -> gimli::Result<Unit<'_, 'a>> {
-        Ok(Unit { file: self, parsed: Arc::new(self.dwarf.unit(self.headers[id.0])?) })
+        Ok(Unit { file: self, parsed: Arc::new(self.dwarf.unit(self.header(id)?)?) })
     }
 
     fn entry_at(&self, offset: DebugInfoOffset) -> Option<(Unit<'_, 'a>, UnitOffset)> {
@@ -76,6 +82,15 @@ impl<'a> Units<'a> {
 }
 
 impl<'a> Unit<'_, 'a> {
+    pub fn line_table(&self) -> Option<&gimli::LineProgramHeader<Slice<'a>>> {
+        self.parsed.line_program.as_ref().map(|program| program.header())
+    }
+
+    /// Whether `other` is another unit of the same file.
+    pub fn is_sibling_of(&self, other: &Unit<'_, 'a>) -> bool {
+        std::ptr::eq(self.file, other.file) && self.parsed.header.offset() != other.parsed.header.offset()
+    }
+
     /// The entry that a reference leads to, and its unit.
     pub fn follow(&self, reference: AttributeValue<Slice<'a>>) -> Option<(Self, UnitOffset)> {
         match reference {

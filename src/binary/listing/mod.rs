@@ -56,7 +56,9 @@ pub(crate) fn write_listing(
             batch.iter().try_for_each(|label| writer.label(section, label, &annotations))?;
         }
     }
+    binary.check_unchanged()?;
     writer.flush()?;
+    binary.warn_of_unreadable_units(diagnostics);
     warn_of_undecodable(&writer.undecodable, diagnostics);
     Ok(())
 }

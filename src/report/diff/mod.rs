@@ -28,7 +28,7 @@ impl Diff {
         if let [before, after] = &mut profiles[..] {
             before.reconcile(after).in_file(paths[1])?;
         }
-        let binary = binary.map(|path| ProfiledBinary::open(path, &mut profiles)).transpose()?;
+        let binary = binary.map(|path| ProfiledBinary::open(path, &mut profiles, diagnostics)).transpose()?;
         let contexts: Vec<_> = profiles.iter().map(Contexts::of).collect();
         if let Some(empty) = contexts.iter().position(|contexts| contexts.samples == 0) {
             return Err(Error::in_file(paths[empty], "has no samples to compare; generate it again"));
