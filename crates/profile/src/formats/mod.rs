@@ -5,6 +5,7 @@ mod encoding;
 mod gcov;
 mod limits;
 pub(crate) mod text;
+mod unknown;
 
 pub use encoding::{Encoding, Format, GcovVersion};
 
@@ -16,7 +17,7 @@ impl Profile {
     ///
     /// # Errors
     ///
-    /// If the profile is cut short, damaged or of an unknown version.
+    /// If the profile is cut short or damaged, or has a version, a section or a flag that is not known.
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
         if binary::has_magic(bytes) {
             binary::read(bytes)

@@ -4,14 +4,21 @@
 use profgen_common::bytes::Cursor;
 use profgen_common::compressed::expand;
 
-use super::layout::{EXTENSIBLE_MAGIC, VERSION, flag, section};
+use super::layout::{EXTENSIBLE_MAGIC, PLAIN_MAGIC, VERSION, flag, known_flags, section};
 use crate::error::Error;
 use crate::formats::limits::MAX_NESTING;
+use crate::formats::unknown::{check_attributes, unknown};
 use crate::model::{Attributes, Context, Frame, FunctionProfile, Guid, Location, Name, Profile};
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     let mut cursor = Cursor::new(bytes);
     let magic = cursor.uleb();
+    if let Some(magic) = magic
+        && magic != PLAIN_MAGIC
+        && magic != EXTENSIBLE_MAGIC
+    {
+        return Err(unknown(format_args!("LLVM's binary format number {}", magic & 0xff)));
+    }
     if let Some(version) = cursor.uleb()
         && version != VERSION
     {
@@ -19,12 +26,15 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     }
     let mut reader = Reader::default();
     if magic == Some(EXTENSIBLE_MAGIC) {
-        for section in section_table(&mut cursor, bytes).ok_or_else(|| damaged("its section table"))? {
+        let sections = section_table(&mut cursor, bytes).ok_or_else(|| damaged("its section table"))?;
+        sections.iter().try_for_each(StoredSection::check_known)?;
+        for section in sections {
             reader.stored_section(section)?;
         }
     } else {
         reader.plain(&mut cursor).ok_or_else(|| damaged(&format!("byte {}", cursor.position())))?;
     }
+    check_attributes(reader.all_attributes)?;
     Ok(reader.profile)
 }
 
@@ -37,6 +47,21 @@ struct StoredSection<'a> {
     kind: u64,
     flags: u64,
     bytes: &'a [u8],
+}
+
+impl StoredSection<'_> {
+    /// LLVM passes over a section that it does not know, but that may be the one that holds the profiles.
+    fn check_known(&self) -> Result<(), Error> {
+        let Self { kind, flags, bytes } = self;
+        match known_flags(*kind) {
+            _ if bytes.is_empty() => Ok(()),
+            None => Err(unknown(format_args!("a section of type {kind}"))),
+            Some(known) if flags & !known != 0 => {
+                Err(unknown(format_args!("the flags {:#x} on section {kind}", flags & !known)))
+            }
+            Some(_) => Ok(()),
+        }
+    }
 }
 
 fn section_table<'a>(cursor: &mut Cursor, file: &'a [u8]) -> Option<Vec<StoredSection<'a>>> {
@@ -94,6 +119,8 @@ struct Reader {
     names: Vec<Name>,
     contexts: Vec<Context>,
     has_vtables: bool,
+    /// The union of the attributes that were read.
+    all_attributes: Attributes,
 }
 
 impl Reader {
@@ -207,7 +234,13 @@ impl Reader {
         Some(())
     }
 
-    fn metadata(&self, cursor: &mut Cursor, flags: u64, function: &mut FunctionProfile, depth: usize) -> Option<()> {
+    fn metadata(
+        &mut self,
+        cursor: &mut Cursor,
+        flags: u64,
+        function: &mut FunctionProfile,
+        depth: usize,
+    ) -> Option<()> {
         if depth > MAX_NESTING {
             return None;
         }
@@ -216,6 +249,7 @@ impl Reader {
         }
         if flags & flag::METADATA_ATTRIBUTES != 0 {
             function.attributes = Attributes(cursor.uleb32()?);
+            self.all_attributes.insert(function.attributes);
         }
         if !self.profile.traits.full_context {
             for _inlinee in 0..cursor.uleb()? {

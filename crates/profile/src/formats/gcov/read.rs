@@ -3,10 +3,11 @@
 
 use profgen_common::bytes::Cursor;
 
-use super::layout::{tag, unpack_location};
+use super::layout::{CALL_TARGETS, tag, unpack_location};
 use crate::error::Error;
 use crate::formats::encoding::GcovVersion;
 use crate::formats::limits::MAX_NESTING;
+use crate::formats::unknown::unknown;
 use crate::model::{CallSite, Context, FunctionProfile, Name, Profile};
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
@@ -14,8 +15,11 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     let _magic = cursor.u32();
     let version = GcovVersion::from_number(cursor.u32().ok_or_else(|| damaged(bytes.len()))?)?;
     let _stamp = cursor.u32();
-    let mut reader = Reader { cursor, version, names: Vec::new() };
-    reader.profile().ok_or_else(|| damaged(reader.cursor.position()))
+    let mut reader = Reader { cursor, version, names: Vec::new(), unknown_histogram: None };
+    reader.profile().ok_or_else(|| match reader.unknown_histogram {
+        Some(kind) => unknown(format_args!("a histogram of kind {kind} before byte {}", reader.cursor.position())),
+        None => damaged(reader.cursor.position()),
+    })
 }
 
 fn damaged(position: usize) -> Error {
@@ -26,6 +30,8 @@ struct Reader<'a> {
     cursor: Cursor<'a>,
     version: GcovVersion,
     names: Vec<Name>,
+    /// The kind of histogram at which reading stopped, if it did so for that reason.
+    unknown_histogram: Option<u32>,
 }
 
 impl Reader<'_> {
@@ -123,7 +129,11 @@ impl Reader<'_> {
         let record = function.record(location);
         record.add(count);
         for _ in 0..targets {
-            let _histogram_kind = self.cursor.u32()?;
+            let histogram_kind = self.cursor.u32()?;
+            if histogram_kind != CALL_TARGETS {
+                self.unknown_histogram = Some(histogram_kind);
+                return None;
+            }
             let name_index = usize::try_from(self.cursor.u64()?).ok()?;
             record.add_target(self.names.get(name_index)?, self.cursor.u64()?);
         }

@@ -6,6 +6,7 @@ use profgen_common::number::decimal;
 
 use crate::error::Error;
 use crate::formats::limits::MAX_NESTING;
+use crate::formats::unknown::check_attributes;
 use crate::model::{Attributes, CallSite, Context, Frame, FunctionProfile, Location, Name, Profile};
 
 pub(crate) fn read(text: &[u8]) -> Result<Profile, Error> {
@@ -35,6 +36,11 @@ fn parse_location(text: &[u8]) -> Option<Location> {
     }
 }
 
+/// A count that does not fit saturates. It must not be taken for a part of a name.
+fn parse_count(text: &[u8]) -> Option<u64> {
+    decimal(text).or_else(|| (!text.is_empty() && text.iter().all(u8::is_ascii_digit)).then_some(u64::MAX))
+}
+
 /// Parses `NAME:COUNT NAME:COUNT ...`. A name may hold colons and spaces, so only a word that ends in a colon and a
 /// number ends a pair.
 fn parse_named_counts(text: &[u8]) -> Option<Vec<(&[u8], u64)>> {
@@ -44,7 +50,7 @@ fn parse_named_counts(text: &[u8]) -> Option<Vec<(&[u8], u64)>> {
     for word in text.split(|&byte| byte == b' ') {
         let word_end = word_start + word.len();
         if let Some((name_end, digits)) = rsplit_once(word, b':')
-            && let Some(count) = decimal(digits)
+            && let Some(count) = parse_count(digits)
         {
             counts.push((text[pair_start..word_start + name_end.len()].trim_ascii_start(), count));
             pair_start = word_end;
@@ -98,7 +104,8 @@ pub struct TextReader {
 impl TextReader {
     /// Takes the next line, which has no white space at its end.
     pub fn line(&mut self, line: &[u8]) -> Result<(), Error> {
-        self.parse_line(line).map_err(|expected| Error::bad_input(format!("{expected}, found {}", excerpt(line))))
+        self.parse_line(line).map_err(|expected| Error::bad_input(format!("{expected}, found {}", excerpt(line))))?;
+        self.open.last().map_or(Ok(()), |open| check_attributes(open.function.attributes))
     }
 
     /// The profile that the lines so far describe.
@@ -151,7 +158,7 @@ impl TextReader {
             [b'[', ..] => return None,
             _ => Context::base(self.names.intern(name)),
         };
-        Some(Header { context, total: decimal(total)?, head: decimal(head)? })
+        Some(Header { context, total: parse_count(total)?, head: parse_count(head)? })
     }
 
     /// The text has no header that gives the profile's traits, so the metadata imply them.
@@ -176,7 +183,7 @@ impl TextReader {
         let rest = rest.trim_ascii_start();
         let function = &mut self.open.last_mut()?.function;
         let (first_word, other_words) = split_once(rest, b" ").unwrap_or((rest, b""));
-        if let Some(count) = decimal(first_word) {
+        if let Some(count) = parse_count(first_word) {
             let record = function.record(location);
             record.add(count);
             for (target, calls) in parse_named_counts(other_words)? {
@@ -190,7 +197,7 @@ impl TextReader {
             let (callee, total) = rsplit_once(rest, b':')?;
             let site = CallSite { location, callee: self.names.intern(callee) };
             let mut inlinee = function.inlinees.remove(&site).unwrap_or_default();
-            inlinee.add_total(decimal(total)?);
+            inlinee.add_total(parse_count(total)?);
             self.open.push(OpenProfile { key: Key::Inlinee(site), function: inlinee });
         }
         Some(())
