@@ -6,17 +6,32 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
+use super::debuginfod::Artifact;
 use super::object_file::ObjectFile;
 use super::options::BinaryOptions;
 use super::problem::BinaryProblem;
-use crate::base::{BuildId, Error, Result};
+use super::stores::{build_id_path, open_each, perf_debug_files};
+use crate::base::{BuildId, Error, InFile, Result};
 
-/// The file with `binary`'s DWARF, or `binary` itself if there is no other.
-pub(super) fn find(binary: &ObjectFile, options: &BinaryOptions) -> Result<ObjectFile> {
-    let Some(path) = &options.debug_binary else {
-        let found = if binary.has_dwarf() { None } else { search(binary, options) };
-        return Ok(found.unwrap_or_else(|| binary.clone()));
+/// Where a binary's DWARF is.
+pub(super) struct DebugFile {
+    /// This is the binary itself if there is no other.
+    pub file: ObjectFile,
+    /// Why debuginfod did not deliver one, if a server might have had it.
+    pub fetch_failure: Option<Error>,
+}
+
+pub(super) fn find(binary: &ObjectFile, options: &BinaryOptions) -> Result<DebugFile> {
+    let found = match &options.debug_binary {
+        Some(path) => Ok(Some(open_given(path, binary, options)?)),
+        None if binary.has_dwarf() => Ok(None),
+        None => search(binary, options),
     };
+    let fetch_failure = found.as_ref().err().cloned();
+    Ok(DebugFile { file: found.ok().flatten().unwrap_or_else(|| binary.clone()), fetch_failure })
+}
+
+fn open_given(path: &Path, binary: &ObjectFile, options: &BinaryOptions) -> Result<ObjectFile> {
     let debug_file = ObjectFile::open(path)?;
     if let (Some(binary_id), Some(debug_file_id)) = (binary.build_id(), debug_file.build_id())
         && binary_id != debug_file_id
@@ -28,7 +43,14 @@ pub(super) fn find(binary: &ObjectFile, options: &BinaryOptions) -> Result<Objec
     Ok(debug_file)
 }
 
-fn search(binary: &ObjectFile, options: &BinaryOptions) -> Option<ObjectFile> {
+fn search(binary: &ObjectFile, options: &BinaryOptions) -> Result<Option<ObjectFile>> {
+    match (search_this_machine(binary, options), binary.build_id()) {
+        (None, Some(id)) => options.debuginfod.fetch(&id, Artifact::DebugInfo),
+        (found, _) => Ok(found),
+    }
+}
+
+fn search_this_machine(binary: &ObjectFile, options: &BinaryOptions) -> Option<ObjectFile> {
     let build_id = binary.build_id();
     let parsed = binary.parse().ok()?;
     let link = parsed.gnu_debuglink().ok().flatten();
@@ -41,7 +63,8 @@ fn search(binary: &ObjectFile, options: &BinaryOptions) -> Option<ObjectFile> {
         let folders = [folder.clone(), folder.join(".debug")].into_iter().chain(mirrored);
         candidates.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
     }
-    open_first(candidates, |file| match (&build_id, link) {
+    candidates.extend(build_id.iter().flat_map(perf_debug_files));
+    open_each(candidates).filter(ObjectFile::has_dwarf).find(|file| match (&build_id, link) {
         (Some(_), _) => file.build_id() == build_id,
         (None, link) => link.is_some_and(|(_, checksum)| crc32(file.bytes()) == checksum),
     })
@@ -66,11 +89,10 @@ pub(super) fn find_supplement(debug_file: &ObjectFile, options: &BinaryOptions) 
         candidates.extend(name.strip_prefix("/usr/lib/debug").map(|relative| root.join(relative)));
         candidates.extend(id.as_ref().map(|id| debug_path(&root, id)));
     }
-    let holds_strings =
-        |file: &ObjectFile| file.parse().is_ok_and(|parsed| parsed.section_by_name(".debug_str").is_some());
-    let mut files =
-        candidates.into_iter().filter(|path| path.is_file()).filter_map(|path| ObjectFile::open(&path).ok());
-    let found = files.find(|file| (id.is_none() || file.build_id() == id) && (file.has_dwarf() || holds_strings(file)));
+    let mut found = open_each(candidates).find(|file| (id.is_none() || file.build_id() == id) && file.can_supplement());
+    if let (None, Some(id)) = (&found, &id) {
+        found = options.debuginfod.fetch(id, Artifact::DebugInfo).in_file(&debug_file.path)?;
+    }
     found.map(Some).ok_or_else(|| {
         let why = format!(
             "part of its debug information is in {}, which was not found; put it beside this file",
@@ -78,11 +100,6 @@ pub(super) fn find_supplement(debug_file: &ObjectFile, options: &BinaryOptions) 
         );
         Error::in_file(&debug_file.path, why)
     })
-}
-
-fn open_first(candidates: Vec<PathBuf>, fits: impl Fn(&ObjectFile) -> bool) -> Option<ObjectFile> {
-    let files = candidates.into_iter().filter(|path| path.is_file()).filter_map(|path| ObjectFile::open(&path).ok());
-    files.filter(ObjectFile::has_dwarf).find(fits)
 }
 
 fn real_folder(file: &ObjectFile) -> PathBuf {
@@ -99,13 +116,6 @@ fn debug_roots(file: &ObjectFile, options: &BinaryOptions) -> Vec<PathBuf> {
         .cloned()
         .chain(folder.ancestors().map(|above| above.join("usr/lib/debug")))
         .collect()
-}
-
-/// `ROOT/.build-id/ab/cdef...`
-pub(crate) fn build_id_path(root: &Path, id: &BuildId) -> PathBuf {
-    let digits = id.to_string();
-    let (first, rest) = digits.split_at(digits.len().min(2));
-    root.join(".build-id").join(first).join(rest)
 }
 
 fn debug_path(root: &Path, id: &BuildId) -> PathBuf {

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use object::{Object, ObjectSection};
 
 use super::code::{Code, CodeSection};
-use super::debug_file;
+use super::debug_file::{self, DebugFile};
 use super::isa::Isa;
 use super::layout::{Layout, SectionAddresses, is_code};
 use super::object_file::{Bytes, ObjectFile};
 use super::options::BinaryOptions;
 use super::problem::BinaryProblem;
+use super::stores;
 use super::symbols::Symbols;
 use crate::account::Loss;
 use crate::base::{BuildId, Error, InFile, Result};
@@ -22,6 +23,8 @@ pub(crate) struct Image {
     pub build_id: Option<BuildId>,
     pub symbols: Symbols,
     pub code: Code,
+    /// Why debuginfod did not deliver the debug file, if a server might have had it.
+    pub fetch_failure: Option<Error>,
     pub(super) file: ObjectFile,
     /// The file that holds the DWARF, which may be `file`.
     pub(super) debug_file: ObjectFile,
@@ -35,20 +38,23 @@ pub(super) struct ProbeSections {
     pub descriptors: Bytes,
 }
 
-/// The build id of the binary at `path`, if it is one and has one.
-pub(crate) fn read_build_id(path: &Path) -> Option<BuildId> {
-    if path.is_file() { ObjectFile::open(path).ok()?.build_id() } else { None }
-}
-
 impl Image {
     pub fn open(path: &Path, options: &BinaryOptions) -> Result<Self> {
-        let file = ObjectFile::open(path)?;
-        let image = Self::of(&file, options);
-        file.check_unchanged()?;
-        image
+        Self::of(&ObjectFile::open(path)?, options)
+    }
+
+    /// Looks for the binary that was at `path` when it had the build id `id`: there, in the caches, and on the servers.
+    pub fn find(path: &Path, id: Option<&BuildId>, options: &BinaryOptions) -> Result<Option<Self>> {
+        let Some(file) = stores::find_binary(path, id, options)? else { return Ok(None) };
+        Ok(Some(Self { name: path.to_owned(), ..Self::of(&file, options)? }))
     }
 
     fn of(file: &ObjectFile, options: &BinaryOptions) -> Result<Self> {
+        let image = Self::read(file, options);
+        file.check_unchanged().and(image)
+    }
+
+    fn read(file: &ObjectFile, options: &BinaryOptions) -> Result<Self> {
         let path = &file.path;
         let parsed = file.parse()?;
         let isa = Isa::of(parsed.architecture()).ok_or_else(|| {
@@ -62,7 +68,7 @@ impl Image {
         if sections.is_empty() {
             return Err(Error::caused_by(BinaryProblem::NoCode).about(path));
         }
-        let debug_file = debug_file::find(file, options)?;
+        let DebugFile { file: debug_file, fetch_failure } = debug_file::find(file, options)?;
         let mut symbols = Symbols::read(file)?;
         if symbols.in_code().next().is_none() {
             symbols = Symbols::read(&debug_file)?;
@@ -82,6 +88,7 @@ impl Image {
             code,
             cause_of_no_debug_info: cause_of_no_debug_info(&parsed, file, &debug_file),
             debug_file,
+            fetch_failure,
             probe_sections,
             file: file.clone(),
         })

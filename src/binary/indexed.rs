@@ -22,6 +22,9 @@ pub(crate) struct Binary {
 
 impl Binary {
     pub fn index(image: Arc<Image>, options: &BinaryOptions, diagnostics: &mut Diagnostics) -> Result<Self> {
+        if let Some(failure) = &image.fetch_failure {
+            diagnostics.warn(failure.to_string());
+        }
         let indexed = dwarf::DebugInfo::index(&image, options, diagnostics);
         image.check_unchanged()?;
         let (debug_info, definitions) = indexed?;

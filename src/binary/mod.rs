@@ -3,6 +3,7 @@
 
 mod code;
 mod debug_file;
+mod debuginfod;
 mod describe;
 mod discriminator;
 mod dwarf;
@@ -19,16 +20,16 @@ mod options;
 mod probes;
 mod problem;
 mod scope;
+mod stores;
 mod suffixes;
 mod symbols;
 
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
-pub(crate) use debug_file::build_id_path;
 pub(crate) use describe::FunctionDescription;
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
 pub(crate) use functions::{FunctionId, Functions};
-pub(crate) use image::{Image, read_build_id};
+pub(crate) use image::Image;
 pub(crate) use indexed::Binary;
 pub(crate) use inline_stacks::InlineStacks;
 pub(crate) use isa::Flow;

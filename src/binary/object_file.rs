@@ -97,6 +97,11 @@ impl ObjectFile {
             .is_ok_and(|file| find_section(&file, ".debug_info").is_some_and(|info| info.file_range().is_some()))
     }
 
+    /// Whether it has entries or only strings, either of which `dwz` can move to a file of their own.
+    pub fn can_supplement(&self) -> bool {
+        self.has_dwarf() || self.parse().is_ok_and(|file| find_section(&file, ".debug_str").is_some())
+    }
+
     /// The section's contents, decompressed and, in a kernel module, relocated.
     pub fn section(&self, name: &str) -> Result<Option<Bytes>> {
         self.read_section(name).map_err(|error| self.check_unchanged().err().unwrap_or(error))

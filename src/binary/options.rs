@@ -1,6 +1,9 @@
 //! The settings of the binary's loader.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::debuginfod::Debuginfod;
 
 /// Where to look for a binary's parts, and how to read them.
 #[derive(Clone, Debug, Default)]
@@ -9,6 +12,8 @@ pub(crate) struct BinaryOptions {
     /// Folders laid out like `/usr/lib/debug`.
     pub debug_directories: Vec<PathBuf>,
     pub dwp: Option<PathBuf>,
+    /// Copies of the options share this, so that all know which servers are down.
+    pub debuginfod: Arc<Debuginfod>,
     /// Accept files and recordings of another build.
     pub ignore_build_id: bool,
     /// Treat a binary with pseudo probes as one without.

@@ -18,7 +18,10 @@ impl ProfiledBinary {
         let options = BinaryOptions { functions_from_symbols: true, ..BinaryOptions::default() };
         let image = Image::open(path, &options)?;
         if !image.has_dwarf() && !image.has_probes() {
-            return Err(Error::in_file(path, "has no debug information; build it with -g, and do not strip it"));
+            return Err(match image.fetch_failure {
+                Some(failure) => failure.about(path),
+                None => Error::in_file(path, "has no debug information; build it with -g, and do not strip it"),
+            });
         }
         // The warnings are about how well samples could be attributed, which is done with.
         let binary = Binary::index(Arc::new(image), &options, &mut Diagnostics::default())?;

@@ -127,6 +127,8 @@ impl Scratch {
             std::env::join_paths([ours, project_path("corpus")].into_iter().chain(std::env::split_paths(&inherited)));
         let mut command = Command::new("bash");
         command.args(["-o", "pipefail", "-c", line]).current_dir(self.0.path()).env("PATH", path.unwrap());
+        // What profgen finds must not depend on the developer's servers and caches.
+        command.env_remove("DEBUGINFOD_URLS").env_remove("PERF_BUILDID_DIR");
         let output = command.stdin(Stdio::null()).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         Run { command: line.to_owned(), code: output.status.code(), stdout: output.stdout, stderr }
