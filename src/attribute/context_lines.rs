@@ -79,7 +79,7 @@ fn own_profile(binary: &Binary, stacks: &InlineStacks, context: LineContext, cou
     }
     let mut calls = Vec::new();
     for &(branch, count) in &counts.branches {
-        let Some(entered) = binary.functions.entered_at(branch.target) else { continue };
+        let Some(entered) = binary.entered_by_lines(branch.target) else { continue };
         let callee = binary.functions[entered.function].canonical_name();
         let mut site = Location::default();
         if let Some(position) = stacks.at(branch.source) {

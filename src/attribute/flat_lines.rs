@@ -89,7 +89,7 @@ pub(super) fn attribute(
 
 fn calls_among(binary: &Binary, counts: &RangesAndBranches) -> Vec<Call> {
     let calls = counts.branches.par_iter().filter_map(|&(branch, count)| {
-        let entered = binary.functions.entered_at(branch.target)?;
+        let entered = binary.entered_by_lines(branch.target)?;
         Some(Call { source: branch.source, callee: binary.functions[entered.function].canonical_name(), count })
     });
     calls.collect()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::discriminator::DiscriminatorScheme;
 use super::dwarf;
-use super::functions::{CollectRules, FunctionId, Functions};
+use super::functions::{CollectRules, FunctionId, FunctionRange, Functions};
 use super::image::Image;
 use super::inline_stacks::InlineStacks;
 use super::options::BinaryOptions;
@@ -48,6 +48,13 @@ impl Binary {
     /// Symbolizes every instruction in `ranges`, and `points` whether or not an instruction starts there.
     pub fn inline_stacks(&self, ranges: Vec<Range<Address>>, points: Vec<Address>) -> Result<InlineStacks> {
         self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, points))
+    }
+
+    /// The range that a branch to `target` calls, unless symbolizing has found its unit damaged. A profile with calls of
+    /// a function and none of its lines would tell the compiler that it is cold.
+    #[inline]
+    pub fn entered_by_lines(&self, target: Address) -> Option<&FunctionRange> {
+        self.functions.entered_at(target).filter(|_| !self.debug_info.is_damaged_at(target))
     }
 
     /// Appends the GUID, name and checksum of each function that has probes.

@@ -33,7 +33,10 @@ impl Downloader {
         // The system's certificates include those of a company's own servers.
         let roots = rustls_native_certs::load_native_certs().certs;
         let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        #[expect(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is a far larger build")]
+        #[expect(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, but the other provider is a far larger build"
+        )]
         let cryptography = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&roots))

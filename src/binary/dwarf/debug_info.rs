@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::sections::Sections;
@@ -36,6 +37,7 @@ pub(crate) struct DebugInfo {
     indexed: Vec<IndexedUnit>,
     /// For each unit, the first damage that was met in it.
     damage: Vec<OnceLock<Damage>>,
+    any_is_damaged: AtomicBool,
 }
 
 struct IndexedUnit {
@@ -97,6 +99,7 @@ impl DebugInfo {
             unreadable_code: UnitMap::default(),
             indexed: Vec::new(),
             damage: Vec::new(),
+            any_is_damaged: AtomicBool::new(false),
         };
         let units = Units::with_supplement(info.sections.borrow(), info.supplement.as_ref().map(Sections::borrow));
         info.damage = units.ids().iter().map(|_| OnceLock::new()).collect();
@@ -112,7 +115,7 @@ impl DebugInfo {
         let mut definitions: Vec<_> = skimmed.iter_mut().flat_map(|unit| unit.own.definitions.drain(..)).collect();
         let split_units = skimmed.iter_mut().filter_map(|unit| unit.split.as_mut());
         definitions.extend(split_units.flat_map(|split| split.definitions.drain(..)));
-        let any_is_damaged = info.damage.iter().any(|damage| damage.get().is_some());
+        let any_is_damaged = info.any_is_damaged.load(Relaxed);
         let indexed = skimmed.into_iter().map(|unit| unit.into_indexed(any_is_damaged)).collect();
         Ok((Self { unit_map, unreadable_code, indexed, ..info }, definitions))
     }
@@ -173,6 +176,12 @@ impl DebugInfo {
         }
     }
 
+    /// Whether the unit that was indexed for `address` has been found damaged since.
+    #[inline]
+    pub fn is_damaged_at(&self, address: Address) -> bool {
+        self.any_is_damaged.load(Relaxed) && self.unit_map.unit_at(address).is_some_and(|unit| self.is_damaged(unit))
+    }
+
     /// Warns of the units that have been found damaged so far.
     pub fn warn_of_damage(&self, diagnostics: &mut Diagnostics) {
         let path = self.file.path.display();
@@ -218,6 +227,7 @@ impl DebugInfo {
             Ok(done) => Ok(Some(done)),
             Err(Failure::Damage(why)) => {
                 self.damage[id.index()].get_or_init(|| Damage { unit_offset: units.offset(id), why });
+                self.any_is_damaged.store(true, Relaxed);
                 Ok(None)
             }
             Err(Failure::Fatal(error)) => Err(error),
