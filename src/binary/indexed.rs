@@ -23,7 +23,7 @@ pub(crate) struct Binary {
 impl Binary {
     pub fn index(image: Arc<Image>, options: &BinaryOptions, diagnostics: &mut Diagnostics) -> Result<Self> {
         if let Some(failure) = &image.fetch_failure {
-            diagnostics.warn(failure.to_string());
+            diagnostics.warn(format!("{}: no debug file was found, and {failure}", image.name.display()));
         }
         let indexed = dwarf::DebugInfo::index(&image, options, diagnostics);
         image.check_unchanged()?;

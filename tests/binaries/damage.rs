@@ -62,17 +62,19 @@ impl Program {
         Converted::with(&self.scratch, CONVERT)
     }
 
-    /// Where the first entry of the victim's unit that mentions `text` starts, by llvm-dwarfdump.
+    /// Where the first entry of the victim's unit that mentions `text` starts in the file.
     fn entry_with(&self, text: &str) -> usize {
         self.scratch.write("app", &self.intact);
         let dump = self.scratch.must("llvm-dwarfdump-22 --debug-info app");
-        let entry = dump
-            .split("\n0x")
-            .skip_while(|entry| !entry.contains("victim.c"))
-            .find(|entry| entry.contains(text))
-            .unwrap();
-        section(&self.intact, ".debug_info").start + usize::from_str_radix(&entry[..8], 16).unwrap()
+        section(&self.intact, ".debug_info").start + offset_of_entry(&dump, "victim.c", text)
     }
+}
+
+/// Finds the first entry that mentions `text` in the unit of `source`, in the output of llvm-dwarfdump.
+fn offset_of_entry(dump: &str, source: &str, text: &str) -> usize {
+    let is_root = |entry: &&str| entry.contains("DW_TAG_compile_unit") && entry.contains(source);
+    let entry = dump.split("\n0x").skip_while(|entry| !is_root(entry)).find(|entry| entry.contains(text)).unwrap();
+    usize::from_str_radix(&entry[..8], 16).unwrap()
 }
 
 #[track_caller]
@@ -153,6 +155,29 @@ fn a_damaged_split_file_costs_its_unit() {
     }
     program.scratch.write("p.prof", &program.without_victim);
     program.scratch.profgen("report p.prof --binary app").succeeds().says(&[WARNING]);
+}
+
+#[test]
+fn a_unit_that_refers_to_a_damaged_one_is_still_read() {
+    if !have(&ORACLE_TOOLS) {
+        return;
+    }
+    // Linking inlines the functions of the second file into the first, whose unit then refers to their entries.
+    let scratch = Scratch::new();
+    scratch.must("clang-22 -O2 -g -flto -fuse-ld=lld walk.c walk_more.c -o app");
+    scratch.trace("app", "period=199", "./app");
+    let whole = scratch.oracle_text(CONVERT);
+    let dump = scratch.must("llvm-dwarfdump-22 --debug-info app");
+    let intact = scratch.read("app");
+    for entry in ["walk_more.c", "DW_AT_name\t(\"mix\")"] {
+        let mut damaged = intact.clone();
+        damaged[section(&intact, ".debug_info").start + offset_of_entry(&dump, "walk_more.c", entry)] = 0x7f;
+        scratch.write("app", damaged);
+        let converted = Converted::with(&scratch, CONVERT);
+        assert_eq!(converted.run.stderr.matches(WARNING).count(), 1, "{}", converted.run.stderr);
+        let main = whole.lines().find(|line| line.starts_with("main:")).unwrap();
+        assert!(converted.profile.contains(main), "{main} is not in:\n{}", converted.profile);
+    }
 }
 
 #[test]

@@ -120,8 +120,8 @@ impl<'a> Entry<'a> {
             if let Some(file) = entry.declared_file {
                 return Ok(Some((unit, file)));
             }
-            let origin = entry.specification.or(entry.abstract_origin).and_then(|reference| unit.follow(reference));
-            let Some((next_unit, offset)) = origin else { break };
+            let Some(origin) = entry.specification.or(entry.abstract_origin) else { break };
+            let Some((next_unit, offset)) = unit.follow(origin)? else { break };
             let Some(next) = Self::referred_to(home, &next_unit, offset)? else { break };
             entry = next;
             unit = next_unit;
@@ -144,8 +144,9 @@ impl<'a> Entry<'a> {
             if linkage_name.is_some() && line.is_some() {
                 break;
             }
-            pending
-                .extend([entry.abstract_origin, entry.specification].into_iter().filter_map(|link| unit.follow(link?)));
+            for link in [entry.abstract_origin, entry.specification].into_iter().flatten() {
+                pending.extend(unit.follow(link)?);
+            }
             let Some((next_unit, offset)) = pending.pop() else { break };
             let Some(next) = Self::referred_to(home, &next_unit, offset)? else { break };
             entry = next;

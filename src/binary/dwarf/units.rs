@@ -73,11 +73,10 @@ impl<'a> Units<'a> {
         Ok(Unit { file: self, parsed: Arc::new(self.dwarf.unit(self.header(id)?)?) })
     }
 
-    fn entry_at(&self, offset: DebugInfoOffset) -> Option<(Unit<'_, 'a>, UnitOffset)> {
-        let id = self.containing(offset)?;
-        let parsed = self.referenced[id.0].get_or_init(|| Ok(self.open(id)?.parsed)).clone().ok()?;
-        let offset = offset.to_unit_offset(&parsed.header)?;
-        Some((Unit { file: self, parsed }, offset))
+    fn entry_at(&self, offset: DebugInfoOffset) -> gimli::Result<Option<(Unit<'_, 'a>, UnitOffset)>> {
+        let Some(id) = self.containing(offset) else { return Ok(None) };
+        let parsed = self.referenced[id.0].get_or_init(|| Ok(self.open(id)?.parsed)).clone()?;
+        Ok(offset.to_unit_offset(&parsed.header).map(|offset| (Unit { file: self, parsed }, offset)))
     }
 }
 
@@ -91,16 +90,17 @@ impl<'a> Unit<'_, 'a> {
         std::ptr::eq(self.file, other.file) && self.parsed.header.offset() != other.parsed.header.offset()
     }
 
-    /// The entry that a reference leads to, and its unit.
-    pub fn follow(&self, reference: AttributeValue<Slice<'a>>) -> Option<(Self, UnitOffset)> {
-        match reference {
-            AttributeValue::UnitRef(offset) => Some((self.clone(), offset)),
-            AttributeValue::DebugInfoRef(offset) => match offset.to_unit_offset(&self.parsed.header) {
-                Some(offset) => Some((self.clone(), offset)),
-                None => self.file.entry_at(offset),
+    /// The entry that a reference leads to, and its unit. A damaged unit of the same file is reported by itself, and gives
+    /// `None`. One in the supplement is an error, since nothing else would tell of it.
+    pub fn follow(&self, reference: AttributeValue<Slice<'a>>) -> gimli::Result<Option<(Self, UnitOffset)>> {
+        match (reference, &self.file.supplement) {
+            (AttributeValue::UnitRef(offset), _) => Ok(Some((self.clone(), offset))),
+            (AttributeValue::DebugInfoRef(offset), _) => match offset.to_unit_offset(&self.parsed.header) {
+                Some(offset) => Ok(Some((self.clone(), offset))),
+                None => Ok(self.file.entry_at(offset).unwrap_or(None)),
             },
-            AttributeValue::DebugInfoRefSup(offset) => self.file.supplement.as_ref()?.entry_at(offset),
-            _ => None,
+            (AttributeValue::DebugInfoRefSup(offset), Some(supplement)) => supplement.entry_at(offset),
+            _ => Ok(None),
         }
     }
 
