@@ -1,4 +1,4 @@
-//! The environment variables of debuginfod clients, which mean here what they mean to gdb.
+//! The environment variables that debuginfod clients share.
 
 use std::path::PathBuf;
 use std::time::Duration;
