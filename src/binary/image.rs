@@ -38,6 +38,11 @@ pub(super) struct ProbeSections {
     pub descriptors: Bytes,
 }
 
+/// The build id of the binary at `path`, if it is one and has one.
+pub(crate) fn read_build_id(path: &Path) -> Option<BuildId> {
+    if path.is_file() { ObjectFile::open(path).ok()?.build_id() } else { None }
+}
+
 impl Image {
     pub fn open(path: &Path, options: &BinaryOptions) -> Result<Self> {
         Self::of(&ObjectFile::open(path)?, options)

@@ -29,7 +29,7 @@ pub(crate) use describe::FunctionDescription;
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
 pub(crate) use functions::{FunctionId, Functions};
-pub(crate) use image::Image;
+pub(crate) use image::{Image, read_build_id};
 pub(crate) use indexed::Binary;
 pub(crate) use inline_stacks::InlineStacks;
 pub(crate) use isa::Flow;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::matching::path_of;
 use crate::base::Error;
-use crate::binary::{BinaryOptions, Image};
+use crate::binary::{BinaryOptions, Image, read_build_id};
 use crate::recording::MappedFile;
 
 /// Why a recorded file gets no profile.
@@ -35,7 +35,7 @@ impl fmt::Display for Unusable {
 pub(super) fn discover(file: &MappedFile, options: &BinaryOptions) -> Result<Image, Unusable> {
     let path = path_of(file);
     let Some(image) = Image::find(path, file.build_id.as_ref(), options).map_err(Unusable::Unreadable)? else {
-        return Err(if path.is_file() { Unusable::OtherBuild } else { Unusable::NotFound });
+        return Err(if read_build_id(path).is_some() { Unusable::OtherBuild } else { Unusable::NotFound });
     };
     let lack = if !image.code.has_symbols() {
         Unusable::Stripped
