@@ -7,6 +7,7 @@
 
 mod code;
 mod debug_file;
+mod debuginfod;
 mod describe;
 mod discriminator;
 mod dwarf;
@@ -23,11 +24,11 @@ mod options;
 mod probes;
 mod problem;
 mod scope;
+mod stores;
 mod suffixes;
 mod symbols;
 
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
-pub(crate) use debug_file::build_id_path;
 pub(crate) use describe::FunctionDescription;
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
