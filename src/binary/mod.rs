@@ -4,6 +4,8 @@
 //! An [`Image`] is what counting needs: `object_file` opens the file, `layout` places it, and `code` decodes it with
 //! `isa`, starting from the `symbols`. A [`Binary`] adds what naming needs: the `functions`, and by `dwarf` or `probes`
 //! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
+//!
+//! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
 mod code;
 mod debug_file;

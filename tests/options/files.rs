@@ -105,7 +105,7 @@ pub fn samples() -> Vec<Case> {
     );
     vec![
         case("--pid=7", edited()).after(two_processes).like_the_oracle_with(&format!("{FLAT} {TEXT}")),
-        case("--perf-event=event1:u", edited()).after(&three_events).like_llvm_19(),
+        case("--perf-event=event2:u", edited()).after(&three_events).like_llvm_19(),
         case("--perf-events=event1:u,event2:u", edited()).after(&three_events).like_llvm_19(),
         case("--ignore-stack-samples", format!("{LINE_CONTEXTS} {TEXT}")),
         case("--leading-ip-only", format!("{FLAT} {TEXT}")).like_llvm_19(),
