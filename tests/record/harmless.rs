@@ -108,6 +108,13 @@ fn no_stop_of_an_ordinary_users_program_falls_inside_a_system_call() {
 }
 
 #[test]
+fn a_trap_that_waits_for_its_signal_to_be_unblocked_interrupts_no_call() {
+    let scratch = Scratch::with(&["signals"]);
+    let summary = run(&mut scratch.recorder(&["./signals", "blocking-briefly"])).stderr;
+    assert!(summary.contains("; 0 interrupted a system call"), "{summary}");
+}
+
+#[test]
 fn cancellation_runs_destructors() {
     check("delicate", &["cancel"]);
 }

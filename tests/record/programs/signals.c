@@ -76,12 +76,24 @@ static void *block_late(void *rounds) {
   return NULL;
 }
 
-static void blocking_late(void) {
+static void run_threads_in_turn(void *(*body)(void *rounds)) {
   for (int i = 0; i < 1000; i++) {
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, block_late, (void *)(long)(rand() % 400000)) == 0);
+    CHECK(pthread_create(&thread, NULL, body, (void *)(long)(rand() % 400000)) == 0);
     pthread_join(thread, NULL);
   }
+}
+
+// A trap's signal that has to wait until it is unblocked has interrupted nothing. libuv does this around `fork`.
+static void *block_briefly(void *rounds) {
+  spin((long)rounds);
+  for (int i = 0; i < 10; i++) {
+    spin(40000);
+    block(SIG_BLOCK, 0);
+    spin(10000);
+    block(SIG_UNBLOCK, 0);
+  }
+  return NULL;
 }
 
 // A program that uses SIGURG and SIGWINCH gets each of its own, and none of the recorder's.
@@ -123,7 +135,8 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "interrupting")) interrupting();
   if (!strcmp(argv[1], "crash")) work(0.3), *(volatile int *)8 = 0;
   if (!strcmp(argv[1], "blocking")) blocking();
-  if (!strcmp(argv[1], "blocking-late")) blocking_late();
+  if (!strcmp(argv[1], "blocking-late")) run_threads_in_turn(block_late);
+  if (!strcmp(argv[1], "blocking-briefly")) run_threads_in_turn(block_briefly);
   if (!strcmp(argv[1], "same-signals")) same_signals();
   if (!strcmp(argv[1], "ignored")) ignored();
   if (!strcmp(argv[1], "serve")) serve();

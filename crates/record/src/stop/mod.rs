@@ -262,7 +262,9 @@ impl<'a> Traced<'a> {
             return None;
         }
         let outcome = woken::settle(&self.tracee, &finished, self.method);
-        self.effects.stops_in_calls += u64::from(is_ours);
+        // A trap that sprang while the thread blocked its signal is heard of when the call that unblocks it returns.
+        let was_held_back = self.traps.is_some() && matches!(call_kind(finished.call.number), CallKind::SignalMask);
+        self.effects.stops_in_calls += u64::from(is_ours && !was_held_back);
         self.effects.was_woken |= !is_ours && outcome != Outcome::Complete;
         self.effects.was_disturbed |= outcome == Outcome::Disturbed;
         (is_ours && outcome == Outcome::Complete).then_some(registers)
