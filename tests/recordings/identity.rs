@@ -214,7 +214,8 @@ fn output_dir_says_why_it_skips_an_object_and_fails_for_the_main_one() {
         recording.map(8, &skipped);
         recording.samples(8, case.halves().1, 0);
         case.write(&recording);
-        case.scratch.profgen("--perfdata made.data --output-dir lesser").succeeds().says(&[&gets_none, why]);
+        let remedy = "; give them to --binary, and their debug files";
+        case.scratch.profgen("--perfdata made.data --output-dir lesser").succeeds().says(&[&gets_none, why, remedy]);
 
         case.write(&case.beside(&skipped, &ours));
         for input in INPUTS {

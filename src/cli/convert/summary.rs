@@ -6,7 +6,7 @@ use crate::account::{Loss, WorkAccount, WorkUnit};
 use crate::base::percent;
 use crate::cli::converter_remedies::describe;
 use crate::cli::losses;
-use crate::convert::{Report, Settings};
+use crate::convert::{Destination, Report, Settings};
 use crate::count::{Account, DropReason};
 
 /// How many other objects the summary names.
@@ -22,7 +22,7 @@ pub(super) fn text(report: &Report, settings: &Settings) -> Option<String> {
         && work.balance.total() != 0
         && (work.balance.kept() == 0 || !report.written.is_empty())
     {
-        lines.extend(work_lines(work, if settings.skip_symbolization { "counters" } else { "profile" }));
+        lines.extend(work_lines(work, settings));
     }
     if let Some(account) = &report.account {
         lines.extend(sample_lines(account));
@@ -34,8 +34,9 @@ pub(super) fn text(report: &Report, settings: &Settings) -> Option<String> {
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
-/// The share of the work that is in the `product`, and then the losses, the largest first.
-fn work_lines(work: &WorkAccount, product: &str) -> Vec<String> {
+/// The share of the work that is in the output, and then the losses, the largest first.
+fn work_lines(work: &WorkAccount, settings: &Settings) -> Vec<String> {
+    let product = if settings.skip_symbolization { "counters" } else { "profile" };
     let balance = &work.balance;
     let whole = if work.unit == WorkUnit::Counts { "the input" } else { "the recorded work" };
     let kept = balance.kept();
@@ -53,7 +54,13 @@ fn work_lines(work: &WorkAccount, product: &str) -> Vec<String> {
             continue;
         }
         let objects = if loss == Loss::OtherObjects { busiest_objects(work) } else { String::new() };
-        lines.push(format!("{share:7.1}% {}{objects}{}", losses::describe(loss), losses::remedy_clause(loss)));
+        let remedy = match (loss, &settings.destination) {
+            (Loss::OtherObjects, Destination::Directory(_)) => {
+                "; give them to --binary, and their debug files to --debug-file-directory".to_owned()
+            }
+            _ => losses::remedy_clause(loss),
+        };
+        lines.push(format!("{share:7.1}% {}{objects}{remedy}", losses::describe(loss)));
     }
     if unlisted >= 0.05 {
         lines.push(format!("{unlisted:7.1}% lost in smaller ways, which --stats-json lists"));
