@@ -3,8 +3,8 @@
 use crate::base::{HashMap, RuntimeAddress};
 use crate::recording::{AddressSpace, FileId, SpaceId};
 
-/// How many addresses are remembered with their objects. Few places draw most of the branches.
-const RECENT: usize = 1024;
+/// How many extents are remembered with their objects. A few libraries draw most of the branches.
+const RECENT: usize = 8;
 
 /// Where an address is that belongs to no target binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,50 +24,88 @@ impl Elsewhere {
     }
 }
 
+/// Addresses that are all in one object. The default has none.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extent {
+    start: u64,
+    length: u64,
+}
+
+impl Extent {
+    #[inline]
+    pub fn contains(self, address: RuntimeAddress) -> bool {
+        address.0.wrapping_sub(self.start) < self.length
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Recent {
-    address: RuntimeAddress,
+    extent: Extent,
     space: SpaceId,
     object: Elsewhere,
     /// This much work is not in the totals yet.
     work: u64,
 }
 
+#[derive(Default)]
 pub(crate) struct OutsideWork {
-    recent: Box<[Option<Recent>; RECENT]>,
+    /// The latest comes first.
+    recent: [Option<Recent>; RECENT],
     totals: HashMap<Elsewhere, u64>,
 }
 
-impl Default for OutsideWork {
-    fn default() -> Self {
-        Self { recent: Box::new([None; RECENT]), totals: HashMap::default() }
-    }
-}
-
 impl OutsideWork {
-    #[inline]
     pub(super) fn add(&mut self, address: RuntimeAddress, space: &AddressSpace, work: u64) {
-        let slot = (address.0 ^ address.0 >> 10) as usize % RECENT;
-        match &mut self.recent[slot] {
-            Some(recent) if recent.address == address && recent.space == space.id => {
-                recent.work = recent.work.saturating_add(work);
-            }
-            _ => self
-                .replace(slot, Some(Recent { address, space: space.id, object: Elsewhere::at(address, space), work })),
+        let has_address = |recent: Recent| recent.space == space.id && recent.extent.contains(address);
+        match self.recent.iter().position(|recent| recent.is_some_and(has_address)) {
+            Some(0) => {}
+            Some(index) => self.recent.swap(0, index),
+            None => self.look_up(address, space),
+        }
+        self.add_to_latest(work);
+    }
+
+    /// The extent of the last address that was added, if that was in the same space.
+    #[inline]
+    pub(super) fn latest_extent(&self, space: &AddressSpace) -> Extent {
+        match &self.recent[0] {
+            Some(latest) if latest.space == space.id => latest.extent,
+            _ => Extent::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_to_latest(&mut self, work: u64) {
+        if let Some(latest) = &mut self.recent[0] {
+            latest.work = latest.work.saturating_add(work);
         }
     }
 
     #[cold]
-    fn replace(&mut self, slot: usize, new: Option<Recent>) {
-        if let Some(old) = std::mem::replace(&mut self.recent[slot], new) {
+    fn look_up(&mut self, address: RuntimeAddress, space: &AddressSpace) {
+        let object = Elsewhere::at(address, space);
+        let around = space.extent_at(address);
+        let is_all_alike = RuntimeAddress(around.start).is_kernel() == RuntimeAddress(around.end - 1).is_kernel();
+        // A gap between mappings may be partly the kernel's and partly not.
+        let extent = if is_all_alike {
+            Extent { start: around.start, length: around.end - around.start }
+        } else {
+            Extent { start: address.0, length: 1 }
+        };
+        self.push_front(Some(Recent { extent, space: space.id, object, work: 0 }));
+    }
+
+    fn push_front(&mut self, new: Option<Recent>) {
+        self.recent.rotate_right(1);
+        if let Some(old) = std::mem::replace(&mut self.recent[0], new) {
             let total = self.totals.entry(old.object).or_default();
             *total = total.saturating_add(old.work);
         }
     }
 
     pub fn into_totals(mut self) -> HashMap<Elsewhere, u64> {
-        for slot in 0..RECENT {
-            self.replace(slot, None);
+        for _ in 0..RECENT {
+            self.push_front(None);
         }
         self.totals
     }

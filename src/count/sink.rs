@@ -132,15 +132,11 @@ impl SampleSink for CountingSink<'_> {
         list_touched_files(sample, placement, &mut self.touched);
         if sample.branches.is_empty() {
             let address = sample.address.into_iter();
-            share_out_work(address, placement, &mut self.files, |address| {
-                self.addresses_outside.add(address, space, sample.weight)
-            });
+            share_out_work(address, sample.weight, space, placement, &mut self.files, &mut self.addresses_outside);
         } else {
             self.samples_with_branches = self.samples_with_branches.saturating_add(sample.weight);
             let targets = sample.branches.iter().map(|branch| branch.target);
-            share_out_work(targets, placement, &mut self.files, |target| {
-                self.branches_outside.add(target, space, sample.weight)
-            });
+            share_out_work(targets, sample.weight, space, placement, &mut self.files, &mut self.branches_outside);
         }
 
         // Every file that the sample touches counts it, but the account has it once: the best outcome claims it.
@@ -166,28 +162,41 @@ impl SampleSink for CountingSink<'_> {
     }
 }
 
-/// Tells each file how many of a sample's `addresses` are in its code, and calls `outside` with the others.
+/// Tells each file how many of a sample's `addresses` are in its code, and adds the others to `outside`.
 #[inline]
 fn share_out_work(
     addresses: impl ExactSizeIterator<Item = RuntimeAddress> + Clone,
+    weight: u64,
+    space: &AddressSpace,
     placement: &Placement,
     files: &mut [FileCounts],
-    mut outside: impl FnMut(RuntimeAddress),
+    outside: &mut OutsideWork,
 ) {
-    if let Some(window) = placement.only_window() {
-        // Counting takes no branch, and most samples need no second look.
-        let inside = addresses.clone().filter(|&address| window.contains(address)).count();
-        files[window.owner].work_in_sample = inside as u64;
-        if inside != addresses.len() {
-            addresses.filter(|&address| !window.contains(address)).for_each(outside);
+    let Some(window) = placement.only_window() else {
+        for address in addresses {
+            match placement.window_at(address) {
+                Some(window) => files[window.owner].work_in_sample += 1,
+                None => outside.add(address, space, weight),
+            }
         }
         return;
+    };
+    // Most samples are in the binary and at most one library, the same as last time. Counting those takes no branch.
+    let library = outside.latest_extent(space);
+    let mut in_binary = 0;
+    let mut in_library = 0;
+    for address in addresses.clone() {
+        let is_in_binary = window.contains(address);
+        in_binary += u64::from(is_in_binary);
+        in_library += u64::from(!is_in_binary & library.contains(address));
     }
-    for address in addresses {
-        match placement.window_at(address) {
-            Some(window) => files[window.owner].work_in_sample += 1,
-            None => outside(address),
-        }
+    files[window.owner].work_in_sample = in_binary;
+    if in_binary + in_library == addresses.len() as u64 {
+        outside.add_to_latest(in_library.saturating_mul(weight));
+        return;
+    }
+    for address in addresses.filter(|&address| !window.contains(address)) {
+        outside.add(address, space, weight);
     }
 }
 

@@ -50,8 +50,27 @@ impl AddressSpace {
 
     #[inline]
     pub fn mapping_at(&self, address: RuntimeAddress) -> Option<&Mapping> {
-        let layers = [&self.user.wanted, &self.user.other_code, &self.kernel.wanted, &self.kernel.other_code];
-        layers.into_iter().find_map(|layer| layer.at(address.0)).map(|piece| &*piece.mapping)
+        self.layers().into_iter().find_map(|layer| layer.at(address.0)).map(|piece| &*piece.mapping)
+    }
+
+    /// The addresses around `address` for which [`Self::mapping_at`] has the same answer.
+    pub fn extent_at(&self, address: RuntimeAddress) -> Range<u64> {
+        let mut extent = 0..u64::MAX;
+        for layer in self.layers() {
+            let [below, above] = layer.around(address.0);
+            if let Some(piece) = below.filter(|piece| piece.range.contains(&address.0)) {
+                return extent.start.max(piece.range.start)..extent.end.min(piece.range.end);
+            }
+            extent.start = extent.start.max(below.map_or(0, |piece| piece.range.end));
+            extent.end = extent.end.min(above.map_or(u64::MAX, |piece| piece.range.start));
+        }
+        extent
+    }
+
+    /// Each of these hides the later ones.
+    #[inline]
+    fn layers(&self) -> [&RangeMap; 4] {
+        [&self.user.wanted, &self.user.other_code, &self.kernel.wanted, &self.kernel.other_code]
     }
 
     /// Where the byte at `offset` of the file at `path` was last mapped. This is known only for text.
@@ -193,4 +212,22 @@ fn neighbours<'a>(layer: &'a RangeMap, mapping: &Mapping) -> impl Iterator<Item 
         gap <= MAX_SEGMENT_GAP && piece.mapping.pid == mapping.pid
     };
     layer.around(start).into_iter().flatten().filter(is_near)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_extent_ends_where_another_mapping_or_a_gap_begins() {
+        let mut space = AddressSpace::default();
+        space.user.wanted.insert(Piece::new(20..30, &Mapping::numbered(1)));
+        space.kernel.other_code.insert(Piece::new(10..50, &Mapping::numbered(2)));
+        // The first mapping hides the middle of the second.
+        for extent in [0..10, 10..20, 20..30, 30..50, 50..u64::MAX] {
+            for address in [extent.start, extent.end - 1] {
+                assert_eq!(space.extent_at(RuntimeAddress(address)), extent);
+            }
+        }
+    }
 }
