@@ -28,8 +28,10 @@ pub(crate) struct RuntimeAddress(pub u64);
 
 impl RuntimeAddress {
     /// Linux keeps the kernel in the upper half on every 64-bit architecture that we read.
+    pub const KERNEL_START: Self = Self(1 << 63);
+
     pub fn is_kernel(self) -> bool {
-        self.0 >> 63 == 1
+        self.0 >= Self::KERNEL_START.0
     }
 }
 

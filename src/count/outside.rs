@@ -74,6 +74,7 @@ impl OutsideWork {
         }
     }
 
+    /// Adds work that was done within [`Self::latest_extent`].
     #[inline]
     pub(super) fn add_to_latest(&mut self, work: u64) {
         if let Some(latest) = &mut self.recent[0] {
@@ -84,14 +85,14 @@ impl OutsideWork {
     #[cold]
     fn look_up(&mut self, address: RuntimeAddress, space: &AddressSpace) {
         let object = Elsewhere::at(address, space);
-        let around = space.extent_at(address);
-        let is_all_alike = RuntimeAddress(around.start).is_kernel() == RuntimeAddress(around.end - 1).is_kernel();
-        // A gap between mappings may be partly the kernel's and partly not.
-        let extent = if is_all_alike {
-            Extent { start: around.start, length: around.end - around.start }
+        let mut around = space.extent_at(address);
+        // A gap between mappings may be partly the kernel's and partly not, so only the address's own half is kept.
+        if address.is_kernel() {
+            around.start = around.start.max(RuntimeAddress::KERNEL_START.0);
         } else {
-            Extent { start: address.0, length: 1 }
-        };
+            around.end = around.end.min(RuntimeAddress::KERNEL_START.0);
+        }
+        let extent = Extent { start: around.start, length: around.end - around.start };
         self.push_front(Some(Recent { extent, space: space.id, object, work: 0 }));
     }
 
@@ -108,5 +109,20 @@ impl OutsideWork {
             self.push_front(None);
         }
         self.totals
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_is_the_kernels_only_in_the_upper_half() {
+        let space = AddressSpace::default();
+        let mut outside = OutsideWork::default();
+        for (address, work) in [(0, 1), (1 << 63, 10), ((1 << 63) - 1, 2), (u64::MAX, 20), (0x1000, 4)] {
+            outside.add(RuntimeAddress(address), &space, work);
+        }
+        assert_eq!(outside.into_totals(), HashMap::from_iter([(Elsewhere::Unmapped, 7), (Elsewhere::Kernel, 30)]));
     }
 }
