@@ -117,3 +117,15 @@ impl Writer {
         push_number(&mut self.out, count);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::read::read;
+    use super::*;
+
+    #[test]
+    fn the_hottest_come_first_and_the_total_stands_before_the_head() {
+        let profile = read(b"cool:3:1\n 1: 3\nhot:9:2\n 2.1: 9 rare:1 cool:8\n").unwrap();
+        assert_eq!(write(&profile), b"hot:9:2\n 2.1: 9 cool:8 rare:1\ncool:3:1\n 1: 3\n");
+    }
+}
