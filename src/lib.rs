@@ -9,6 +9,7 @@ mod cli;
 mod convert;
 mod count;
 mod files;
+mod post_link;
 mod profile;
 mod recording;
 mod report;

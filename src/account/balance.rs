@@ -48,6 +48,15 @@ impl Balance {
         self
     }
 
+    /// Takes out what is kept, and what is lost in these ways.
+    pub fn take(&mut self, losses: &[Loss]) -> Self {
+        let mut taken = Self::keeping(std::mem::take(&mut self.kept));
+        for &loss in losses {
+            taken.lose(loss, std::mem::take(&mut self.lost[loss as usize]));
+        }
+        taken
+    }
+
     pub fn kept(&self) -> u64 {
         self.kept
     }

@@ -32,6 +32,9 @@ pub(crate) enum Loss {
     Rewritten,
     NoProbes,
     VoidedContext,
+    NoBlockMap,
+    /// Propeller's files name functions, and another hot one has the same name.
+    Namesake,
 
     PreInliner,
     ColdTrimming,
@@ -39,7 +42,7 @@ pub(crate) enum Loss {
 }
 
 impl Loss {
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 25] = [
         Self::OtherProcess,
         Self::Guest,
         Self::UnreadableSample,
@@ -60,6 +63,8 @@ impl Loss {
         Self::Rewritten,
         Self::NoProbes,
         Self::VoidedContext,
+        Self::NoBlockMap,
+        Self::Namesake,
         Self::PreInliner,
         Self::ColdTrimming,
         Self::AmbiguousName,
@@ -88,6 +93,8 @@ impl Loss {
             Self::Rewritten => "rewritten",
             Self::NoProbes => "no_probes",
             Self::VoidedContext => "voided_context",
+            Self::NoBlockMap => "no_block_map",
+            Self::Namesake => "namesake",
             Self::PreInliner => "preinliner",
             Self::ColdTrimming => "cold_trimming",
             Self::AmbiguousName => "ambiguous_name",
@@ -101,7 +108,6 @@ impl Loss {
             Self::UnreadableSample => "see the warnings",
             Self::OtherBuild => "convert each build with its own binary",
             Self::NoCallStack => "compile with -fno-omit-frame-pointer",
-            Self::InPrologOrEpilog => "a flat profile, recorded without call stacks, has these too",
             Self::OffInstruction | Self::BogusRange => {
                 "more than a few percent means that the binary is not the recorded build"
             }
@@ -114,7 +120,10 @@ impl Loss {
             Self::Rewritten => "run llvm-bolt with -update-debug-sections, or record the binary from before it",
             Self::NoProbes => "compile it with -fpseudo-probe-for-profiling",
             Self::VoidedContext => "compile the callers with -g",
+            Self::NoBlockMap => "compile it with -fbasic-block-address-map",
+            Self::Namesake => "compile with -funique-internal-linkage-names",
             Self::OtherProcess
+            | Self::InPrologOrEpilog
             | Self::OtherObjects
             | Self::LinkerStubs
             | Self::Assembly
@@ -155,6 +164,8 @@ impl fmt::Display for Loss {
             Self::Rewritten => "in code that BOLT has rewritten without its debug information",
             Self::NoProbes => "in code without pseudo probes",
             Self::VoidedContext => "under a caller with no debug information",
+            Self::NoBlockMap => "in code without a block address map",
+            Self::Namesake => "in functions that share their name with another hot one",
             Self::PreInliner => "in recursive contexts that the pre-inliner drops",
             Self::ColdTrimming => "trimmed as cold",
             Self::AmbiguousName => "in initializers whose names differ from file to file",

@@ -61,6 +61,17 @@ impl WorkAccount {
 
     pub fn lose_to_object(&mut self, path: &str, work: u64) {
         self.balance.lose(Loss::OtherObjects, work);
+        self.note_object(path, work);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.balance = self.balance.plus(other.balance);
+        for (path, &work) in &other.other_objects {
+            self.note_object(path, work);
+        }
+    }
+
+    fn note_object(&mut self, path: &str, work: u64) {
         let sum = self.other_objects.entry(path.to_owned()).or_default();
         *sum = sum.saturating_add(work);
     }

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::AttributeOptions;
-use super::frames::line_location;
+use super::callees::Callee;
+use super::frames::{call_location, line_location};
 use super::ranges::RangesAndBranches;
 use super::records::{count_line, raise_lines_to_their_calls, update_total};
 use super::unsymbolized::LineContext;
@@ -34,7 +35,7 @@ pub(super) fn attribute(
     options: AttributeOptions,
 ) -> ContextTree {
     let own_profiles: Vec<_> =
-        contexts.par_iter().map(|(context, counts)| own_profile(binary, stacks, *context, counts)).collect();
+        contexts.par_iter().map(|(context, counts)| own_profile(binary, stacks, *context, counts, options)).collect();
     let mut calls_by_caller = Vec::new();
     for OwnProfile { node, profile, calls } in own_profiles {
         // The root has the counts without a context. Only its calls are kept, as entries of their callees.
@@ -63,7 +64,13 @@ pub(super) fn attribute(
     tree
 }
 
-fn own_profile(binary: &Binary, stacks: &InlineStacks, context: LineContext, counts: &RangesAndBranches) -> OwnProfile {
+fn own_profile(
+    binary: &Binary,
+    stacks: &InlineStacks,
+    context: LineContext,
+    counts: &RangesAndBranches,
+    options: AttributeOptions,
+) -> OwnProfile {
     let mut profile = Box::<FunctionProfile>::default();
     if context.was_inlined {
         profile.attributes.insert(Attributes::WAS_INLINED);
@@ -79,15 +86,15 @@ fn own_profile(binary: &Binary, stacks: &InlineStacks, context: LineContext, cou
     }
     let mut calls = Vec::new();
     for &(branch, count) in &counts.branches {
-        let Some(entered) = binary.entered_by_lines(branch.target) else { continue };
-        let callee = binary.functions[entered.function].canonical_name();
+        let Some(callee) = Callee::by_lines(binary, branch.target, options.names_imports) else { continue };
         let mut site = Location::default();
         if let Some(position) = stacks.at(branch.source) {
-            profile.record(line_location(binary, position)).add_target(&callee, count);
-            // As in llvm-profgen, the callee's context goes by the raw discriminator, while the line goes by its base.
-            site = Location::new(position.offset.into(), position.discriminator.0);
+            profile.record(line_location(binary, position)).add_target(&callee.name, count);
+            site = call_location(binary, position, options);
         }
-        calls.push(Call { site, callee, count });
+        if callee.is_in_binary {
+            calls.push(Call { site, callee: callee.name, count });
+        }
     }
     OwnProfile { node: context.node, profile, calls }
 }

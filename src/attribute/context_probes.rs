@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::AttributeOptions;
-use super::compress::ContextLimits;
+use super::callees::Callee;
 use super::frames::push_probe_frames;
 use super::ranges::RangesAndBranches;
 use super::records::covered_probes;
@@ -22,7 +22,7 @@ pub(super) fn attribute(
 ) -> ContextTree {
     let graph = TailCallGraph::new(binary, contexts.par_iter().map(|(_, counts)| counts), options.tail_call_depth);
     let partial_trees = in_runs(contexts).map(|contexts| {
-        let mut builder = Builder::new(binary, probes, &graph, options.limits);
+        let mut builder = Builder::new(binary, probes, &graph, options);
         for (calls, counts) in contexts {
             builder.add(calls, counts);
         }
@@ -44,7 +44,7 @@ fn join(mut tree: ContextTree, other: ContextTree) -> ContextTree {
 struct Builder<'a> {
     binary: &'a Binary,
     probes: &'a Probes,
-    limits: ContextLimits,
+    options: AttributeOptions,
     tail_calls: TailCalls<'a>,
     tree: ContextTree,
     walk: Walk<'a>,
@@ -59,11 +59,11 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(binary: &'a Binary, probes: &'a Probes, graph: &'a TailCallGraph, limits: ContextLimits) -> Self {
+    fn new(binary: &'a Binary, probes: &'a Probes, graph: &'a TailCallGraph, options: AttributeOptions) -> Self {
         Self {
             binary,
             probes,
-            limits,
+            options,
             tail_calls: TailCalls::new(graph),
             tree: ContextTree::default(),
             walk: Walk::default(),
@@ -114,7 +114,7 @@ impl<'a> Builder<'a> {
             // The last of a probe's frames is its own, and the others are callers.
             push_probe_frames(&mut callers, self.probes, probe);
             callers.pop();
-            self.limits.shorten(&mut callers);
+            self.options.limits.shorten(&mut callers);
 
             let instance = &self.probes[probe.instance];
             let node = self.tree.walk(&mut self.walk, &callers, &instance.name);
@@ -163,9 +163,8 @@ impl<'a> Builder<'a> {
         let profile = self.tree.profile_mut(node);
         profile.record(Location::new(probe.index, 0)).add(count);
         profile.add_total(count);
-        if let Some(entered) = self.binary.functions.entered_at(target) {
-            let callee = self.probes.callee_name(&self.binary.functions, entered);
-            profile.record(Location::new(probe.index, probe.discriminator)).add_target(&callee, count);
+        if let Some(callee) = Callee::by_probes(self.binary, self.probes, target, self.options.names_imports) {
+            profile.record(Location::new(probe.index, probe.discriminator)).add_target(&callee.name, count);
         }
     }
 }

@@ -63,7 +63,11 @@ pub(super) fn finish(
     options: AttributeOptions,
 ) -> BTreeMap<Context, FunctionProfile> {
     functions.par_iter_mut().for_each(|(_, function)| {
-        raise_lines_to_their_calls(function);
+        if options.raise_inlined_lines {
+            function.for_each_mut(&mut raise_lines_to_their_calls);
+        } else {
+            raise_lines_to_their_calls(function);
+        }
         if options.update_totals {
             update_total(function);
         }

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::AttributeOptions;
+use super::callees::Callee;
 use super::flat::{build_functions, descend};
 use super::frames::{line_location, push_line_frames};
 use super::ranges::{Coverage, RangesAndBranches};
@@ -28,7 +29,7 @@ struct Piece<'a> {
 /// A branch to the start of a function.
 struct Call {
     source: Address,
-    callee: Name,
+    callee: Callee,
     count: u64,
 }
 
@@ -63,7 +64,7 @@ pub(super) fn attribute(
     vtable_reads: &[VtableRead],
     options: AttributeOptions,
 ) -> Vec<(Name, FunctionProfile)> {
-    let calls = calls_among(binary, counts);
+    let calls = calls_among(binary, counts, options);
     let pieces = pieces_by_scope(stacks, coverage);
     let top_level_at = |position| {
         let outermost = stacks.outwards(position).last().unwrap_or(position);
@@ -72,12 +73,15 @@ pub(super) fn attribute(
 
     let scopes = pieces.chunk_by(|one, next| one.start.scope == next.start.scope);
     let code = scopes.map(|pieces| (top_level_at(pieces[0].start), Credit::Code(pieces)));
-    // As in llvm-profgen, a call from outside is looked up as address 1, where a discarded function may seem to be.
-    let callers = calls.iter().filter_map(|call| {
+    let may_have_line = |call: &&Call| call.source != Address::EXTERNAL || !options.outside_calls_have_no_line;
+    let callers = calls.iter().filter(may_have_line).filter_map(|call| {
         let position = stacks.at(call.source)?;
         Some((top_level_at(position), Credit::CallFrom(position, call)))
     });
-    let callees = calls.iter().map(|call| (&call.callee, Credit::Entries(call.count)));
+    let callees = calls
+        .iter()
+        .filter(|call| call.callee.is_in_binary)
+        .map(|call| (&call.callee.name, Credit::Entries(call.count)));
     let vtables = vtable_reads.iter().filter_map(|read| {
         let position = stacks.at(read.instruction)?;
         Some((top_level_at(position), Credit::VtableRead(position, read)))
@@ -87,10 +91,13 @@ pub(super) fn attribute(
     build_functions(code.chain(callers).chain(callees).chain(vtables), |function, credit| builder.add(function, credit))
 }
 
-fn calls_among(binary: &Binary, counts: &RangesAndBranches) -> Vec<Call> {
+fn calls_among(binary: &Binary, counts: &RangesAndBranches, options: AttributeOptions) -> Vec<Call> {
     let calls = counts.branches.par_iter().filter_map(|&(branch, count)| {
-        let entered = binary.entered_by_lines(branch.target)?;
-        Some(Call { source: branch.source, callee: binary.functions[entered.function].canonical_name(), count })
+        Some(Call {
+            source: branch.source,
+            callee: Callee::by_lines(binary, branch.target, options.names_imports)?,
+            count,
+        })
     });
     calls.collect()
 }
@@ -121,7 +128,7 @@ impl<'a> Builder<'a> {
             Credit::Code(pieces) => self.add_code(top_level, pieces),
             Credit::CallFrom(position, call) => {
                 let caller = descend(top_level, &self.frames(position), |_, _| {});
-                caller.record(line_location(self.binary, position)).add_target(&call.callee, call.count);
+                caller.record(line_location(self.binary, position)).add_target(&call.callee.name, call.count);
             }
             Credit::VtableRead(position, read) => {
                 let reader = descend(top_level, &self.frames(position), |_, _| {});

@@ -1,5 +1,7 @@
 //! A flat profile by pseudo probes.
 
+use super::AttributeOptions;
+use super::callees::Callee;
 use super::flat::{build_functions, descend};
 use super::frames::{probe_instances, push_probe_frames};
 use super::ranges::{Coverage, RangesAndBranches};
@@ -21,11 +23,12 @@ pub(super) fn attribute(
     probes: &Probes,
     counts: &RangesAndBranches,
     coverage: &Coverage,
+    options: AttributeOptions,
 ) -> Vec<(Name, FunctionProfile)> {
     let executions =
         covered_probes(binary, probes, coverage).map(|(probe, count)| Credit { probe, callee: None, count });
     let calls = counts.branches.iter().filter_map(|&(branch, count)| {
-        let callee = probes.callee_name(&binary.functions, binary.functions.entered_at(branch.target)?);
+        let callee = Callee::by_probes(binary, probes, branch.target, options.names_imports)?.name;
         Some(Credit { probe: probes.call_at(branch.source)?, callee: Some(callee), count })
     });
     let credits = executions.chain(calls).map(|credit| {

@@ -1,11 +1,21 @@
 //! The source frames of an instruction or a probe: its function, and those that it was inlined into.
 
+use super::AttributeOptions;
 use crate::binary::{Binary, InlineStacks, InstanceId, Position, Probe, Probes};
 use crate::profile::{FrameRef, Location};
 
 /// How a profile names the source line at `position`.
 pub(super) fn line_location(binary: &Binary, position: Position) -> Location {
     Location::new(position.offset.into(), position.discriminator.base(binary.scheme))
+}
+
+/// The site that a callee's entries and its size are filed under, for a call at `position`.
+pub(super) fn call_location(binary: &Binary, position: Position, options: AttributeOptions) -> Location {
+    if options.calls_go_by_base_discriminator {
+        line_location(binary, position)
+    } else {
+        Location::new(position.offset.into(), position.discriminator.0)
+    }
 }
 
 /// Appends the frames of `position`, outermost first.

@@ -7,7 +7,7 @@ use super::unsymbolized::{LineContext, Unsymbolized};
 use crate::account::{Balance, Loss};
 use crate::base::{Address, HashSet};
 use crate::binary::{Binary, Code, Flow, FunctionId, InlineStacks, Probes};
-use crate::count::{Counters, RunKind};
+use crate::count::{Counters, RunKind, Step, StepParts};
 use crate::profile::NodeId;
 
 /// What becomes of the counters when they are split into ranges.
@@ -23,7 +23,8 @@ pub(crate) fn of_splitting(binary: &Binary, counters: &Counters) -> Balance {
 
     // A sample's newest branch has no run of known length. It is taken to fare as the others do.
     let mut runs = Balance::default();
-    for (step, count) in counters.steps.iter().filter(|(step, _)| step.target != Address::EXTERNAL) {
+    let leads_to_code = |step: &Step| step.target != Address::EXTERNAL && step.parts != StepParts::BranchOnly;
+    for (step, count) in counters.steps.iter().filter(|(step, _)| leads_to_code(step)) {
         balance.keep(*count);
         if let Some(run) = step.run() {
             runs.book((run.kind != RunKind::Range).then_some(Loss::BogusRange), *count);

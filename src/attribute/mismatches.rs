@@ -41,7 +41,10 @@ impl Oddity {
         let code = &binary.image.code;
         let home = binary.functions.range_at(run.first);
         Self::ALL.map(|oddity| match oddity {
-            Self::OffBoundary => run.first == Address::EXTERNAL || code.flow(code.locate(run.last)) == Flow::Straight,
+            Self::OffBoundary => {
+                let last = code.locate(run.last);
+                run.first == Address::EXTERNAL || (code.flow(last) == Flow::Straight && !binary.image.is_patched(last))
+            }
             Self::NoFunction => home.is_none(),
             Self::RecoveredFunction => home.is_some_and(|home| binary.functions[home.function].recovered),
             Self::CrossesFunctions => home.is_some_and(|home| run.last >= home.end),
@@ -106,7 +109,9 @@ fn warn_of_runs(binary: &Binary, counters: &Counters, diagnostics: &mut Diagnost
 fn warn_of_stacks(stacks: &StackStatistics, diagnostics: &mut Diagnostics) {
     const CAUSE: &str = "likely caused by frame pointer omission";
     let all = stacks.with_stack;
-    diagnostics.warn_share(stacks.external_leaf, all, "of samples have leaf external frame in call stack.");
+    if diagnostics.tells_of_the_ordinary() {
+        diagnostics.warn_share(stacks.external_leaf, all, "of samples have leaf external frame in call stack.");
+    }
     for address in &stacks.bad_returns {
         diagnostics.warn_in_detail(|| {
             format!("Truncated stack sample due to invalid return address at {address:#x}, {CAUSE}")
@@ -127,7 +132,10 @@ fn warn_of_unwinding(counters: &Counters, diagnostics: &mut Diagnostics) {
         branches,
         &format!("{MISMATCH} unwinding error of external frame."),
     );
-    diagnostics.warn_share(runs.outside.saturating_mul(2), branches, "of branches containing paired external address.");
+    if diagnostics.tells_of_the_ordinary() {
+        let paired = runs.outside.saturating_mul(2);
+        diagnostics.warn_share(paired, branches, "of branches containing paired external address.");
+    }
     diagnostics.warn_share(
         runs.one_end_outside,
         branches,

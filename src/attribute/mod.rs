@@ -10,8 +10,11 @@
 //! | flat        | `flat_lines`    | `flat_probes`    |
 //! | per context | `context_lines` | `context_probes` |
 //!
-//! [`losses`] says what each of these steps leaves out.
+//! 4. Under our own rules, `unfold` shares out the counts of the functions that the linker has folded.
+//!
+//! [`losses`] says what each of these steps leaves out, and `shortfalls` where llvm-profgen's rules do much harm.
 
+mod callees;
 mod compress;
 mod context_lines;
 mod context_probes;
@@ -25,10 +28,12 @@ mod mismatches;
 mod problems;
 mod ranges;
 mod records;
+mod shortfalls;
 mod sizes;
 mod tail_calls;
 #[cfg(test)]
 mod tests;
+mod unfold;
 mod unsymbolized;
 
 use std::collections::BTreeMap;
@@ -38,11 +43,13 @@ pub(crate) use flat_lines::VtableRead;
 pub(crate) use lookups::Lookups;
 pub(crate) use mismatches::check;
 pub(crate) use problems::AttributeProblem;
+pub(crate) use shortfalls::warn_of_shortfalls;
 pub(crate) use sizes::code_sizes;
 pub(crate) use unsymbolized::Unsymbolized;
 
 use self::losses::Described;
 use self::ranges::Coverage;
+use self::unfold::{Places, Unfolding};
 use crate::account::Balance;
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Result};
@@ -61,6 +68,18 @@ pub(crate) struct AttributeOptions {
     /// The most tail jumps in one restored chain, or `None` to restore none.
     pub tail_call_depth: Option<u32>,
     pub limits: ContextLimits,
+    /// A call from outside the binary has no source position. llvm-profgen looks it up as address 1, where a function
+    /// that the linker discarded may seem to be.
+    pub outside_calls_have_no_line: bool,
+    /// A callee's context goes by the base of its call's discriminator throughout. llvm-profgen uses the whole
+    /// discriminator for its entries and its size, which can split one callee in two.
+    pub calls_go_by_base_discriminator: bool,
+    /// The lines of inlinees, too, are raised to the calls that they made.
+    pub raise_inlined_lines: bool,
+    /// A call to a PLT entry names the function of another object that the entry is for.
+    pub names_imports: bool,
+    /// Folded functions get the counts that their callers show to be theirs.
+    pub unfold: bool,
 }
 
 impl Default for AttributeOptions {
@@ -71,6 +90,11 @@ impl Default for AttributeOptions {
             count_single_instructions: false,
             tail_call_depth: Some(u32::MAX - 1),
             limits: ContextLimits::default(),
+            outside_calls_have_no_line: false,
+            calls_go_by_base_discriminator: false,
+            raise_inlined_lines: false,
+            names_imports: false,
+            unfold: false,
         }
     }
 }
@@ -122,10 +146,17 @@ pub(crate) fn attribute(
         balance.pass_through(losses::of_attributing(binary, &unsymbolized, &described));
     });
 
-    let attributed = diagnostics.phase("attribute", |_| match unsymbolized {
+    let mut unfolding = None;
+    if options.unfold {
+        let places = if binary.image.has_probes() { Places::Probes(&lookups.probes) } else { Places::Lines(stacks) };
+        unfolding =
+            diagnostics.phase("unfold", |_| Unfolding::prepare(binary, &lookups.sampled, &unsymbolized, places))?;
+    }
+
+    let mut attributed = diagnostics.phase("attribute", |_| match unsymbolized {
         Unsymbolized::Flat { counts, .. } => {
             let functions = if binary.image.has_probes() {
-                flat_probes::attribute(binary, &lookups.probes, &counts, &coverage)
+                flat_probes::attribute(binary, &lookups.probes, &counts, &coverage, options)
             } else {
                 flat_lines::attribute(binary, stacks, &counts, &coverage, vtable_reads, options)
             };
@@ -142,6 +173,9 @@ pub(crate) fn attribute(
             Attributed::Contexts(tree)
         }
     });
+    if let Some(unfolding) = unfolding {
+        diagnostics.phase("unfold", |diagnostics| unfolding.apply(&mut attributed, diagnostics));
+    }
     drop_later(flat_stacks);
     Ok(attributed)
 }

@@ -9,12 +9,23 @@ pub(crate) enum AttributeProblem {
     StacksAreOffsets,
     StacksAreMixed,
     CallersLackDebugInfo,
+    CallsOfFoldsAreUnclear,
+    FallsShort(Shortfall),
     /// This and the following are about the text of an unsymbolized profile.
     TextIsEmpty,
     CountersAreMixed,
     RangeRunsBackwards,
     ContextsNeedProbes,
     ContextsNeedLines,
+}
+
+/// A way in which llvm-profgen's rules put counts where the compiler will not find them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shortfall {
+    Misnamed,
+    Stubs,
+    Folded,
+    Patched,
 }
 
 impl Cause for AttributeProblem {}
@@ -29,6 +40,23 @@ impl fmt::Display for AttributeProblem {
             Self::CallersLackDebugInfo => {
                 "of ranges are left out, because they or one of their callers have no debug information."
             }
+            Self::CallsOfFoldsAreUnclear => {
+                "of calls are to folded functions and do not show to which, so those share the counts equally. Link the \
+                 profiled build without `--icf` to tell them apart."
+            }
+            Self::FallsShort(Shortfall::Misnamed) => {
+                "of the work is under names that the compiler will not look for, in coroutines or in functions with \
+                 internal linkage."
+            }
+            Self::FallsShort(Shortfall::Stubs) => {
+                "of the branches lead into a PLT entry, a thunk or a retpoline, which hides the function that is called."
+            }
+            Self::FallsShort(Shortfall::Folded) => {
+                "of the work is in functions that the linker has folded, where one gets the counts of all."
+            }
+            Self::FallsShort(Shortfall::Patched) => {
+                "of the work is left out as bogus, because it runs through code that the kernel patches."
+            }
             Self::TextIsEmpty => "Invalid raw profile! It is empty",
             Self::CountersAreMixed => "some counters have calling contexts and some have none; convert them apart",
             Self::RangeRunsBackwards => "(the range starts after its end)",
@@ -41,7 +69,7 @@ impl fmt::Display for AttributeProblem {
 impl AttributeProblem {
     /// Warns in the form of [`Diagnostics::warn_share`].
     pub(super) fn warn_of_share(self, part: u64, whole: u64, diagnostics: &mut Diagnostics) {
-        if part != 0 && whole != 0 {
+        if diagnostics.is_notable(part, whole) {
             let share = format!("{:.2}%({part}/{whole}) ", percent(part, whole));
             diagnostics.warn_of(Message::from(self).prefixed(share));
         }

@@ -22,7 +22,7 @@ pub(super) fn covered_probes<'a>(
     covered.filter(|(probe, _)| !binary.image.code.locate(probe.address).is_external())
 }
 
-/// A line ran at least as often as it called. As in llvm-profgen, the lines of inlinees are left as they are.
+/// A line ran at least as often as it called. This leaves the lines of inlinees as they are.
 pub(super) fn raise_lines_to_their_calls(function: &mut FunctionProfile) {
     for record in function.body.values_mut() {
         let calls = record.targets.values().copied().fold(0, u64::saturating_add);

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use super::AttributeOptions;
+use super::frames::call_location;
 use super::lookups::Lookups;
 use crate::base::{HashMap, Result};
 use crate::binary::{Binary, FunctionId, InlineStacks, InstanceId, Position, Probes, ScopeId};
@@ -11,20 +13,29 @@ use crate::profile::Location;
 use crate::shape::{CodeSizes, InlineChain};
 
 /// Measures the sampled functions, for the pre-inliner.
-pub(crate) fn code_sizes(binary: &Binary, Lookups { sampled, probes, stacks }: &Lookups) -> Result<CodeSizes> {
+pub(crate) fn code_sizes(
+    binary: &Binary,
+    Lookups { sampled, probes, stacks }: &Lookups,
+    options: AttributeOptions,
+) -> Result<CodeSizes> {
     let measure = || -> Result<_> {
         if let Some(stacks) = stacks {
-            return Ok(sizes_of_scopes(binary, stacks, sampled));
+            return Ok(sizes_of_scopes(binary, stacks, sampled, options));
         }
         let stacks = binary.inline_stacks(binary.functions.ranges_of(sampled).collect(), Vec::new())?;
-        Ok(sizes_of_scopes(binary, &stacks, sampled))
+        Ok(sizes_of_scopes(binary, &stacks, sampled, options))
     };
     let (measured, mut sizes) = rayon::join(measure, || zeros_for_probes(binary, probes, sampled));
     sizes.extend(measured?);
     Ok(CodeSizes::new(sizes))
 }
 
-fn sizes_of_scopes(binary: &Binary, stacks: &InlineStacks, sampled: &[FunctionId]) -> Vec<(InlineChain, u32)> {
+fn sizes_of_scopes(
+    binary: &Binary,
+    stacks: &InlineStacks,
+    sampled: &[FunctionId],
+    options: AttributeOptions,
+) -> Vec<(InlineChain, u32)> {
     let bytes_by_scope: Vec<_> = stacks.scopes().map(|_| AtomicU32::new(0)).collect();
     sampled.par_iter().flat_map_iter(|&id| &binary.functions[id].ranges).for_each(|range| {
         for instructions in stacks.slice(range.clone()).chunk_by(|one, next| one.scope() == next.scope()) {
@@ -35,15 +46,18 @@ fn sizes_of_scopes(binary: &Binary, stacks: &InlineStacks, sampled: &[FunctionId
         }
     });
     let sizes = stacks.scopes().zip(bytes_by_scope.into_par_iter().map(AtomicU32::into_inner));
-    sizes.filter(|&(_, bytes)| bytes != 0).map(|(scope, bytes)| (chain_of(binary, stacks, scope), bytes)).collect()
+    sizes
+        .filter(|&(_, bytes)| bytes != 0)
+        .map(|(scope, bytes)| (chain_of(binary, stacks, scope, options), bytes))
+        .collect()
 }
 
-fn chain_of(binary: &Binary, stacks: &InlineStacks, scope: ScopeId) -> InlineChain {
+fn chain_of(binary: &Binary, stacks: &InlineStacks, scope: ScopeId, options: AttributeOptions) -> InlineChain {
     let site_of = |call: Position| {
         if binary.image.has_probes() {
             Location::new(call.discriminator.probe_index(), 0)
         } else {
-            Location::new(call.offset.into(), call.discriminator.0)
+            call_location(binary, call, options)
         }
     };
     let calls = stacks[scope].caller.into_iter().flat_map(|call| stacks.outwards(call));

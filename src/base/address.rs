@@ -1,6 +1,7 @@
 //! The three ways to point at code, and the ids of processes and builds.
 
 use std::fmt;
+use std::ops::Range;
 
 /// A link-time virtual address: what the binary's symbols and debug information use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +20,18 @@ impl fmt::LowerHex for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// Leaves the same addresses, as sorted ranges that do not overlap.
+pub(crate) fn join_overlapping(ranges: &mut Vec<Range<Address>>) {
+    profgen_common::parallel::sort_by_key(ranges, |range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
 }
 
 /// An address in a running process.
@@ -49,7 +62,7 @@ impl Pid {
 }
 
 /// The linker's fingerprint of a binary.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BuildId(pub Box<[u8]>);
 
 impl BuildId {

@@ -10,6 +10,8 @@ use super::error::Message;
 pub(crate) struct Diagnostics {
     /// Whether warnings about single items are wanted, besides their summaries.
     pub detailed: bool,
+    /// A share that is smaller than this, in percent, gets no warning unless details are wanted.
+    pub least_percent: f64,
     /// The binary that warnings are about, when there are several.
     pub subject: Option<String>,
     /// The warnings.
@@ -41,9 +43,19 @@ impl Diagnostics {
         }
     }
 
-    /// Warns `P%(part/whole) text`, unless there is nothing to report.
+    /// Whether what is true of any sound recording gets a warning too, as in llvm-profgen.
+    pub fn tells_of_the_ordinary(&self) -> bool {
+        self.detailed || self.least_percent == 0.0
+    }
+
+    /// Whether a share is worth a warning.
+    pub fn is_notable(&self, part: u64, whole: u64) -> bool {
+        part != 0 && whole != 0 && (self.detailed || percent(part, whole) >= self.least_percent)
+    }
+
+    /// Warns `P%(part/whole) text`, if that share is worth it.
     pub fn warn_share(&mut self, part: u64, whole: u64, text: &str) {
-        if part != 0 && whole != 0 {
+        if self.is_notable(part, whole) {
             self.warn(format!("{:.2}%({part}/{whole}) {text}", percent(part, whole)));
         }
     }

@@ -10,7 +10,7 @@ pub(crate) mod table;
 pub(crate) mod testing;
 pub(crate) mod trie;
 
-pub(crate) use address::{Address, BuildId, FileOffset, Pid, RuntimeAddress};
+pub(crate) use address::{Address, BuildId, FileOffset, Pid, RuntimeAddress, join_overlapping};
 pub(crate) use by_address::{Addressed, ByAddress};
 pub(crate) use diagnostics::{Diagnostics, Printable, percent};
 pub use error::Error;

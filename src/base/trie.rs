@@ -13,6 +13,10 @@ impl PathId {
     /// Stands for no path at all, in keys that are too hot to hold an `Option`.
     pub const NONE: Self = Self(u32::MAX);
 
+    pub fn from_index(index: usize) -> Self {
+        Self(index as u32)
+    }
+
     pub fn index(self) -> usize {
         self.0 as usize
     }

@@ -199,10 +199,26 @@ impl Code {
         prefetch(&self.table, place.0 as usize);
     }
 
+    fn place(&self, address: Address) -> Option<Place> {
+        let span = self.spans.iter().find(|span| address.0.wrapping_sub(span.start.0) < span.length.into())?;
+        Some(span.place((address.0 - span.start.0) as u32))
+    }
+
     /// The instruction that starts at `address`.
     pub fn locate(&self, address: Address) -> CodeOffset {
-        let span = self.spans.iter().find(|span| address.0.wrapping_sub(span.start.0) < span.length.into());
-        span.map_or(CodeOffset::EXTERNAL, |&span| self.instruction_at(span.place((address.0 - span.start.0) as u32)))
+        self.place(address).map_or(CodeOffset::EXTERNAL, |place| self.instruction_at(place))
+    }
+
+    /// The instruction that has a byte at `address`.
+    pub(super) fn instruction_around(&self, address: Address) -> Option<CodeOffset> {
+        let Place(offset) = self.place(address)?;
+        let nearest = self.starts(offset.saturating_sub(SIZE_MASK.into()).max(1)..offset + 1).next_back()?;
+        (offset - nearest.0 < self.size(nearest).into()).then_some(nearest)
+    }
+
+    /// The bytes from `address` to the end of its section.
+    pub(super) fn bytes_at(&self, address: Address) -> &[u8] {
+        self.section_at(address).map_or(&[], |section| &section.bytes[(address.0 - section.address.0) as usize..])
     }
 
     pub fn address(&self, offset: CodeOffset) -> Address {
@@ -221,8 +237,7 @@ impl Code {
 
     /// The code from the symbol at or before `address` up to the next one.
     pub fn symbol_range_at(&self, address: Address) -> Option<Range<Address>> {
-        let span = self.spans.iter().find(|span| address.0.wrapping_sub(span.start.0) < span.length.into())?;
-        let offsets = &self.stretch_at(span.place((address.0 - span.start.0) as u32).0)?.offsets;
+        let offsets = &self.stretch_at(self.place(address)?.0)?.offsets;
         let start = self.address(CodeOffset(offsets.start));
         Some(start..start.plus(offsets.len() as u64))
     }
@@ -266,9 +281,15 @@ impl Code {
         self.previous(offset).filter(|&previous| self.flow(previous) == Flow::Call)
     }
 
-    /// Whether execution can run from `first` to `last` without a taken branch.
+    /// The instructions from `first` up to `end`, which is not among them.
+    #[inline]
+    pub fn between(&self, first: CodeOffset, end: CodeOffset) -> impl Iterator<Item = CodeOffset> {
+        self.starts(first.0..end.0)
+    }
+
+    /// Whether llvm-profgen lets execution run from `first` to `last` without a taken branch.
     pub fn falls_through(&self, first: CodeOffset, last: CodeOffset) -> bool {
-        first <= last && !self.starts(first.0..last.0).any(|offset| self.flow(offset).always_leaves())
+        first <= last && !self.between(first, last).any(|offset| self.flow(offset).always_leaves())
     }
 
     /// Where a direct call or jump leads.

@@ -1,6 +1,7 @@
 //! What can be known of a binary without reading its debug information.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use object::{Object, ObjectSection};
 
@@ -10,9 +11,11 @@ use super::isa::Isa;
 use super::layout::{Layout, SectionAddresses, is_code};
 use super::object_file::{Bytes, ObjectFile};
 use super::options::BinaryOptions;
+use super::patches::Patches;
 use super::problem::BinaryProblem;
-use super::stores;
+use super::stubs::{Imports, NamedStubs};
 use super::symbols::Symbols;
+use super::{frame_table, stores};
 use crate::account::Loss;
 use crate::base::{BuildId, Error, InFile, Result};
 
@@ -31,6 +34,10 @@ pub(crate) struct Image {
     pub(super) probe_sections: Option<ProbeSections>,
     /// Why there can be code that no unit of the debug information covers.
     pub(super) cause_of_no_debug_info: Loss,
+    /// These three are read when they are first needed.
+    pub(super) patches: OnceLock<Patches>,
+    pub(super) named_stubs: OnceLock<NamedStubs>,
+    pub(super) imports: OnceLock<Option<Imports>>,
 }
 
 pub(super) struct ProbeSections {
@@ -78,7 +85,11 @@ impl Image {
         if symbols.in_code().next().is_none() {
             symbols = Symbols::read(&debug_file)?;
         }
-        let code = Code::new(isa, sections, symbols.in_code().map(|symbol| symbol.address).collect()).in_file(path)?;
+        let mut starts: Vec<_> = symbols.in_code().map(|symbol| symbol.address).collect();
+        if starts.is_empty() && options.decode_stripped_code {
+            starts = frame_table::function_starts(file);
+        }
+        let code = Code::new(isa, sections, starts).in_file(path)?;
         let probe_sections = match ProbeSections::of(file)? {
             _ if options.ignore_probes => None,
             // Stripping moves the probes to the debug file, along with the symbols that place them.
@@ -96,6 +107,9 @@ impl Image {
             fetch_failure,
             probe_sections,
             file: file.clone(),
+            patches: OnceLock::new(),
+            named_stubs: OnceLock::new(),
+            imports: OnceLock::new(),
         })
     }
 

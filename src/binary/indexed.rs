@@ -3,11 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::discriminator::DiscriminatorScheme;
 use super::dwarf;
 use super::functions::{CollectRules, FunctionId, FunctionRange, Functions};
 use super::image::Image;
 use super::inline_stacks::InlineStacks;
+use super::names::CompilersNames;
 use super::options::BinaryOptions;
 use super::probes::{self, Probes};
 use crate::base::{Address, Diagnostics, Result};
@@ -18,6 +21,8 @@ pub(crate) struct Binary {
     pub functions: Functions,
     pub scheme: DiscriminatorScheme,
     pub(super) debug_info: dwarf::DebugInfo,
+    compilers_names: CompilersNames,
+    uses_compilers_names: bool,
 }
 
 impl Binary {
@@ -27,10 +32,15 @@ impl Binary {
         }
         let indexed = dwarf::DebugInfo::index(&image, options, diagnostics);
         image.check_unchanged()?;
-        let (debug_info, definitions) = indexed?;
+        let (debug_info, mut definitions) = indexed?;
+        let compilers_names = CompilersNames::find(&definitions, &image.symbols);
+        if options.compilers_names {
+            definitions.iter_mut().for_each(|definition| compilers_names.rename_definition(definition));
+        }
         let rules = CollectRules {
             add_symbols: options.functions_from_symbols && image.has_probes() && !image.layout.is_pe,
             copies_are_entries: options.copies_are_entries,
+            coroutine_parts_are_entries: options.compilers_names,
         };
         let functions = Functions::collect(definitions, &image, rules, diagnostics);
         let scheme = if options.plain_discriminators {
@@ -42,12 +52,29 @@ impl Binary {
         } else {
             DiscriminatorScheme::Packed
         };
-        Ok(Self { image, functions, scheme, debug_info })
+        Ok(Self {
+            image,
+            functions,
+            scheme,
+            debug_info,
+            compilers_names,
+            uses_compilers_names: options.compilers_names,
+        })
+    }
+
+    /// Whether the function at `address` goes by a name that the compiler will not look for.
+    pub fn is_misnamed_at(&self, address: Address) -> bool {
+        !self.uses_compilers_names && self.compilers_names.differ_at(address)
     }
 
     /// Symbolizes every instruction in `ranges`, and `points` whether or not an instruction starts there.
     pub fn inline_stacks(&self, ranges: Vec<Range<Address>>, points: Vec<Address>) -> Result<InlineStacks> {
-        self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, points))
+        let mut stacks =
+            self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, points))?;
+        if self.uses_compilers_names {
+            stacks.scopes_mut().for_each(|scope| self.compilers_names.rename_scope(scope));
+        }
+        Ok(stacks)
     }
 
     /// The range that a branch to `target` calls, unless symbolizing has found its unit damaged. A profile with calls of

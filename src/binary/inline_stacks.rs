@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::code::Code;
 use super::dwarf::DebugInfo;
 use super::scope::{Located, Position, Scope, ScopeId};
-use crate::base::{Address, Addressed, ByAddress, Result};
+use crate::base::{Address, Addressed, ByAddress, Result, join_overlapping};
 
 #[derive(Debug, Default)]
 pub(crate) struct InlineStacks {
@@ -30,7 +30,8 @@ impl InlineStacks {
         ranges.extend(points.into_iter().map(|point| point..point.plus(1)));
         let mut located: Vec<_> = strays.into_iter().map(|stray| without_position(stray, 0)).collect();
         let strays = located.len();
-        append_instructions(&mut located, code, union(ranges));
+        join_overlapping(&mut ranges);
+        append_instructions(&mut located, code, ranges);
         // The usual stray is the external address, which comes first anyway.
         if !located[..located.len().min(strays + 1)].is_sorted_by_key(Located::address) {
             located.sort_by_key(Located::address);
@@ -41,6 +42,10 @@ impl InlineStacks {
 
     pub fn scopes(&self) -> impl IndexedParallelIterator<Item = ScopeId> {
         (0..self.scopes.len()).into_par_iter().map(ScopeId::new)
+    }
+
+    pub(super) fn scopes_mut(&mut self) -> impl ParallelIterator<Item = &mut Scope> {
+        self.scopes.par_iter_mut()
     }
 
     pub fn at(&self, address: Address) -> Option<Position> {
@@ -88,17 +93,4 @@ fn append_instructions(located: &mut Vec<Located>, code: &Code, ranges: Vec<Rang
             *slot = without_position(code.address(instruction), code.size(instruction));
         }
     });
-}
-
-/// The same addresses as sorted ranges that do not overlap.
-fn union(mut ranges: Vec<Range<Address>>) -> Vec<Range<Address>> {
-    ranges.par_sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let overlaps = next.start < kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
-    ranges
 }

@@ -52,6 +52,8 @@ pub(crate) struct Layout {
     pub is_pe: bool,
     /// An unlinked file, which only the kernel's module loader can run.
     pub is_module: bool,
+    /// Whether it can be started, which most libraries cannot.
+    pub has_entry_point: bool,
     segments: Vec<Segment>,
 }
 
@@ -77,7 +79,7 @@ impl Layout {
             let first_loadable = segments.iter().map(page).find(|page| page.0 != 0).unwrap_or_default();
             (segments.iter().find(|segment| segment.executable).map(page)?, first_loadable)
         };
-        Some(Self { preferred_base, first_loadable, is_pe, is_module, segments })
+        Some(Self { preferred_base, first_loadable, is_pe, is_module, has_entry_point: file.entry() != 0, segments })
     }
 
     /// The load biases under which a mapping at `start` of `size` bytes from `offset` holds code, likeliest first.

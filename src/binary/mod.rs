@@ -2,17 +2,22 @@
 //! costly is worked out on demand. Knows nothing of samples.
 //!
 //! An [`Image`] is what counting needs: `object_file` opens the file, `layout` places it, and `code` decodes it with
-//! `isa`, starting from the `symbols`. A [`Binary`] adds what naming needs: the `functions`, and by `dwarf` or `probes`
-//! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
+//! `isa`, starting from the `symbols` or the `frame_table`. `stubs` and `patches` say where the code that ran is
+//! not what it seems, and `block_map` where the compiler's blocks are. A [`Binary`] adds what naming needs: the
+//! `functions` with their `names` and `folds`, and by `dwarf` or `probes` their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
 //!
 //! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
+mod block_map;
+mod build;
 mod code;
 mod debug_file;
 mod debuginfod;
 mod describe;
 mod discriminator;
 mod dwarf;
+mod folds;
+mod frame_table;
 mod functions;
 mod gaps;
 mod image;
@@ -21,19 +26,25 @@ mod inline_stacks;
 mod isa;
 mod layout;
 mod listing;
+mod names;
 mod object_file;
 mod options;
+mod patches;
 mod probes;
 mod problem;
 mod scope;
 mod stores;
+mod stubs;
 mod suffixes;
 mod symbols;
 
+pub(crate) use block_map::{MappedBlock, MappedFunction};
+pub(crate) use build::Build;
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
 pub(crate) use describe::FunctionDescription;
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
+pub(crate) use folds::Fold;
 pub(crate) use functions::{FunctionId, Functions};
 pub(crate) use image::{Image, read_build_id};
 pub(crate) use indexed::Binary;
@@ -45,3 +56,4 @@ pub(crate) use options::BinaryOptions;
 pub(crate) use probes::{InstanceId, Probe, ProbeKind, Probes};
 pub(crate) use problem::BinaryProblem;
 pub(crate) use scope::{Located, Position, ScopeId};
+pub(crate) use stubs::Stub;

@@ -8,7 +8,7 @@ use object::{CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSymbol,
 use profgen_common::compressed::expand;
 
 use super::layout::SectionAddresses;
-use crate::base::{BuildId, Error, InFile, Result};
+use crate::base::{Address, BuildId, Error, InFile, Result};
 use crate::files::{CHANGED_WHILE_READ, FileContents};
 
 /// Bytes of a file, or bytes made from them, which keep their owner alive.
@@ -92,6 +92,18 @@ impl ObjectFile {
         Some(BuildId(self.parse().ok()?.build_id().ok()??.into()))
     }
 
+    pub fn section_address(&self, name: &str) -> Option<Address> {
+        Some(Address(find_section(&self.parse().ok()?, name)?.address()))
+    }
+
+    /// What a linked file has at these addresses, if they lie in one section.
+    pub fn loaded_bytes(&self, addresses: Range<Address>) -> Option<Bytes> {
+        let length = addresses.end.0.checked_sub(addresses.start.0)?;
+        let file = self.parse().ok()?;
+        let mut loaded = file.sections().filter(|section| section.address() != 0);
+        Some(self.share(loaded.find_map(|section| section.data_range(addresses.start.0, length).ok()?)?))
+    }
+
     pub fn has_dwarf(&self) -> bool {
         self.parse()
             .is_ok_and(|file| find_section(&file, ".debug_info").is_some_and(|info| info.file_range().is_some()))
@@ -107,9 +119,19 @@ impl ObjectFile {
         self.read_section(name).map_err(|error| self.check_unchanged().err().unwrap_or(error))
     }
 
+    /// The contents of all sections of this name.
+    pub fn sections(&self, name: &str) -> Result<Vec<Bytes>> {
+        let file = self.parse()?;
+        let named = file.sections().filter(|section| section.name() == Ok(name));
+        named.map(|section| self.contents(&file, &section, name)).collect()
+    }
+
     fn read_section(&self, name: &str) -> Result<Option<Bytes>> {
         let file = self.parse()?;
-        let Some(section) = find_section(&file, name) else { return Ok(None) };
+        find_section(&file, name).map(|section| self.contents(&file, &section, name)).transpose()
+    }
+
+    fn contents(&self, file: &object::File, section: &object::Section, name: &str) -> Result<Bytes> {
         let damaged =
             |error: &dyn std::fmt::Display| Error::in_file(&self.path, format!("section {name} is damaged: {error}"));
         let stored = section.compressed_data().map_err(|error| damaged(&error))?;
@@ -126,9 +148,9 @@ impl ObjectFile {
         let bytes = bytes.map_err(|error| damaged(&error))?;
         self.data.release(stored.data);
         if file.kind() == ObjectKind::Relocatable && section.relocations().next().is_some() {
-            return relocate(&file, &section, bytes.to_vec()).map(|bytes| Some(bytes.into())).in_file(&self.path);
+            return relocate(file, section, bytes.to_vec()).map(Bytes::from).in_file(&self.path);
         }
-        Ok(Some(bytes))
+        Ok(bytes)
     }
 }
 
@@ -140,12 +162,17 @@ fn find_section<'data, 'file>(file: &'file object::File<'data>, name: &str) -> O
     named(name).or_else(|| named(&name.replacen(".debug_", ".zdebug_", 1)))
 }
 
-/// Applies the absolute relocations, the only kind that debug sections need.
+/// Applies the absolute and the relative relocations, to a section that is taken to be at address 0.
 fn relocate(file: &object::File, section: &object::Section, mut bytes: Vec<u8>) -> object::Result<Vec<u8>> {
     let addresses = SectionAddresses::of(file);
     for (offset, relocation) in section.relocations() {
         let width = usize::from(relocation.size() / 8).min(8);
-        if let (RelocationKind::Absolute, RelocationTarget::Symbol(symbol)) = (relocation.kind(), relocation.target())
+        let counted_from = match relocation.kind() {
+            RelocationKind::Absolute => 0,
+            RelocationKind::Relative => offset,
+            _ => continue,
+        };
+        if let RelocationTarget::Symbol(symbol) = relocation.target()
             && let Some(field) = bytes.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width))
         {
             let mut implicit = [0; 8];
@@ -153,7 +180,7 @@ fn relocate(file: &object::File, section: &object::Section, mut bytes: Vec<u8>) 
                 implicit[..width].copy_from_slice(field);
             }
             let symbol = file.symbol_by_index(symbol)?;
-            let value = addresses.place(symbol.section_index(), symbol.address()).0;
+            let value = addresses.place(symbol.section_index(), symbol.address()).0.wrapping_sub(counted_from);
             let value = value.wrapping_add_signed(relocation.addend()).wrapping_add(u64::from_le_bytes(implicit));
             field.copy_from_slice(&value.to_le_bytes()[..width]);
         }

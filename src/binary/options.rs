@@ -25,4 +25,8 @@ pub(crate) struct BinaryOptions {
     pub plain_discriminators: bool,
     /// Count a call of a copy such as `f.isra.0` as a call of `f`.
     pub copies_are_entries: bool,
+    /// Name a coroutine's parts, and a function that has no linkage name, as the compiler will look them up.
+    pub compilers_names: bool,
+    /// Without symbols, decode from the starts of functions that the table for unwinding shows.
+    pub decode_stripped_code: bool,
 }

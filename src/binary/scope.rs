@@ -1,6 +1,6 @@
 //! Source positions, in a function or in an inlined copy of one.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use super::discriminator::Discriminator;
 use crate::base::{Address, Addressed, Name};
@@ -24,7 +24,13 @@ pub(crate) struct Scope {
     pub name: Name,
     /// The call that this copy replaced.
     pub caller: Option<Position>,
+    /// If it has no linkage name, the function's entry or, for an inlined copy, the entry that declares it.
+    pub(super) unlinked: Option<EntryKey>,
 }
+
+/// Identifies an entry of the debug information, in whichever of its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct EntryKey(pub NonZeroU64);
 
 /// A line in a scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -38,6 +38,23 @@ pub(super) fn stem(symbol: &[u8]) -> &[u8] {
     strip_each(symbol, &SUFFIXES)
 }
 
+/// The function that a symbol is a part or a copy of, through any number of steps.
+pub(super) fn original(mut symbol: &[u8]) -> &[u8] {
+    loop {
+        let shorter = stem(symbol.strip_suffix(b".localalias").unwrap_or(symbol));
+        if shorter.len() == symbol.len() {
+            return symbol;
+        }
+        symbol = shorter;
+    }
+}
+
+/// The coroutine that clang has split this function from, if it has.
+pub(super) fn coroutine_of(name: &[u8]) -> Option<&[u8]> {
+    let name = canonical(name);
+    [".resume", ".destroy", ".cleanup", ".noalloc"].into_iter().find_map(|part| name.strip_suffix(part.as_bytes()))
+}
+
 /// Takes off each suffix in turn, with all that follows, if it holds the name's last dot.
 fn strip_each<'a>(name: &'a [u8], suffixes: &[&str]) -> &'a [u8] {
     suffixes.iter().fold(name, |name, suffix| {

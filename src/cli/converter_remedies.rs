@@ -50,8 +50,14 @@ fn recording_problem(problem: &RecordingProblem) -> String {
 fn attribute_problem(problem: &AttributeProblem) -> String {
     match problem {
         AttributeProblem::StacksAreOffsets => format!("{problem} Add dso to perf script -F, or use --perfdata."),
-        AttributeProblem::StacksAreMixed => format!("{problem}, or pass --ignore-stack-samples"),
-        AttributeProblem::CallersLackDebugInfo => format!("{problem} --keep-partial-contexts keeps the latter."),
+        AttributeProblem::StacksAreMixed => {
+            format!("{problem}, or pass --ignore-stack-samples; `profgen convert` adds them up")
+        }
+        AttributeProblem::CallersLackDebugInfo => {
+            format!("{problem} --keep-partial-contexts keeps the latter, as `profgen convert` does.")
+        }
+        AttributeProblem::CallsOfFoldsAreUnclear => problem.to_string(),
+        AttributeProblem::FallsShort(_) => format!("{problem} `profgen convert` mends that."),
         AttributeProblem::TextIsEmpty => format!("{problem}; make one with --skip-symbolization"),
         AttributeProblem::CountersAreMixed => format!("{problem}, or make them all with --ignore-stack-samples"),
         AttributeProblem::RangeRunsBackwards => "(the range starts after its end; check --use-offset)".into(),
@@ -83,6 +89,21 @@ fn convert_problem(problem: &ConvertProblem) -> String {
         ),
         ConvertProblem::ObjectSkipped { .. } => problem.to_string(),
         ConvertProblem::LesserObjectsSkipped { .. } => format!("{problem}; --show-detailed-warning says why"),
+        ConvertProblem::CountersOfOtherBuild { .. } => format!("{problem}; give that build to --binary"),
+        ConvertProblem::SeveralBuilds { .. } => {
+            format!("{problem}; choose one with --binary, or write a file for each with --output-dir")
+        }
+        ConvertProblem::SamplesAreCounted => {
+            format!(
+                "{problem}; give --pid, --perf-event, --leading-ip-only and --sample-period when the counters are made"
+            )
+        }
+        ConvertProblem::SomeLackStacks { .. } => {
+            format!("{problem}; --ignore-stack-samples makes a flat profile of all")
+        }
+        ConvertProblem::PassedOver { .. } | ConvertProblem::UnsymbolizedIsMixed | ConvertProblem::ProductNeedsSteps => {
+            problem.to_string()
+        }
         ConvertProblem::VtablesNeedFlatLines => {
             format!("{problem} Pass --ignore-stack-samples or --use-dwarf-correlation.")
         }
@@ -98,7 +119,7 @@ fn convert_problem(problem: &ConvertProblem) -> String {
 
 fn empty_profile(empty: &EmptyProfile) -> String {
     let remedy = match empty.cause {
-        EmptyCause::NoBinaryFound => "; name one with --binary or --debug-file-directory",
+        EmptyCause::NoBinaryFound | EmptyCause::NoProgramFound => "; name one with --binary or --debug-file-directory",
         EmptyCause::NotMapped => {
             ". Check --binary, or name its file with --recorded-as; a perf script needs --show-mmap-events"
         }

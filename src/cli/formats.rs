@@ -3,8 +3,10 @@
 use crate::base::{Error, Result};
 use crate::profile::{Format, GcovVersion};
 
-/// What `--format` takes.
+/// The formats of a sample profile.
 pub(super) const NAMES: [&str; 4] = ["extbinary", "text", "binary", "gcc"];
+/// What the converter's `--format` takes.
+pub(super) const CONVERTER_NAMES: [&str; 7] = [NAMES[0], NAMES[1], NAMES[2], NAMES[3], "bolt", "propeller", "counters"];
 
 pub(super) fn named(name: &str) -> Option<Format> {
     match name {

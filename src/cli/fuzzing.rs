@@ -2,15 +2,27 @@
 
 use std::ffi::OsString;
 
+use super::convert::syntax::Form;
 use super::convert::{self, settings, syntax};
 use super::terminal::Terminal;
 
+/// Takes the subcommand off the words, if they start with the converter's.
+fn form_of(words: &mut Vec<OsString>) -> Form {
+    if words.first().is_none_or(|first| first != super::subcommands::CONVERT) {
+        return Form::Bare;
+    }
+    words.remove(0);
+    Form::Convert
+}
+
 /// Runs the converter.
-pub fn run(words: Vec<OsString>) {
-    convert::run(&mut Terminal::new("profgen"), words, super::subcommands::overview);
+pub fn run(mut words: Vec<OsString>) {
+    let form = form_of(&mut words);
+    convert::run(&mut Terminal::new("profgen"), form, words, super::subcommands::overview);
 }
 
 /// Turns options into settings, and does nothing with them.
-pub fn parse_options(words: Vec<OsString>) {
-    let _ = settings::from_options(&syntax::parse(words, "profgen").given, &Terminal::new("profgen"));
+pub fn parse_options(mut words: Vec<OsString>) {
+    let form = form_of(&mut words);
+    let _ = settings::from_options(&syntax::parse(words, "profgen", form).given, form, &Terminal::new("profgen"));
 }

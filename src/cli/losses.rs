@@ -19,8 +19,9 @@ pub(super) fn remedy(loss: Loss) -> Option<String> {
         Loss::Stripped | Loss::NoDebugInfo => Some("give its debug file to --debug-binary"),
         Loss::MissingSplitFile => Some("give their package to --dwp"),
         Loss::NoProbes => Some("profile by lines with --use-dwarf-correlation"),
-        Loss::VoidedContext => Some("pass --keep-partial-contexts"),
-        Loss::PreInliner => Some("--csspgo-preinliner=0 keeps them"),
+        Loss::VoidedContext => Some("pass --keep-partial-contexts, as `profgen convert` does"),
+        Loss::NoCallStack | Loss::InPrologOrEpilog => Some("use `profgen convert`, which keeps them"),
+        Loss::PreInliner => Some("--csspgo-preinliner=0 keeps them, and so does `profgen convert`"),
         _ => None,
     };
     let remedies: Vec<_> = loss.remedy().into_iter().chain(with_flag).collect();

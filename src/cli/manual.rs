@@ -10,7 +10,10 @@ use super::convert::options::{self, Kind, Spec};
 pub(super) fn completions(subcommands: Command, shell: clap_complete::Shell) -> Vec<u8> {
     let mut command = subcommands.args(options::all().map(argument));
     // The converter has a `--help` of its own. Hiding clap's would hide it from the subcommands too.
-    command = command.disable_help_flag(true).mut_subcommands(|subcommand| subcommand.arg(help_argument()));
+    command = command.disable_help_flag(true).mut_subcommands(|subcommand| match subcommand.get_name() {
+        "convert" => subcommand.args(options::all().map(argument)),
+        _ => subcommand.arg(help_argument()),
+    });
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "profgen", &mut script);
     script

@@ -1,6 +1,6 @@
 //! The command line: options to settings, progress, messages and exit codes. Nothing else prints or exits.
 //!
-//! `convert` is the command without a subcommand. `subcommands` lists the others, which have a file each. Messages go
+//! `convert` is the converter, with or without its name. `subcommands` lists the others, which have a file each. Messages go
 //! through `terminal`, after `remedies`, `converter_remedies` and `losses` have added the flags that help.
 
 mod convert;
@@ -23,6 +23,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use self::convert::syntax::Form;
 use self::jobs::print;
 use self::terminal::Terminal;
 
@@ -34,7 +35,10 @@ pub fn main() -> ExitCode {
     let words: Vec<OsString> = words.collect();
     let mut terminal = Terminal::new(&program);
     match words.first() {
+        Some(first) if first == subcommands::CONVERT => {
+            convert::run(&mut terminal, Form::Convert, words[1..].to_vec(), subcommands::overview)
+        }
         Some(first) if subcommands::exists(first) => subcommands::run(&terminal, words),
-        _ => convert::run(&mut terminal, words, subcommands::overview),
+        _ => convert::run(&mut terminal, Form::Bare, words, subcommands::overview),
     }
 }

@@ -28,6 +28,7 @@ pub(super) fn worded(message: &Message) -> String {
 fn file_kind(kind: &FileKind) -> String {
     match kind {
         FileKind::PerfData => format!("{kind}: give it to --perfdata"),
+        FileKind::Counters => format!("{kind}: give it to `profgen convert`"),
         FileKind::Program => format!("{kind}: give it to --binary"),
         FileKind::Profile => format!("{kind}: give it to --llvm-sample-profile"),
         _ => kind.to_string(),

@@ -10,6 +10,9 @@ use super::terminal::Terminal;
 use super::{diff, manual, merge, record, report};
 use crate::base::{Error, Result};
 
+/// This one has the converter's syntax, so clap only lists it.
+pub(super) const CONVERT: &str = "convert";
+
 #[derive(Parser)]
 #[command(name = "profgen", disable_help_subcommand = true)]
 pub(super) enum Subcommand {
@@ -37,11 +40,22 @@ impl Subcommand {
             Self::Report(options) => report::run(&options, terminal)?,
             Self::Diff(options) => return diff::run(&options, terminal),
             Self::Merge(options) => merge::run(&options, terminal)?,
-            Self::Completions { shell } => print(&manual::completions(Self::command(), shell))?,
-            Self::Man => print(&manual::man_page(Self::command()))?,
+            Self::Completions { shell } => print(&manual::completions(all(), shell))?,
+            Self::Man => print(&manual::man_page(all()))?,
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// All subcommands, with the converter first.
+fn all() -> clap::Command {
+    let inputs = clap::Arg::new("inputs").value_name("INPUT").num_args(1..).value_hint(clap::ValueHint::AnyPath);
+    let inputs = inputs.help("A recording, a counters file, a folder of those, or -. The options are those above.");
+    let convert =
+        clap::Command::new(CONVERT).about("Make the best profile of recordings, for a compiler, BOLT or Propeller");
+    let others = Subcommand::command();
+    let all = clap::Command::new("profgen").disable_help_subcommand(true).subcommand(convert.arg(inputs));
+    all.subcommands(others.get_subcommands().cloned())
 }
 
 pub(super) fn exists(name: &OsStr) -> bool {
@@ -53,7 +67,7 @@ pub(super) fn overview(program: &str) -> String {
     let line = |subcommand: &clap::Command| {
         format!("  {:14}{}\n", subcommand.get_name(), subcommand.get_about().unwrap_or_default())
     };
-    let lines: String = Subcommand::command().get_subcommands().map(line).collect();
+    let lines: String = all().get_subcommands().map(line).collect();
     format!("Subcommands ({program} NAME --help says more):\n{lines}")
 }
 

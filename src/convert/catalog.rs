@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::archives::Libraries;
-use super::discovery::{Unusable, discover};
+use super::discovery::{Unusable, discover, is_named_like_a_program};
 use super::matching::{Match, Matcher, path_of};
-use super::settings::Settings;
+use super::settings::{Destination, Product, Settings};
 use super::skipped::UnusableObjects;
 use super::threads::with_threads;
-use crate::base::{BuildId, Diagnostics, FileOffset, HashMap, Result};
-use crate::binary::{Binary, Image};
+use crate::base::{BuildId, Diagnostics, Error, FileOffset, HashMap, Result};
+use crate::binary::{Binary, Build, Image};
 use crate::count::{Candidate, IndexedBinary, TargetBinary, TargetFinder, TargetId};
 use crate::recording::{ArchiveMember, FileId, FileIdentity, FileLookup, Mapping, MappingKind};
 
@@ -69,7 +69,15 @@ impl<'a> Catalog<'a> {
     pub fn open(settings: &'a Settings, diagnostics: &mut Diagnostics) -> Result<Self> {
         let mut state = State::default();
         for (index, path) in settings.binaries.iter().enumerate() {
-            let target = TargetBinary::new(TargetId(index), load_binary(path, settings, diagnostics)?);
+            let target = if settings.product.needs_functions() {
+                TargetBinary::new(TargetId(index), load_binary(path, settings, diagnostics)?)
+            } else {
+                let image = diagnostics.phase("open binary", |_| Image::open(path, &settings.binary_options))?;
+                if matches!(settings.product, Product::Propeller { .. }) && !image.has_block_map() {
+                    return Err(Error::in_file(path, Unusable::NoBlockMap));
+                }
+                target_indexed_on_demand(TargetId(index), Arc::new(image), settings)
+            };
             state.binaries.push(Matcher::new(target, settings));
         }
         Ok(Self { settings, state: Mutex::new(state), archives: Mutex::default() })
@@ -82,6 +90,18 @@ impl<'a> Catalog<'a> {
     /// The recorded programs and libraries that were sought, and are of no use.
     pub fn take_unusable(&self) -> UnusableObjects {
         std::mem::take(&mut lock(&self.state).unusable)
+    }
+
+    /// Looks for the binary of a counters file.
+    pub fn find_build(&self, path: &Path, build: &Build) -> Result<Arc<TargetBinary>, Unusable> {
+        let build_id = if let Build::Id(id) = build { Some(id) } else { None };
+        let image = discover(path, build_id, self.settings)?;
+        if image.build() != *build && !self.settings.binary_options.ignore_build_id {
+            return Err(Unusable::OtherBuild);
+        }
+        let state = &mut *lock(&self.state);
+        let TargetId(index) = self.add_found(image, state);
+        Ok(state.binaries[index].target.clone())
     }
 
     /// The binary that a file of the current recording is taken for. Unlike a sample, this makes no search for one.
@@ -121,7 +141,13 @@ impl<'a> Catalog<'a> {
 
     fn search_for(&self, mapping: &Mapping, state: &mut State) -> Option<TargetId> {
         let file = &*mapping.file;
-        let image = match discover(file, &self.settings.binary_options) {
+        // A single output is for the recorded program.
+        let wants_a_program = matches!(self.settings.destination, Destination::File(_));
+        if wants_a_program && !is_named_like_a_program(path_of(file)) {
+            return None;
+        }
+        let image = match discover(path_of(file), file.build_id.as_ref(), self.settings) {
+            Ok(image) if wants_a_program && !image.layout.has_entry_point => return None,
             Ok(image) => image,
             Err(why) => {
                 note_unusable(&mut state.unusable, file.path_text(), why);
@@ -132,24 +158,28 @@ impl<'a> Catalog<'a> {
         if let Some(&known) = image.path().canonicalize().ok().and_then(|path| state.found.get(&Clue::RealPath(path))) {
             return Some(known);
         }
+        Some(self.add_found(image, state))
+    }
+
+    fn add_found(&self, image: Image, state: &mut State) -> TargetId {
         let id = TargetId(state.binaries.len());
         for clue in Clue::all(image.build_id.as_ref(), image.path()) {
             state.found.entry(clue).or_insert(id);
         }
-        state.binaries.push(Matcher::new(self.target_indexed_on_demand(id, Arc::new(image)), self.settings));
-        Some(id)
+        state.binaries.push(Matcher::new(target_indexed_on_demand(id, Arc::new(image), self.settings), self.settings));
+        id
     }
+}
 
-    fn target_indexed_on_demand(&self, id: TargetId, image: Arc<Image>) -> TargetBinary {
-        let options = self.settings.binary_options.clone();
-        let threads = self.settings.threads;
-        let mut diagnostics = Diagnostics { detailed: self.settings.detailed_warnings, ..Diagnostics::default() };
-        TargetBinary::indexed_on_demand(id, image.clone(), move || {
-            // The caller may be one of the readers, with the others waiting for it. So this brings its own threads.
-            let binary = with_threads(threads, || Binary::index(image, &options, &mut diagnostics));
-            IndexedBinary { binary: binary.map(Arc::new), warnings: diagnostics.messages }
-        })
-    }
+fn target_indexed_on_demand(id: TargetId, image: Arc<Image>, settings: &Settings) -> TargetBinary {
+    let options = settings.binary_options.clone();
+    let threads = settings.threads;
+    let mut diagnostics = settings.new_diagnostics();
+    TargetBinary::indexed_on_demand(id, image.clone(), move || {
+        // The caller may be one of the readers, with the others waiting for it. So this brings its own threads.
+        let binary = with_threads(threads, || Binary::index(image, &options, &mut diagnostics));
+        IndexedBinary { binary: binary.map(Arc::new), warnings: diagnostics.messages }
+    })
 }
 
 /// Of several reasons for one path, the same is kept whichever thread comes first.

@@ -1,45 +1,62 @@
-//! The first phase: reads the recordings, makes each binary's counters, and accounts for every sample.
+//! The first phase: reads the recordings and the counters files, adds them up by binary, and accounts for every sample.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::best_files::{BestFiles, CountedFile, Evidence, Kinship};
 use super::catalog::Catalog;
 use super::discovery::Unusable;
-use super::matching::Matcher;
-use super::settings::Settings;
+use super::inputs::{Contents, Inputs, OpenInput};
+use super::matching::{Matcher, path_of};
+use super::problems::ConvertProblem;
+use super::settings::{Product, Settings};
 use super::skipped::UnusableObjects;
-use super::work::{WorkSum, WorkSums};
-use crate::account::{Balance, WorkAccount, WorkUnit};
-use crate::base::{Diagnostics, HashSet, Result};
-use crate::binary::{Binary, LoadBias};
+use crate::base::bytes::Cursor;
+use crate::base::{Diagnostics, Error, HashSet, InFile, Result};
+use crate::binary::{Build, LoadBias};
 use crate::count::{
-    Account, Counters, CountingSink, DropReason, Elsewhere, FileCounts, SampleContents, TargetBinary, TargetId, Totals,
+    CountersFile, CountingSink, DropReason, Elsewhere, FileCounts, OpenAccount, Provenance, RecordedSum, TargetId,
+    Totals,
 };
+use crate::files::{FileKind, Input};
 use crate::recording::{
-    self, BuildIdTable, FileId, Mapping, MappingKind, ReadOptions, ReadRecording, RecordingFormat, Skipped,
+    BuildIdTable, FileId, Mapping, MappingKind, Period, ReadOptions, ReadRecording, RecordingProblem, Skipped,
 };
 
-pub(super) struct Counted {
-    pub binaries: Vec<CountedBinary>,
-    pub account: Account,
-    /// The work that is in none of the `binaries`.
-    pub work_elsewhere: WorkAccount,
-    /// This is empty if the binaries were asked for.
+/// What the inputs that have been read so far add up to.
+#[derive(Default)]
+pub(super) struct InputsSum {
+    pub binaries: BTreeMap<TargetId, BinarySum>,
+    pub stored: BTreeMap<Build, StoredSum>,
+    /// The account of the recordings that had no target binary.
+    pub elsewhere: OpenAccount,
+    /// The objects that were found, and then turned out to be of no use.
     pub unusable: UnusableObjects,
 }
 
-pub(super) struct CountedBinary {
-    pub binary: Arc<Binary>,
-    pub counters: Counters,
-    /// The work in its code. What this keeps is in the counters.
-    pub balance: Balance,
+/// What the recordings hold of one binary.
+#[derive(Default)]
+pub(super) struct BinarySum {
+    pub totals: Totals,
+    /// All that a recording holds outside the target binaries is in the account of its busiest one.
+    pub account: OpenAccount,
+    pub period: Period,
+    /// Of the paths that it ran from, the first in the order of their bytes.
+    pub path: Option<PathBuf>,
     pub mappings: MappingsSeen,
 }
 
+/// What the counters files hold of one build.
+pub(super) struct StoredSum {
+    pub provenance: Provenance,
+    pub sum: RecordedSum,
+    pub first_file: PathBuf,
+}
+
 /// What the recordings showed of a binary's mappings.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct MappingsSeen {
     pub was_mapped: bool,
     /// The path of another file that has its build id, which a pipe showed only after the samples.
@@ -48,50 +65,72 @@ pub(super) struct MappingsSeen {
 }
 
 pub(super) fn count(
+    mut inputs: Inputs,
+    catalog: &Catalog,
     settings: &Settings,
-    format: RecordingFormat,
     progress: &(dyn Fn(u64) + Sync),
     diagnostics: &mut Diagnostics,
-) -> Result<Counted> {
-    let catalog = &Catalog::open(settings, diagnostics)?;
+) -> Result<InputsSum> {
     let options = ReadOptions {
         pid: settings.pid,
         events: &settings.events,
         files: catalog,
         threads: settings.threads,
         list_mappings: settings.list_mappings,
+        wants_mispredictions: matches!(settings.product, Product::Counters | Product::Bolt(_)),
         progress,
     };
     let new_sink = || CountingSink::new(catalog, settings.count);
-    let mut sum = RecordingsSum::default();
-    for path in &settings.inputs {
-        let recording = diagnostics.phase("read and count", |_| recording::read(path, format, options, &new_sink))?;
-        diagnostics.phase("merge counts", |diagnostics| sum.add(path, recording, catalog, settings, diagnostics))?;
+    let mut sum = InputsSum::default();
+    while let Some(OpenInput { path, contents, was_in_folder }) = inputs.next(diagnostics)? {
+        match contents {
+            Contents::Recording(recording) => {
+                match diagnostics.phase("read and count", |_| recording.read(options, &new_sink)) {
+                    Err(error)
+                        if was_in_folder
+                            && matches!(error.message().cause(), Some(RecordingProblem::ScriptWithoutSamples)) =>
+                    {
+                        diagnostics.warn_of(ConvertProblem::PassedOver { path, kind: FileKind::Text });
+                    }
+                    read => diagnostics.phase("merge counts", |diagnostics| {
+                        sum.add_recording(&path, read?, catalog, settings, diagnostics)
+                    })?,
+                }
+            }
+            Contents::Counters(_) if settings.looks_at_samples() => {
+                return Err(Error::caused_by(ConvertProblem::SamplesAreCounted).about(&path));
+            }
+            Contents::Counters(input) => progress(diagnostics.phase("read counters", |_| sum.add_counters(input))?),
+            Contents::Unsymbolized(_) => return Err(Error::caused_by(ConvertProblem::UnsymbolizedIsMixed).about(&path)),
+        }
     }
-    sum.finish(catalog, settings, diagnostics)
+    Ok(sum)
 }
 
-/// What the recordings that have been read so far add up to.
-#[derive(Default)]
-struct RecordingsSum {
-    binaries: BTreeMap<TargetId, BinarySum>,
-    account: Account,
-    work: WorkSums,
-    /// How many samples in a target binary have no branches. They are not in the account yet.
-    samples_without_branches: u64,
-    richest_sample: SampleContents,
-    /// The objects that were found, and then turned out to be of no use.
-    unusable: UnusableObjects,
-}
+impl InputsSum {
+    /// Gives the number of bytes that it read.
+    fn add_counters(&mut self, input: Input) -> Result<u64> {
+        let path = input.path.clone();
+        let bytes = input.read_whole()?;
+        let mut cursor = Cursor::new(&bytes);
+        while !cursor.is_empty() {
+            let CountersFile { provenance, counters } = CountersFile::decode(&mut cursor).in_file(&path)?;
+            let stored = match self.stored.entry(provenance.build.clone()) {
+                Entry::Vacant(new) => {
+                    new.insert(StoredSum { provenance, sum: RecordedSum::default(), first_file: path.clone() })
+                }
+                Entry::Occupied(known) => {
+                    let known = known.into_mut();
+                    known.provenance.add(&provenance);
+                    known
+                }
+            };
+            stored.sum.add(counters);
+        }
+        Ok(bytes.len() as u64)
+    }
 
-#[derive(Default)]
-struct BinarySum {
-    totals: Totals,
-    mappings: MappingsSeen,
-}
-
-impl RecordingsSum {
-    fn add(
+    fn add_recording(
         &mut self,
         path: &Path,
         recording: ReadRecording<CountingSink>,
@@ -99,15 +138,16 @@ impl RecordingsSum {
         settings: &Settings,
         diagnostics: &mut Diagnostics,
     ) -> Result<()> {
-        let ReadRecording { sinks, skipped, lost, last_mappings, build_ids, warnings, listing } = recording;
+        let ReadRecording { sinks, skipped, lost, period, last_mappings, build_ids, warnings, listing } = recording;
         diagnostics.listing.extend(listing);
         for warning in warnings {
             diagnostics.warn_of(warning);
         }
-        self.account_for_unread(skipped, lost);
-        let mut counts_by_binary = self.empty_sinks(sinks, &last_mappings);
+        let mut elsewhere = account_of_unread(skipped, lost);
+        let mut counts_by_binary = empty_sinks(sinks, &last_mappings, &mut elsewhere);
         let mut files_by_binary = counted_files(&counts_by_binary, &last_mappings, catalog);
 
+        let mut accounts = Vec::new();
         for binary in catalog.binaries() {
             let counts = counts_by_binary.remove(&binary.target.id).unwrap_or_default();
             let files = files_by_binary.remove(&binary.target.id).unwrap_or_default();
@@ -117,98 +157,42 @@ impl RecordingsSum {
                 // A stream shows its build ids only after the file at the recorded path has been found and counted.
                 Err(_) if settings.binaries.is_empty() => {
                     let path = binary.target.image.name.to_string_lossy().into_owned();
-                    counts.iter().for_each(|counts| self.add_other_object(&path, counts));
+                    counts
+                        .iter()
+                        .for_each(|counts| elsewhere.add(&OpenAccount::of_file(counts).into_other_object(&path)));
                     self.unusable.insert(path, Unusable::OtherBuild);
                     continue;
                 }
                 result => result?,
             }
-            self.add_binary(&binary, &best, counts, &last_mappings, diagnostics);
+            let chosen = only_the_binarys(counts, &best, &last_mappings, &mut elsewhere);
+            let sum = self.binaries.entry(binary.target.id).or_default();
             if !settings.binaries.is_empty() {
-                let seen = &mut self.binaries.entry(binary.target.id).or_default().mappings;
-                seen.named_too_late = named_too_late(&binary, &last_mappings, &build_ids, catalog);
+                sum.mappings.named_too_late = named_too_late(&binary, &last_mappings, &build_ids, catalog);
             }
+            if chosen.iter().any(has_work) || !settings.binaries.is_empty() {
+                let mut account = OpenAccount { richest_sample: elsewhere.richest_sample, ..OpenAccount::default() };
+                chosen.iter().for_each(|counts| account.add(&OpenAccount::of_file(counts)));
+                accounts.push((binary.target.id, account));
+                sum.period.add(&period);
+            }
+            sum.add(&binary, &best, chosen, diagnostics);
+        }
+
+        match accounts.iter_mut().max_by_key(|(_, account)| account.own_work(elsewhere.unit()).total()) {
+            Some((_, busiest)) => busiest.add(&elsewhere),
+            None => self.elsewhere.add(&elsewhere),
+        }
+        for (binary, account) in accounts {
+            self.binaries.entry(binary).or_default().account.add(&account);
         }
         Ok(())
     }
+}
 
-    fn account_for_unread(&mut self, skipped: Skipped, lost: u64) {
-        self.account.lost_by_kernel = self.account.lost_by_kernel.saturating_add(lost);
-        self.account.add_dropped(DropReason::OtherProcess, skipped.other_process);
-        self.account.add_dropped(DropReason::Guest, skipped.guest);
-        self.account.add_dropped(DropReason::OtherEvent, skipped.other_event);
-        self.account.add_dropped(DropReason::Malformed, skipped.malformed);
-        self.account.add_dropped(DropReason::AmbiguousAddress, skipped.ambiguous_address);
-    }
-
-    /// Accounts for the samples outside the target binaries, and sorts the counts of the others by binary.
-    fn empty_sinks(
-        &mut self,
-        sinks: Vec<CountingSink>,
-        mappings: &[Arc<Mapping>],
-    ) -> BTreeMap<TargetId, Vec<FileCounts>> {
-        let path_of = |place: Elsewhere| match place {
-            Elsewhere::File(id) => mappings[id.index()].file.path_text(),
-            Elsewhere::Kernel => "[kernel]".to_owned(),
-            Elsewhere::Unmapped => "[no mapped file]".to_owned(),
-        };
-        let mut counts_by_binary = BTreeMap::<TargetId, Vec<FileCounts>>::new();
-        for sink in sinks {
-            self.richest_sample = self.richest_sample.max(sink.richest_sample);
-            for counts in sink.files {
-                counts_by_binary.entry(counts.target.id).or_default().push(counts);
-            }
-            for (place, samples) in sink.elsewhere {
-                self.account.add_outside(&path_of(place), samples);
-            }
-            for (place, branches) in sink.branches_outside.into_totals() {
-                self.work.in_branches.elsewhere.lose_to_object(&path_of(place), branches);
-            }
-            for (place, samples) in sink.addresses_outside.into_totals() {
-                self.work.in_samples.elsewhere.lose_to_object(&path_of(place), samples);
-            }
-            self.work.samples_with_branches =
-                self.work.samples_with_branches.saturating_add(sink.samples_with_branches);
-        }
-        counts_by_binary
-    }
-
-    /// Books the counts of a file that is neither a target binary nor a namesake of one.
-    fn add_other_object(&mut self, path: &str, counts: &FileCounts) {
-        if has_work(counts) {
-            self.account.add_outside(path, counts.samples());
-            self.work.add_other_object(path, counts);
-        }
-    }
-
-    fn add_binary(
-        &mut self,
-        binary: &Matcher,
-        best: &BestFiles,
-        all: Vec<FileCounts>,
-        mappings: &[Arc<Mapping>],
-        diagnostics: &mut Diagnostics,
-    ) {
+impl BinarySum {
+    fn add(&mut self, binary: &Matcher, best: &BestFiles, chosen: Vec<FileCounts>, diagnostics: &mut Diagnostics) {
         let image = &binary.target.image;
-        let mut chosen = Vec::new();
-        for counts in all {
-            match counts.file.map(|file| (file, best.kinship_of(file))) {
-                None | Some((_, Kinship::TheBinary)) => chosen.push(counts),
-                Some((_, Kinship::Namesake)) => {
-                    self.account.add_dropped(DropReason::OtherBuild, counts.samples());
-                    self.work.add_other_build(&counts);
-                }
-                Some((file, Kinship::Unrelated)) => {
-                    self.add_other_object(&mappings[file.index()].file.path_text(), &counts);
-                }
-            }
-        }
-        for counts in &chosen {
-            self.work.add_file(counts);
-            counts.account_for_branches(&mut self.account);
-            self.samples_without_branches =
-                self.samples_without_branches.saturating_add(counts.samples_without_branches());
-        }
         for doubt in best.doubts() {
             diagnostics.warn_of(doubt);
         }
@@ -220,70 +204,82 @@ impl RecordingsSum {
                 image.layout.preferred_base
             ));
         }
-
-        let BinarySum { totals, mappings } = self.binaries.entry(binary.target.id).or_default();
-        totals.add(chosen);
+        self.totals.add(chosen);
         if let Some(mapping) = best.last_mapping() {
-            mappings.was_mapped = true;
-            mappings.last_bias = binary.biases(mapping).first().copied().unwrap_or(mappings.last_bias);
-        }
-    }
-
-    fn finish(mut self, catalog: &Catalog, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Counted> {
-        self.account_for_samples_without_branches(settings, diagnostics);
-        let unit = if self.richest_sample == SampleContents::Address { WorkUnit::Samples } else { WorkUnit::Branches };
-        let WorkSum { elsewhere: mut work_elsewhere, mut in_binaries } = self.work.finish(unit, &self.account);
-        let mut targets: Vec<_> = catalog.binaries().into_iter().map(|binary| binary.target).collect();
-        if settings.binaries.is_empty() {
-            let is_unsampled =
-                |target: &mut Arc<TargetBinary>| self.binaries.get(&target.id).is_none_or(|sum| sum.totals.is_empty());
-            for target in targets.extract_if(.., is_unsampled) {
-                if let Some(balance) = in_binaries.remove(&target.id).filter(|balance| balance.total() != 0) {
-                    work_elsewhere.lose_to_object(&target.image.name.to_string_lossy(), balance.total());
-                }
-            }
-            targets.sort_by(|one, other| one.image.name.cmp(&other.image.name));
-        }
-        let mut unusable = catalog.take_unusable();
-        unusable.append(&mut self.unusable);
-        let mut binaries = Vec::new();
-        for target in targets {
-            let indexed = diagnostics.phase("index functions", |_| target.indexed());
-            for warning in &indexed.warnings {
-                diagnostics.warn_of(warning.clone().prefixed(format_args!("{}: ", target.image.name.display())));
-            }
-            let balance = in_binaries.remove(&target.id).unwrap_or_default();
-            if let Err(error) = &indexed.binary
-                && settings.binaries.is_empty()
+            self.mappings.was_mapped = true;
+            self.mappings.last_bias = binary.biases(mapping).first().copied().unwrap_or(self.mappings.last_bias);
+            let path = path_of(&mapping.file);
+            if mapping.kind == MappingKind::Code
+                && self.path.as_ref().is_none_or(|known| path.as_os_str() < known.as_os_str())
             {
-                let path = target.image.name.to_string_lossy().into_owned();
-                work_elsewhere.lose_to_object(&path, balance.total());
-                unusable.insert(path, Unusable::Unreadable(error.clone()));
-                continue;
+                self.path = Some(path.to_owned());
             }
-            let BinarySum { totals, mappings } = self.binaries.remove(&target.id).unwrap_or_default();
-            let counters = diagnostics.phase("merge counts", |_| {
-                totals.into_counters(&target.image.code, self.richest_sample, settings.count)
-            });
-            binaries.push(CountedBinary { binary: indexed.binary.clone()?, counters, balance, mappings });
         }
-        Ok(Counted { binaries, account: self.account, work_elsewhere, unusable })
     }
+}
 
-    /// They give only estimates, which are not mixed with true counts. So they are used only if no sample has branches.
-    fn account_for_samples_without_branches(&mut self, settings: &Settings, diagnostics: &mut Diagnostics) {
-        if self.richest_sample != SampleContents::Address {
-            self.account.add_dropped(DropReason::NoBranchStack, self.samples_without_branches);
-            return;
+fn account_of_unread(skipped: Skipped, lost: u64) -> OpenAccount {
+    let mut account = OpenAccount::default();
+    let samples = &mut account.samples;
+    samples.lost_by_kernel = lost;
+    samples.add_dropped(DropReason::OtherProcess, skipped.other_process);
+    samples.add_dropped(DropReason::Guest, skipped.guest);
+    samples.add_dropped(DropReason::OtherEvent, skipped.other_event);
+    samples.add_dropped(DropReason::Malformed, skipped.malformed);
+    samples.add_dropped(DropReason::AmbiguousAddress, skipped.ambiguous_address);
+    account
+}
+
+/// Accounts for the samples outside the target binaries, and sorts the counts of the others by binary.
+fn empty_sinks(
+    sinks: Vec<CountingSink>,
+    mappings: &[Arc<Mapping>],
+    elsewhere: &mut OpenAccount,
+) -> BTreeMap<TargetId, Vec<FileCounts>> {
+    let path_of = |place: Elsewhere| match place {
+        Elsewhere::File(id) => mappings[id.index()].file.path_text(),
+        Elsewhere::Kernel => "[kernel]".to_owned(),
+        Elsewhere::Unmapped => "[no mapped file]".to_owned(),
+    };
+    let mut counts_by_binary = BTreeMap::<TargetId, Vec<FileCounts>>::new();
+    for sink in sinks {
+        elsewhere.richest_sample = elsewhere.richest_sample.max(sink.richest_sample);
+        elsewhere.samples_with_branches = elsewhere.samples_with_branches.saturating_add(sink.samples_with_branches);
+        for counts in sink.files {
+            counts_by_binary.entry(counts.target.id).or_default().push(counts);
         }
-        self.account.add_used(self.samples_without_branches);
-        if self.samples_without_branches != 0 && !settings.count.leading_address_only {
-            diagnostics.warn(
-                "The samples have no branch stacks, so counts are estimated from time. Branches would add true counts, \
-                 the targets of indirect calls and calling contexts: record with `perf record -b` or `profgen record`.",
-            );
+        for (place, samples) in sink.elsewhere {
+            elsewhere.samples.add_outside(&path_of(place), samples);
+        }
+        for (place, branches) in sink.branches_outside.into_totals() {
+            elsewhere.in_branches.lose_to_object(&path_of(place), branches);
+        }
+        for (place, samples) in sink.addresses_outside.into_totals() {
+            elsewhere.in_samples.lose_to_object(&path_of(place), samples);
         }
     }
+    counts_by_binary
+}
+
+/// Of the files that were counted for a binary, gives those that are it, and accounts for the others.
+fn only_the_binarys(
+    all: Vec<FileCounts>,
+    best: &BestFiles,
+    mappings: &[Arc<Mapping>],
+    elsewhere: &mut OpenAccount,
+) -> Vec<FileCounts> {
+    let mut chosen = Vec::new();
+    for counts in all {
+        match counts.file.map(|file| (file, best.kinship_of(file))) {
+            None | Some((_, Kinship::TheBinary)) => chosen.push(counts),
+            Some((_, Kinship::Namesake)) => elsewhere.add(&OpenAccount::of_file(&counts).into_other_build()),
+            Some((file, Kinship::Unrelated)) => {
+                elsewhere
+                    .add(&OpenAccount::of_file(&counts).into_other_object(&mappings[file.index()].file.path_text()));
+            }
+        }
+    }
+    chosen
 }
 
 fn has_work(counts: &FileCounts) -> bool {

@@ -1,11 +1,11 @@
 //! Finds a recorded file, when no binary was given.
 
 use std::fmt;
+use std::path::Path;
 
-use super::matching::path_of;
-use crate::base::Error;
-use crate::binary::{BinaryOptions, Image, read_build_id};
-use crate::recording::MappedFile;
+use super::settings::{Product, Settings};
+use crate::base::{BuildId, Error};
+use crate::binary::{Image, read_build_id};
 
 /// Why a recorded file gets no profile.
 #[derive(Clone, Debug)]
@@ -17,6 +17,7 @@ pub(crate) enum Unusable {
     Unreadable(Error),
     Stripped,
     NoDebugInfo,
+    NoBlockMap,
 }
 
 impl fmt::Display for Unusable {
@@ -27,22 +28,29 @@ impl fmt::Display for Unusable {
             Self::Unreadable(error) => error.fmt(f),
             Self::Stripped => f.write_str("it is stripped, and its debug file was not found"),
             Self::NoDebugInfo => f.write_str("it has no debug information"),
+            Self::NoBlockMap => f.write_str("it has no block address map; compile it with -fbasic-block-address-map"),
         }
     }
 }
 
-/// Looks for a recorded file at its path and by its build id. It is of use only with debug information.
-pub(super) fn discover(file: &MappedFile, options: &BinaryOptions) -> Result<Image, Unusable> {
-    let path = path_of(file);
-    let Some(image) = Image::find(path, file.build_id.as_ref(), options).map_err(Unusable::Unreadable)? else {
+/// Tells a program from a library, a module and the kernel, before its file has been looked for.
+pub(super) fn is_named_like_a_program(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let has_extension = |extension: &str| name.ends_with(extension) || name.contains(&format!("{extension}."));
+    !name.starts_with('[') && !has_extension(".so") && !has_extension(".ko")
+}
+
+/// Looks for a recorded file at its path and by its build id. It is of use only if it has what the product is made from.
+pub(super) fn discover(path: &Path, build_id: Option<&BuildId>, settings: &Settings) -> Result<Image, Unusable> {
+    let Some(image) = Image::find(path, build_id, &settings.binary_options).map_err(Unusable::Unreadable)? else {
         return Err(if read_build_id(path).is_some() { Unusable::OtherBuild } else { Unusable::NotFound });
     };
-    let lack = if !image.code.has_symbols() {
-        Unusable::Stripped
-    } else if !image.has_dwarf() && !image.has_probes() {
-        Unusable::NoDebugInfo
-    } else {
-        return Ok(image);
+    let lack = match settings.product {
+        Product::Counters | Product::Bolt(_) => return Ok(image),
+        _ if !image.code.has_symbols() => Unusable::Stripped,
+        Product::Propeller { .. } if !image.has_block_map() => Unusable::NoBlockMap,
+        Product::Profile | Product::Unsymbolized if !image.has_dwarf() && !image.has_probes() => Unusable::NoDebugInfo,
+        _ => return Ok(image),
     };
     Err(image.fetch_failure.map_or(lack, Unusable::Unreadable))
 }

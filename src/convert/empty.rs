@@ -1,15 +1,14 @@
 //! Finds out why a profile is empty, and whether that is an error.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::counting::MappingsSeen;
-use super::phases::Output;
-use super::settings::{InputKind, Settings, WhenEmpty};
+use super::output::Output;
+use super::settings::{Destination, InputKind, Settings, WhenEmpty};
 use crate::account::{Balance, Loss};
 use crate::attribute::Unsymbolized;
 use crate::base::{Cause, Diagnostics, Error, Result, percent};
-use crate::binary::Binary;
 use crate::count::{Account, DropReason};
 use crate::recording::RecordingFormat;
 
@@ -32,6 +31,7 @@ pub(crate) struct EmptyProfile {
 #[derive(Debug)]
 pub(crate) enum EmptyCause {
     NoBinaryFound,
+    NoProgramFound,
     NoSamples,
     NamedTooLate { recorded_as: String },
     KernelNotMapped,
@@ -71,12 +71,17 @@ pub(super) fn fail_or_warn(
     }
 }
 
-pub(super) fn no_binary_found(account: &Account) -> EmptyProfile {
-    EmptyProfile { where_samples_are: where_samples_are(account), ..EmptyProfile::new(None, EmptyCause::NoBinaryFound) }
+pub(super) fn no_binary_found(account: &Account, settings: &Settings) -> EmptyProfile {
+    let cause = match settings.destination {
+        _ if account.read() == 0 => EmptyCause::NoSamples,
+        Destination::Directory(_) if settings.product.needs_functions() => EmptyCause::NoBinaryFound,
+        _ => EmptyCause::NoProgramFound,
+    };
+    EmptyProfile { where_samples_are: where_samples_are(account), ..EmptyProfile::new(None, cause) }
 }
 
 /// An unsymbolized profile may well have no counts. Those that it has should land in functions.
-pub(super) fn diagnose_unsymbolized(binary: &Binary, counts: CountsFound, output: &Output) -> Option<EmptyProfile> {
+pub(super) fn diagnose_unsymbolized(binary: &Path, counts: CountsFound, output: &Output) -> Option<EmptyProfile> {
     if counts == CountsFound::None || !output.nothing_attributed {
         return None;
     }
@@ -84,7 +89,7 @@ pub(super) fn diagnose_unsymbolized(binary: &Binary, counts: CountsFound, output
 }
 
 pub(super) fn diagnose_samples(
-    binary: &Binary,
+    binary: &Path,
     counts: CountsFound,
     output: &Output,
     mappings: &MappingsSeen,
@@ -153,8 +158,8 @@ fn where_samples_are(account: &Account) -> String {
 }
 
 impl EmptyProfile {
-    fn new(binary: Option<&Binary>, cause: EmptyCause) -> Self {
-        let binary = binary.map(|binary| binary.image.path().to_owned());
+    fn new(binary: Option<&Path>, cause: EmptyCause) -> Self {
+        let binary = binary.map(Path::to_owned);
         Self { binary, cause, where_samples_are: String::new(), stops_llvm_profgen: false, could_be_allowed: false }
     }
 
@@ -193,6 +198,7 @@ impl fmt::Display for EmptyCause {
             Self::SamplesDropped { reason, percent } => return write!(f, "{percent:.0}% of the samples are {reason}"),
             Self::Lost { loss, percent } => return write!(f, "{percent:.0}% of its work is {loss}"),
             Self::NoBinaryFound => "no sampled object was found with debug information",
+            Self::NoProgramFound => "no sampled program was found that can be converted",
             Self::NoSamples => "the recording holds no samples; record for longer, or more often",
             Self::KernelNotMapped => {
                 "Kernel is requested, but no kernel is found in mmap events; record as root, with kernel.kptr_restrict=0"

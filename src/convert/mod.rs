@@ -2,50 +2,59 @@
 //!
 //! ```text
 //! recordings ─count─► counters ─split─► unsymbolized ─attribute─► profile ─shape─► shaped profile ─encode─► file
+//!                       ▲  │
+//!       counters files ─┘  └─► a counters file, or the files of BOLT or Propeller
 //! ```
 //!
-//! Each kind of input enters this way at its own place, in one of the `from_` functions below. `counting` is the first
-//! phase, and `phases` has a function for each of the others.
+//! Each kind of input enters this way at its own place, in one of the `from_` functions below. `inputs` opens them,
+//! `counting` is the first phase, and `choice` says which binaries go on. `products` makes each one's output, for
+//! which `phases` has a function for each further phase of a profile.
 //!
 //! Counting must know which recorded files the binaries are. `catalog` holds the binaries, `discovery` and `archives`
-//! find files, `matching` rates each file, `biases` places it, and `best_files` makes the final choice.
+//! find files, `matching` rates each file, `biases` places it, and `best_files` keeps the best.
 
 mod archives;
 mod best_files;
 mod biases;
 mod catalog;
+mod choice;
 mod counting;
 mod discovery;
 mod empty;
 mod inodes;
+mod inputs;
 mod library;
 mod matching;
+mod output;
 mod phases;
 mod problems;
+mod products;
 mod settings;
 mod skipped;
 mod threads;
 mod vtables;
-mod work;
 mod writing;
 
 pub(crate) use catalog::load_binary;
 pub(crate) use empty::{EmptyCause, EmptyProfile};
 pub use library::{Conversion, Converted};
+pub(crate) use output::Contents;
 pub(crate) use problems::{ConvertProblem, Doubt};
-pub(crate) use settings::{Destination, InputKind, OffsetBase, RecordedAs, Settings, WhenEmpty};
+pub(crate) use settings::{Destination, InputKind, OffsetBase, Product, RecordedAs, Settings, WhenEmpty};
 pub(crate) use threads::with_threads;
 pub(crate) use writing::Written;
 
-use self::counting::CountedBinary;
-use self::phases::{Output, Phases};
+use self::catalog::Catalog;
+use self::empty::CountsFound;
+use self::inputs::Inputs;
+use self::phases::Phases;
+use self::products::Maker;
+use self::writing::NamedOutput;
 use crate::account::{Balance, WorkAccount, WorkUnit};
-use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, LoadBias};
 use crate::count::Account;
 use crate::files::OutputFiles;
-use crate::recording::RecordingFormat;
 
 /// What a conversion did, whether or not it went on to fail.
 #[derive(Default)]
@@ -64,13 +73,13 @@ pub(crate) struct Report {
 /// The files that are ready to be written.
 #[derive(Default)]
 struct Outputs {
-    files: Vec<Output>,
+    files: Vec<NamedOutput>,
     /// The error for the first binary that was asked for and came out empty. Nothing is written then.
     failure: Option<Error>,
 }
 
-impl From<Output> for Outputs {
-    fn from(output: Output) -> Self {
+impl From<NamedOutput> for Outputs {
+    fn from(output: NamedOutput) -> Self {
         Self { files: vec![output], failure: None }
     }
 }
@@ -82,42 +91,56 @@ pub(crate) fn convert(
     progress: &(dyn Fn(u64) + Sync),
     report: &mut Report,
 ) -> Result<OutputFiles> {
-    writing::check_destination(settings)?;
-    report.diagnostics.detailed = settings.detailed_warnings;
-    let outputs = with_threads(settings.threads, || match settings.input_kind {
-        InputKind::Recording(format) => from_recordings(settings, format, progress, report),
-        InputKind::Unsymbolized => from_unsymbolized(settings, report).map(Outputs::from),
-        InputKind::Profile => from_profiles(settings, report).map(Outputs::from),
+    report.diagnostics = settings.new_diagnostics();
+    let mut inputs = Inputs::list(settings)?;
+    let read_files: Vec<_> = settings.named_inputs().chain(inputs.paths()).cloned().collect();
+    writing::check_destination(settings, &read_files)?;
+    let outputs = with_threads(settings.threads, || {
+        if settings.input_kind == InputKind::Profile {
+            from_profiles(settings, report).map(Outputs::from)
+        } else if inputs.are_unsymbolized(&mut report.diagnostics)? {
+            from_unsymbolized(inputs, settings, report).map(Outputs::from)
+        } else {
+            from_samples(inputs, settings, progress, report)
+        }
     })?;
     if let Some(failure) = outputs.failure {
         report.lacks_a_profile = true;
         return Err(failure);
     }
-    writing::assign_files(outputs.files, settings, &mut report.written)
+    writing::assign_files(outputs.files, settings, &read_files, &mut report.written)
 }
 
-fn from_recordings(
+/// The inputs are recordings and counters files.
+fn from_samples(
+    inputs: Inputs,
     settings: &Settings,
-    format: RecordingFormat,
     progress: &(dyn Fn(u64) + Sync),
     report: &mut Report,
 ) -> Result<Outputs> {
     let diagnostics = &mut report.diagnostics;
-    let counted = counting::count(settings, format, progress, diagnostics)?;
-    let account = report.account.insert(counted.account);
+    let catalog = Catalog::open(settings, diagnostics)?;
+    let sum = counting::count(inputs, &catalog, settings, progress, diagnostics)?;
+    let chosen = choice::choose(sum, &catalog, settings, diagnostics)?;
+    drop(catalog);
+    let account = report.account.insert(chosen.account);
 
-    let mut work = counted.work_elsewhere;
+    let mut work = chosen.work_elsewhere;
     let mut outputs = Outputs::default();
-    let most_converted = counted.binaries.iter().map(|binary| binary.balance.total()).max().unwrap_or(0);
-    for counted_binary in counted.binaries {
-        let is_main = counted_binary.balance.total() == most_converted;
+    let most_converted = chosen.binaries.iter().map(|binary| binary.work(work.unit).total()).max().unwrap_or(0);
+    for binary in chosen.binaries {
+        let is_main = binary.work(work.unit).total() == most_converted;
+        let name = binary.name().to_owned();
         if matches!(settings.destination, Destination::Directory(_)) {
-            diagnostics.subject = Some(counted_binary.binary.image.path().display().to_string());
+            diagnostics.subject = Some(name.display().to_string());
         }
-        let (output, empty) = from_counters(counted_binary, account, settings, diagnostics)?;
+        let mappings = binary.mappings.clone();
+        let mut maker = Maker { settings, richest_sample: chosen.richest_sample, account, diagnostics };
+        let (output, counts) = maker.make(binary)?;
         work.balance = work.balance.plus(output.balance);
+        let empty = empty::diagnose_samples(&name, counts, &output, &mappings, account, settings);
         match empty::fail_or_warn(empty, settings, diagnostics) {
-            Ok(()) => outputs.files.push(output),
+            Ok(()) => outputs.files.push(NamedOutput { binary: name, output }),
             // A lesser binary that was only found along the way is passed over.
             Err(error) if settings.binaries.is_empty() && !is_main => diagnostics.warn_of(error.message().clone()),
             Err(error) => outputs.failure = outputs.failure.or(Some(error)),
@@ -126,56 +149,44 @@ fn from_recordings(
     diagnostics.subject = None;
     // Where nothing was converted, the error is that, and it lists all objects.
     let to_beat = if outputs.files.is_empty() { u64::MAX } else { most_converted };
-    let main_was_skipped = skipped::explain(&counted.unusable, &work, to_beat, settings, diagnostics);
+    let main_was_skipped = skipped::explain(&chosen.unusable, &work, to_beat, settings, diagnostics);
     outputs.failure = main_was_skipped.or(outputs.failure);
     report.work = Some(work);
     if outputs.files.is_empty() && outputs.failure.is_none() {
-        outputs.failure = empty::fail_or_warn(Some(empty::no_binary_found(account)), settings, diagnostics).err();
+        let nothing_found = empty::no_binary_found(account, settings);
+        outputs.failure = match settings.destination {
+            Destination::File(_) => Some(Error::caused_by(nothing_found)),
+            Destination::Directory(_) => empty::fail_or_warn(Some(nothing_found), settings, diagnostics).err(),
+        };
     }
     Ok(outputs)
 }
 
-/// Makes one binary's output, and says why it is empty, if it is.
-fn from_counters(
-    CountedBinary { binary, counters, balance, mappings }: CountedBinary,
-    account: &mut Account,
-    settings: &Settings,
-    diagnostics: &mut Diagnostics,
-) -> Result<(Output, Option<EmptyProfile>)> {
-    let mut phases = Phases { binary: &binary, settings, balance, diagnostics };
-    account.ranges.add(counters.range_account());
-    let unsymbolized = phases.split(counters)?;
-    let counts = empty::CountsFound::of(&unsymbolized);
-    let output = phases.attribute_and_finish(unsymbolized, mappings.last_bias)?;
-    let empty = empty::diagnose_samples(&binary, counts, &output, &mappings, account, settings);
-    drop_later(binary);
-    Ok((output, empty))
-}
-
-fn from_unsymbolized(settings: &Settings, report: &mut Report) -> Result<Output> {
+fn from_unsymbolized(inputs: Inputs, settings: &Settings, report: &mut Report) -> Result<NamedOutput> {
     let diagnostics = &mut report.diagnostics;
     let binary = &load_only_binary(settings, diagnostics)?;
     let mut phases = Phases { binary, settings, balance: Balance::default(), diagnostics };
-    let unsymbolized = phases.read_unsymbolized()?;
-    let counts = empty::CountsFound::of(&unsymbolized);
+    let unsymbolized = phases.read_unsymbolized(inputs)?;
+    let counts = CountsFound::of(&unsymbolized);
     let output = phases.attribute_and_finish(unsymbolized, LoadBias::default())?;
     report.work = Some(WorkAccount::new(WorkUnit::Ranges, output.balance));
-    empty::fail_or_warn(empty::diagnose_unsymbolized(binary, counts, &output), settings, diagnostics)?;
-    Ok(output)
+    empty::fail_or_warn(empty::diagnose_unsymbolized(binary.image.path(), counts, &output), settings, diagnostics)?;
+    Ok(NamedOutput { binary: binary.image.name.clone(), output })
 }
 
-fn from_profiles(settings: &Settings, report: &mut Report) -> Result<Output> {
+fn from_profiles(settings: &Settings, report: &mut Report) -> Result<NamedOutput> {
     let diagnostics = &mut report.diagnostics;
     let binary = &load_only_binary(settings, diagnostics)?;
     let mut phases = Phases { binary, settings, balance: Balance::default(), diagnostics };
     let unshaped = phases.read_profiles()?;
     let output = phases.finish(unshaped)?;
     report.work = Some(WorkAccount::new(WorkUnit::Counts, output.balance));
-    Ok(output)
+    Ok(NamedOutput { binary: binary.image.name.clone(), output })
 }
 
 fn load_only_binary(settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Binary> {
     match &settings.binaries[..] {
+        _ if !settings.product.needs_functions() => Err(Error::caused_by(ConvertProblem::ProductNeedsSteps)),
         [path] => load_binary(path, settings, diagnostics),
         _ => Err(Error::caused_by(ConvertProblem::NeedsOneBinary)),
     }

@@ -1,17 +1,16 @@
 //! The phases after counting, one function each, in the order in which they run.
 
-use std::path::PathBuf;
-
+use super::inputs::{self, Inputs};
+use super::output::{Contents, Output};
 use super::problems::ConvertProblem;
-use super::settings::Settings;
+use super::settings::{Product, Settings};
 use super::vtables;
 use crate::account::Balance;
 use crate::attribute::{self, Attributed, Lookups, Unsymbolized, VtableRead, losses};
 use crate::base::parallel::drop_later;
-use crate::base::{Diagnostics, Result};
+use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, DiscriminatorScheme, LoadBias};
 use crate::count::Counters;
-use crate::files::Input;
 use crate::profile::{self, ContextTree, Format, Profile, Traits, Weighted};
 use crate::shape::{self, CodeSizes};
 
@@ -32,40 +31,36 @@ pub(super) struct Unshaped {
     sizes: Option<CodeSizes>,
 }
 
-/// The contents of a finished file.
-pub(super) struct Output {
-    pub binary: PathBuf,
-    pub bytes: Vec<u8>,
-    /// What this keeps is in the file.
-    pub balance: Balance,
-    pub functions: Option<usize>,
-    pub density: Option<f64>,
-    /// Whether the profile had no function even before any trimming.
-    pub nothing_attributed: bool,
-}
-
 impl Phases<'_> {
     pub fn split(&mut self, counters: Counters) -> Result<Unsymbolized> {
         self.binary.check_unchanged()?;
         self.diagnostics.phase("merge counts", |diagnostics| attribute::check(self.binary, &counters, diagnostics));
+        if !self.settings.count.as_recorded {
+            self.diagnostics
+                .phase("account", |diagnostics| attribute::warn_of_shortfalls(self.binary, &counters, diagnostics))?;
+        }
         self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
         Unsymbolized::from_counters(self.binary, counters, self.settings.attribute, self.diagnostics)
     }
 
-    pub fn read_unsymbolized(&mut self) -> Result<Unsymbolized> {
-        let inputs = self.settings.inputs.iter().map(|path| Input::open(path));
+    pub fn read_unsymbolized(&mut self, mut inputs: Inputs) -> Result<Unsymbolized> {
+        let next_text = |diagnostics: &mut Diagnostics| match inputs.next(diagnostics)? {
+            Some(inputs::OpenInput { contents: inputs::Contents::Unsymbolized(text), .. }) => Ok(Some(text)),
+            Some(other) => Err(Error::caused_by(ConvertProblem::UnsymbolizedIsMixed).about(&other.path)),
+            None => Ok(None),
+        };
         let base = self.settings.offset_base(self.binary);
         let image = &self.binary.image;
         let unsymbolized = self
             .diagnostics
-            .phase("read counters", |diagnostics| Unsymbolized::read_text(inputs, base, image, diagnostics))?;
+            .phase("read counters", |diagnostics| Unsymbolized::read_text(next_text, base, image, diagnostics))?;
         self.balance = Balance::keeping(unsymbolized.range_count());
         Ok(unsymbolized)
     }
 
     /// Runs the rest of the phases. `bias` places the instructions of traces of data accesses.
     pub fn attribute_and_finish(&mut self, unsymbolized: Unsymbolized, bias: LoadBias) -> Result<Output> {
-        if self.settings.skip_symbolization {
+        if self.settings.product == Product::Unsymbolized {
             return self.encode_unsymbolized(&unsymbolized);
         }
         let vtable_reads = vtables::read(self.binary, &unsymbolized, bias, self.settings)?;
@@ -114,7 +109,7 @@ impl Phases<'_> {
     }
 
     fn measure(&mut self, lookups: &Lookups) -> Result<CodeSizes> {
-        self.diagnostics.phase("measure code", |_| attribute::code_sizes(self.binary, lookups))
+        self.diagnostics.phase("measure code", |_| attribute::code_sizes(self.binary, lookups, self.settings.attribute))
     }
 
     /// Shapes and encodes a profile.
@@ -125,15 +120,7 @@ impl Phases<'_> {
         let density = self.check_density(&profile);
         let functions = profile.functions.len();
         let bytes = self.encode(profile)?;
-        let binary = self.binary.image.name.clone();
-        Ok(Output {
-            binary,
-            bytes,
-            balance: self.balance,
-            functions: Some(functions),
-            density: Some(density),
-            nothing_attributed,
-        })
+        Ok(Output { nothing_attributed, ..Output::new(bytes, Contents::Profile { functions, density }, self.balance) })
     }
 
     fn shape(&mut self, Unshaped { attributed, mut traits, sizes }: Unshaped) -> Profile {
@@ -193,8 +180,7 @@ impl Phases<'_> {
         self.balance.pass_through(losses::of_writing_unsymbolized(self.binary, unsymbolized));
         let bytes = self.diagnostics.phase("encode", |_| unsymbolized.to_text(base));
         self.finish_with_binary()?;
-        let binary = self.binary.image.name.clone();
-        Ok(Output { binary, bytes, balance: self.balance, functions: None, density: None, nothing_attributed: false })
+        Ok(Output::new(bytes, Contents::Unsymbolized, self.balance))
     }
 
     /// The binary is read on demand, so what is wrong with it is known only after the last phase that looks at it.

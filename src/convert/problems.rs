@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use super::discovery::Unusable;
 use crate::account::Loss;
 use crate::base::{BuildId, Cause};
+use crate::binary::Build;
+use crate::files::FileKind;
 
 #[derive(Debug)]
 pub(crate) enum ConvertProblem {
@@ -36,6 +38,30 @@ pub(crate) enum ConvertProblem {
     },
     LesserObjectsSkipped {
         count: usize,
+    },
+    /// The counters file is of none of the binaries that were asked for.
+    CountersOfOtherBuild {
+        counters: PathBuf,
+        recorded_as: PathBuf,
+        theirs: Build,
+        binary: PathBuf,
+        ours: Build,
+    },
+    /// There is one output, and no binary was asked for.
+    SeveralBuilds {
+        builds: Vec<(PathBuf, Build)>,
+    },
+    /// A file in a folder of inputs is none.
+    PassedOver {
+        path: PathBuf,
+        kind: FileKind,
+    },
+    SamplesAreCounted,
+    UnsymbolizedIsMixed,
+    /// The product is made from whole steps, and the input has none.
+    ProductNeedsSteps,
+    SomeLackStacks {
+        percent: f64,
     },
     VtablesNeedFlatLines,
     HashedNamesNeedExtBinary,
@@ -100,6 +126,30 @@ impl fmt::Display for ConvertProblem {
             }
             Self::LesserObjectsSkipped { count } => {
                 write!(f, "objects that get no profile, with under 1% of the work each: {count}")
+            }
+            Self::CountersOfOtherBuild { counters, recorded_as, theirs, binary, ours } => write!(
+                f,
+                "{}: these counters are of {} with {theirs}, but {} has {ours}, so all of that build are left out",
+                counters.display(),
+                recorded_as.display(),
+                binary.display()
+            ),
+            Self::SeveralBuilds { builds } => {
+                let builds: Vec<_> = builds.iter().map(|(path, build)| format!("{} with {build}", path.display())).collect();
+                write!(f, "the inputs are of several builds, which cannot be added up: {}", builds.join(", "))
+            }
+            Self::PassedOver { path, kind } => write!(f, "{}: passed over in its folder, because it {kind}", path.display()),
+            Self::SamplesAreCounted => f.write_str("its samples have been counted, so they can no longer be chosen or weighed"),
+            Self::UnsymbolizedIsMixed => f.write_str(
+                "LLVM's unsymbolized text adds up only with more of its kind; convert it by itself, and add the profiles \
+                 up with `profgen merge`",
+            ),
+            Self::ProductNeedsSteps => f.write_str(
+                "this format needs each branch together with the run after it, which neither unsymbolized text nor a \
+                 profile has; give recordings or counters files",
+            ),
+            Self::SomeLackStacks { percent } => {
+                write!(f, "{percent:.1}% of the branches were recorded without call stacks, so they count without callers")
             }
             Self::VtablesNeedFlatLines => f.write_str(
                 "Symbolizing vtables from data access profiles is not yet supported for context-sensitive perf traces \

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::attribute::AttributeOptions;
-use crate::base::{Address, HashSet, Pid};
+use crate::base::{Address, Diagnostics, HashSet, Pid};
 use crate::binary::{Binary, BinaryOptions};
 use crate::count::CountOptions;
+use crate::post_link::bolt::Dialect;
 use crate::profile::Encoding;
 use crate::recording::RecordingFormat;
 use crate::shape::{PreinlineOptions, ShapeOptions};
@@ -16,6 +17,39 @@ pub(crate) enum InputKind {
     Unsymbolized,
     /// A finished profile, which is only shaped.
     Profile,
+    /// Each input is a recording, counters or a folder of those. Or else all are unsymbolized profiles.
+    ByContents,
+}
+
+/// What is written for each binary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Product {
+    Profile,
+    /// The profile's ranges and branches, before they are symbolized.
+    Unsymbolized,
+    Counters,
+    Bolt(Dialect),
+    /// Without a path for the order of the symbols, that is written only into a folder.
+    Propeller {
+        symbol_order: Option<PathBuf>,
+    },
+}
+
+impl Product {
+    /// Whether making it takes the binary's debug information.
+    pub fn needs_functions(&self) -> bool {
+        matches!(self, Self::Profile | Self::Unsymbolized)
+    }
+
+    /// What the names of its files end in, within a folder.
+    pub(super) fn extension(&self) -> &'static str {
+        match self {
+            Self::Profile | Self::Unsymbolized => "prof",
+            Self::Counters => "counters",
+            Self::Bolt(_) => "preagg",
+            Self::Propeller { .. } => "clusters",
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -27,13 +61,13 @@ pub(crate) enum Destination {
 
 impl Destination {
     /// Binaries of one name get `NAME.prof`, `NAME.2.prof` and so on.
-    pub(super) fn path_for(&self, binary: &Path, taken: &mut HashSet<PathBuf>) -> PathBuf {
+    pub(super) fn path_for(&self, binary: &Path, extension: &str, taken: &mut HashSet<PathBuf>) -> PathBuf {
         match self {
             Self::File(path) => path.clone(),
             Self::Directory(folder) => {
                 let stem = folder.join(binary.file_name().unwrap_or_default());
-                let numbered = (2..).map(|number| stem.with_added_extension(format!("{number}.prof")));
-                let mut names = [stem.with_added_extension("prof")].into_iter().chain(numbered);
+                let numbered = (2..).map(|number| stem.with_added_extension(format!("{number}.{extension}")));
+                let mut names = [stem.with_added_extension(extension)].into_iter().chain(numbered);
                 names.find(|name| taken.insert(name.clone())).unwrap_or_default()
             }
         }
@@ -67,7 +101,7 @@ pub(crate) struct RecordedAs {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
-    /// If there are none, every sampled object that can be found is converted.
+    /// If there are none, a folder gets every sampled object that can be found, and a file the recorded program.
     pub binaries: Vec<PathBuf>,
     pub binary_options: BinaryOptions,
     pub input_kind: InputKind,
@@ -87,8 +121,7 @@ pub(crate) struct Settings {
     pub kernel: bool,
     pub recorded_as: Vec<RecordedAs>,
     pub count: CountOptions,
-    /// Write the unsymbolized profile, and stop there.
-    pub skip_symbolization: bool,
+    pub product: Product,
     pub offsets_from: OffsetBase,
     pub attribute: AttributeOptions,
     pub shape: ShapeOptions,
@@ -103,6 +136,8 @@ pub(crate) struct Settings {
     pub density_cutoff: i32,
     pub density_threshold: f64,
     pub detailed_warnings: bool,
+    /// Samples that do not fit get a warning from this share on, in percent.
+    pub least_percent_to_warn: f64,
     pub list_mappings: bool,
     pub list_probe_descriptors: bool,
 }
@@ -117,6 +152,8 @@ impl Settings {
         min_budget: 100,
         max_budget: 50_000,
         sort_cycles: true,
+        keeps_recursive_counts: false,
+        ties_by_source_order: false,
     };
 
     pub fn new(input_kind: InputKind, destination: Destination) -> Self {
@@ -134,7 +171,7 @@ impl Settings {
             kernel: false,
             recorded_as: Vec::new(),
             count: CountOptions::default(),
-            skip_symbolization: false,
+            product: Product::Profile,
             offsets_from: OffsetBase::FirstExecutableSegment,
             attribute: AttributeOptions::default(),
             shape: ShapeOptions {
@@ -157,9 +194,39 @@ impl Settings {
             density_cutoff: crate::shape::DENSITY_CUTOFF,
             density_threshold: crate::shape::ENOUGH_DENSITY,
             detailed_warnings: false,
+            least_percent_to_warn: 0.0,
             list_mappings: false,
             list_probe_descriptors: false,
         }
+    }
+
+    /// Replaces llvm-profgen's rules with ours. This is the whole list of the differences, and no phase asks for more
+    /// than its own rule.
+    pub fn follow_own_rules(&mut self) {
+        self.count.as_recorded = true;
+        self.binary_options.compilers_names = true;
+        self.attribute.limits.keep_partial = true;
+        self.attribute.outside_calls_have_no_line = true;
+        self.attribute.calls_go_by_base_discriminator = true;
+        self.attribute.raise_inlined_lines = true;
+        self.attribute.names_imports = true;
+        self.attribute.unfold = true;
+        if let Some(preinline) = &mut self.shape.preinline {
+            preinline.keeps_recursive_counts = true;
+            preinline.ties_by_source_order = true;
+        }
+        // Interrupts and faults of the hardware spoil a few percent of any recording, and the summary has those.
+        self.least_percent_to_warn = 5.0;
+    }
+
+    /// Sets what is written, with the settings that this takes. llvm-profgen has no rules for the products of our own.
+    pub fn set_product(&mut self, product: Product) {
+        if !product.needs_functions() {
+            self.follow_own_rules();
+        }
+        self.binary_options.decode_stripped_code = product == Product::Counters;
+        self.count.ignore_stacks |= matches!(product, Product::Bolt(_) | Product::Propeller { .. });
+        self.product = product;
     }
 
     /// Makes the profile one that GCC can use. GCC knows neither probes nor calling contexts, so this overrides the
@@ -167,6 +234,7 @@ impl Settings {
     pub fn follow_gcc_rules(&mut self) {
         self.binary_options.plain_discriminators = true;
         self.binary_options.copies_are_entries = true;
+        self.binary_options.compilers_names = true;
         self.binary_options.ignore_probes = true;
         self.count.ignore_stacks = true;
     }
@@ -178,6 +246,22 @@ impl Settings {
             .into_iter()
             .flatten()
             .chain(debug_files)
+    }
+
+    pub fn new_diagnostics(&self) -> Diagnostics {
+        Diagnostics {
+            detailed: self.detailed_warnings,
+            least_percent: self.least_percent_to_warn,
+            ..Diagnostics::default()
+        }
+    }
+
+    /// Whether any setting chooses among samples, or weighs them. That cannot be done once they have been counted.
+    pub(super) fn looks_at_samples(&self) -> bool {
+        self.pid.is_some()
+            || !self.events.is_empty()
+            || self.count.leading_address_only
+            || self.count.sample_period.is_some()
     }
 
     pub(super) fn needs_code_sizes(&self) -> bool {

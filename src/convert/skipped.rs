@@ -1,8 +1,9 @@
 //! Says why sampled objects get no profile, in a conversion that finds its binaries by itself.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use super::discovery::Unusable;
+use super::discovery::{Unusable, is_named_like_a_program};
 use super::problems::ConvertProblem;
 use super::settings::{Settings, WhenEmpty};
 use crate::account::WorkAccount;
@@ -50,7 +51,6 @@ pub(super) fn explain(
 /// A program may well spend most of its time in the kernel or the C library, which few users build themselves.
 fn is_part_of_the_system(path: &str) -> bool {
     const FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/system/lib", "/apex/"];
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let is_library_or_module = name.contains(".so") || name.contains(".ko");
+    let is_library_or_module = !is_named_like_a_program(Path::new(path));
     path.starts_with('[') || (is_library_or_module && FOLDERS.iter().any(|folder| path.starts_with(folder)))
 }

@@ -130,6 +130,24 @@ impl Account {
         *count = count.saturating_add(samples);
     }
 
+    /// Adds all but the ranges, which are known only at the end.
+    pub fn add(&mut self, other: &Self) {
+        self.add_used(other.used);
+        for reason in DropReason::ALL.into_iter().filter(|&reason| reason != DropReason::OutsideBinary) {
+            self.add_dropped(reason, other.dropped(reason));
+        }
+        for (path, &samples) in &other.other_objects {
+            self.add_outside(path, samples);
+        }
+        self.lost_by_kernel = self.lost_by_kernel.saturating_add(other.lost_by_kernel);
+    }
+
+    /// Takes out the samples that were used, and those dropped for these reasons, and gives their number.
+    pub(super) fn take_used(&mut self, reasons: &[DropReason]) -> u64 {
+        let dropped = reasons.iter().map(|&reason| std::mem::take(&mut self.dropped[reason as usize]));
+        dropped.fold(std::mem::take(&mut self.used), u64::saturating_add)
+    }
+
     pub fn read(&self) -> u64 {
         self.dropped.into_iter().fold(self.used, u64::saturating_add)
     }

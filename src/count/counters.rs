@@ -70,6 +70,17 @@ pub(crate) struct Step {
     pub next_source: Option<Address>,
     /// Whether execution cannot get from the target to the next source without another taken branch.
     pub is_impossible: bool,
+    pub parts: StepParts,
+}
+
+/// A call through a stub takes two steps, which share out the parts of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StepParts {
+    Both,
+    /// The branch led into a stub, and its target is what that reached. This may be a PLT entry that leads outside.
+    BranchOnly,
+    /// The branch led out of a stub.
+    RunOnly,
 }
 
 impl Step {
@@ -113,16 +124,28 @@ pub(crate) struct Contexts {
 }
 
 /// A step under particular callers. A call or a return changes the callers, so its branch and its run differ in them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StepInContext {
+    pub callers_in_run: PathId,
     /// Its index in [`Counters::steps`].
     pub step: u32,
     pub callers_at_branch: PathId,
-    pub callers_in_run: PathId,
+}
+
+impl StepInContext {
+    /// `steps` and `paths` have the new numbers by the old ones.
+    #[inline]
+    pub(super) fn renumbered(self, steps: &[u32], paths: &[PathId]) -> Self {
+        Self {
+            callers_in_run: paths[self.callers_in_run.index()],
+            step: steps[self.step as usize],
+            callers_at_branch: paths[self.callers_at_branch.index()],
+        }
+    }
 }
 
 /// One frame of a call stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Caller {
     /// The call instruction at this address.
     Call(Address),
@@ -140,6 +163,12 @@ pub(crate) struct CallPaths {
 }
 
 impl CallPaths {
+    /// Adds a path that is not there yet.
+    pub(super) fn push(&mut self, outer: PathId, caller: Caller) -> PathId {
+        self.links.push((outer, caller));
+        PathId::from_index(self.links.len())
+    }
+
     /// The callers of `path`, innermost first.
     pub fn outwards(&self, path: PathId) -> impl Iterator<Item = Caller> {
         let link = |path: PathId| self.links.get(path.index().checked_sub(1)?).copied();

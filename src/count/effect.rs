@@ -1,9 +1,11 @@
 //! What a step did to the call stack. This is worked out from the instructions, once for each distinct step.
 
+use super::recorded::RecordedStep;
+use crate::base::Address;
 use crate::base::table::Key;
-use crate::binary::{Code, CodeOffset, Flow, Place};
+use crate::binary::{Code, CodeOffset, Flow, Image, Place, Stub};
 
-/// A [`Step`](super::Step) in the compact form that counting uses.
+/// A step between instructions, as llvm-profgen's rules see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct CompactStep {
     pub source: CodeOffset,
@@ -56,20 +58,7 @@ impl CompactStep {
         if !self.run_is_possible(code) {
             return Effect::Impossible;
         }
-        let Self { source, target, .. } = self;
-        if source.is_external() {
-            // We cannot see the instruction. It is taken for a return if it leads to just after a call.
-            return match code.call_before(target) {
-                Some(call) => Effect::ReturnTo(CallSite(call)),
-                None => Effect::Call(CallSite::EXTERNAL),
-            };
-        }
-        match code.flow(source) {
-            Flow::Call => Effect::Call(CallSite(source)),
-            Flow::Return if target.is_external() => Effect::ReturnTo(CallSite::EXTERNAL),
-            Flow::Return => Effect::ReturnTo(code.call_before(target).map_or(CallSite::UNKNOWN, CallSite)),
-            _ => Effect::None,
-        }
+        effect_of_branch(self.source, code.flow(self.source), self.target, code)
     }
 
     /// Whether execution can get from the target to the next source without a taken branch that we would have seen.
@@ -82,5 +71,60 @@ impl CompactStep {
             (true, true) => true,
             (true, false) | (false, true) => false,
         }
+    }
+}
+
+fn effect_of_branch(source: CodeOffset, flow: Flow, target: CodeOffset, code: &Code) -> Effect {
+    if source.is_external() {
+        // We cannot see the instruction. It is taken for a return if it leads to just after a call.
+        return match code.call_before(target) {
+            Some(call) => Effect::ReturnTo(CallSite(call)),
+            None => Effect::Call(CallSite::EXTERNAL),
+        };
+    }
+    match flow {
+        Flow::Call => Effect::Call(CallSite(source)),
+        Flow::Return if target.is_external() => Effect::ReturnTo(CallSite::EXTERNAL),
+        Flow::Return => Effect::ReturnTo(code.call_before(target).map_or(CallSite::UNKNOWN, CallSite)),
+        _ => Effect::None,
+    }
+}
+
+/// The effect under our own rules, which know stubs and patched code.
+///
+/// A call through a shared thunk takes effect with the branch out of it. Until then the thunk has no frame.
+pub(super) fn effect_of_recorded(step: RecordedStep, image: &Image) -> Effect {
+    if !run_is_possible(step, image) {
+        return Effect::Impossible;
+    }
+    let branch = step.origin.unwrap_or(step.source);
+    let source = image.branch_source(branch);
+    let target = image.branch_target(step.target);
+    let flow = image.flow_when_taken(source);
+    let only_passes_on = match flow {
+        Flow::Return => step.origin.is_some(),
+        _ => image.stub_at(branch).is_some() || image.stub_at(step.target) == Some(Stub::SharedThunk),
+    };
+    if only_passes_on || (source.is_external() && target.is_external()) {
+        return Effect::None;
+    }
+    effect_of_branch(source, flow, target, &image.code)
+}
+
+/// Whether, under our own rules, execution can get from the target to the next source without a taken branch.
+pub(super) fn run_is_possible(step: RecordedStep, image: &Image) -> bool {
+    let Some(next_source) = step.next_source else { return true };
+    if step.target == Address::EXTERNAL {
+        return next_source == Address::EXTERNAL;
+    }
+    if image.stub_at(step.target).is_some() {
+        return image.stub_at(next_source).is_some();
+    }
+    let first = image.branch_target(step.target);
+    let last = image.branch_source(next_source);
+    match (first.is_external(), last.is_external()) {
+        (false, false) => image.can_run_through(first, last),
+        (true, true) => true,
+        (true, false) | (false, true) => false,
     }
 }

@@ -9,10 +9,10 @@ use super::step_table::{StepId, StepTable};
 use super::target::TargetBinary;
 use super::unwind::{UnusableStack, Unwinder};
 use crate::account::{Balance, Loss};
-use crate::base::HashMap;
 use crate::base::table::{Fetched, Key, Table};
 use crate::base::trie::PathId;
-use crate::binary::{CodeOffset, Place};
+use crate::base::{HashMap, RuntimeAddress};
+use crate::binary::{Image, Place};
 use crate::recording::{Branch, FileId, Sample, Stack};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,6 +23,9 @@ pub(crate) struct CountOptions {
     pub leading_address_only: bool,
     /// Scale counts to stand for all events, of which one in this many was sampled.
     pub sample_period: Option<u64>,
+    /// Make [`RecordedCounters`](super::RecordedCounters): keep every address in the binary's code, pass over the
+    /// branches of the kernel, and count the branches of a sample whose stack is unreliable.
+    pub as_recorded: bool,
 }
 
 /// What one binary made of a sample that touches it. The better outcomes come first.
@@ -76,19 +79,19 @@ impl FileCounts {
         if sample.branches.is_empty() {
             let weight = sample.weight.saturating_mul(options.sample_period.unwrap_or(1));
             let place = translator.place(sample.address?);
-            let instruction = translator.code.instruction_at(place);
-            if instruction.is_external() {
+            if place == Place::EXTERNAL || (!options.as_recorded && translator.code.instruction_at(place).is_external())
+            {
                 counts.stray_addresses.add(place, weight);
                 return None;
             }
-            return Some(counts.add_address(instruction, weight));
+            return Some(counts.add_address(place, weight));
+        }
+        if options.as_recorded {
+            return counts.add_as_recorded(sample, &self.target.image, translator, options);
         }
         if matches!(sample.stack, Stack::NotRecorded) {
-            let weight = match options.sample_period {
-                Some(period) => weight_per_run(sample, period, translator),
-                None => sample.weight,
-            };
-            return counts.add_flat(sample.branches, translator, weight);
+            let weight = flat_weight(sample, options, translator);
+            return counts.add_flat(sample.branches, None, translator, weight);
         }
         if !sample.branches.iter().any(|branch| has_end_inside(branch, translator)) {
             if self.work_in_sample != 0 {
@@ -100,9 +103,9 @@ impl FileCounts {
         }
         // As in llvm-profgen, a sample with an unusable stack is dropped even if the stacks are to be ignored.
         match counts.unwinder.callers(sample, &self.target, translator) {
-            Ok(_) if options.ignore_stacks => counts.add_flat(sample.branches, translator, sample.weight),
-            Ok(callers) => counts.add_in_contexts(sample.branches, translator, callers, sample.weight),
-            Err(UnusableStack::InPrologOrEpilog) => Some(SampleOutcome::InPrologOrEpilog),
+            Ok(_) if options.ignore_stacks => counts.add_flat(sample.branches, None, translator, sample.weight),
+            Ok(callers) => counts.add_in_contexts(sample.branches, None, translator, callers, sample.weight),
+            Err(UnusableStack::InPrologOrEpilog { .. }) => Some(SampleOutcome::InPrologOrEpilog),
             Err(UnusableStack::Empty) => Some(SampleOutcome::NoCallStack),
         }
     }
@@ -149,8 +152,10 @@ fn has_end_inside(branch: &Branch, translator: &mut Translator) -> bool {
     !translator.locate(branch.target).is_external() || !translator.locate(branch.source).is_external()
 }
 
-/// A sample stands for `period` events, which its runs share equally.
-fn weight_per_run(sample: &Sample, period: u64, translator: &mut Translator) -> u64 {
+/// A sample may stand for a period of events, which its runs then share equally.
+#[inline]
+fn flat_weight(sample: &Sample, options: CountOptions, translator: &mut Translator) -> u64 {
+    let Some(period) = options.sample_period else { return sample.weight };
     let branches = sample.branches.iter().filter(|branch| has_end_inside(branch, translator)).count();
     let runs = branches.saturating_sub(1).max(1);
     sample.weight.saturating_mul(period) / runs as u64
@@ -192,8 +197,10 @@ pub(super) struct Counts {
     /// The previous sample's steps. They are counted one sample late, when their slots have reached the cache.
     waiting: Vec<Fetched<ContextKey>>,
     waiting_weight: u64,
-    /// How often each instruction was sampled, by the samples that have no branches.
-    pub addresses: HashMap<CodeOffset, u64>,
+    /// How often each place was sampled, by the samples that have no branches.
+    pub addresses: HashMap<Place, u64>,
+    /// How often the branch from the first place to the second was mispredicted.
+    pub mispredictions: HashMap<[Place; 2], u64>,
     pub stray_targets: Strays,
     pub stray_addresses: Strays,
     pub unwinder: Unwinder,
@@ -203,16 +210,76 @@ pub(super) struct Counts {
 
 impl Counts {
     #[inline]
-    fn add_address(&mut self, instruction: CodeOffset, weight: u64) -> SampleOutcome {
-        let count = self.addresses.entry(instruction).or_default();
+    fn add_address(&mut self, place: Place, weight: u64) -> SampleOutcome {
+        let count = self.addresses.entry(place).or_default();
         *count = count.saturating_add(weight);
         SampleOutcome::CountedAddress
     }
 
+    /// An interrupt or a system call leaves branches from or to the kernel amid a program's own. Without them, the run
+    /// that it broke off is whole again.
+    #[inline]
+    fn add_as_recorded(
+        &mut self,
+        sample: &Sample,
+        image: &Image,
+        translator: &mut Translator,
+        options: CountOptions,
+    ) -> Option<SampleOutcome> {
+        let all_bits = sample.branches.iter().fold(0, |bits, branch| bits | branch.source.0 | branch.target.0);
+        if !RuntimeAddress(all_bits).is_kernel() || translator.is_of_kernel() {
+            return self.add_branches_as_recorded(sample, image, translator, options);
+        }
+        let of_program = |branches: &[Branch]| -> Vec<Branch> {
+            branches.iter().filter(|branch| !branch.source.is_kernel() && !branch.target.is_kernel()).copied().collect()
+        };
+        let sample = Sample {
+            branches: &of_program(sample.branches),
+            mispredicted: &of_program(sample.mispredicted),
+            ..*sample
+        };
+        self.add_branches_as_recorded(&sample, image, translator, options)
+    }
+
+    #[inline]
+    fn add_branches_as_recorded(
+        &mut self,
+        sample: &Sample,
+        image: &Image,
+        translator: &mut Translator,
+        options: CountOptions,
+    ) -> Option<SampleOutcome> {
+        for branch in sample.mispredicted {
+            let places = [translator.place(branch.source), translator.place(branch.target)];
+            if places != [Place::EXTERNAL; 2] {
+                let count = self.mispredictions.entry(places).or_default();
+                *count = count.saturating_add(sample.weight);
+            }
+        }
+        if options.ignore_stacks || matches!(sample.stack, Stack::NotRecorded) {
+            let weight = flat_weight(sample, options, translator);
+            return self.add_flat(sample.branches, Some(image), translator, weight);
+        }
+        let mut ends = sample.branches.iter().flat_map(|branch| [branch.target, branch.source]);
+        ends.find(|&address| translator.place(address) != Place::EXTERNAL)?;
+        let callers = self.unwinder.reliable_callers(sample, image, translator);
+        self.add_in_contexts(sample.branches, Some(image), translator, callers, sample.weight)
+    }
+
+    /// With an image, this and the next count the steps as recorded.
     #[inline(never)]
-    fn add_flat(&mut self, branches: &[Branch], translator: &mut Translator, weight: u64) -> Option<SampleOutcome> {
+    fn add_flat(
+        &mut self,
+        branches: &[Branch],
+        as_recorded: Option<&Image>,
+        translator: &mut Translator,
+        weight: u64,
+    ) -> Option<SampleOutcome> {
         let mut has_steps = false;
-        self.steps.count(branches, translator, weight, |_, _| has_steps = true);
+        match as_recorded {
+            Some(image) => self.steps.count_as_recorded(branches, translator, image, weight, |_, _| has_steps = true),
+            None => self.steps.count(branches, translator, weight, |_, _| has_steps = true),
+        }
         self.has_flat_samples |= has_steps;
         has_steps.then_some(SampleOutcome::CountedBranches)
     }
@@ -222,6 +289,7 @@ impl Counts {
     fn add_in_contexts(
         &mut self,
         branches: &[Branch],
+        as_recorded: Option<&Image>,
         translator: &mut Translator,
         callers_at_sample: PathId,
         weight: u64,
@@ -229,11 +297,16 @@ impl Counts {
         self.count_waiting();
         self.waiting_weight = weight;
         let mut callers = Some(callers_at_sample);
-        self.steps.count(branches, translator, weight, |step, effect| {
+        let Self { steps, waiting, in_context, unwinder, .. } = self;
+        let undo = |step, effect| {
             let key = ContextKey { step, callers_in_run: callers.unwrap_or(PathId::NONE) };
-            self.waiting.push(self.in_context.prefetch(key));
-            callers = self.unwinder.undo(effect, callers, weight);
-        });
+            waiting.push(in_context.prefetch(key));
+            callers = unwinder.undo(effect, callers, weight);
+        };
+        match as_recorded {
+            Some(image) => steps.count_as_recorded(branches, translator, image, weight, undo),
+            None => steps.count(branches, translator, weight, undo),
+        }
         if self.waiting.is_empty() {
             return None;
         }

@@ -7,16 +7,23 @@
 //! 2. `file_counts` counts it for one of them: `step_table` counts its steps, and `unwind` finds their callers.
 //! 3. `totals` adds up all threads and all recordings, and makes the counters.
 //!
+//! llvm-profgen's rules judge each address while the samples are counted, and forget those that they cannot use. Ours
+//! first keep them all, as [`RecordedCounters`], which add up and can be stored in a `file`. Then `interpret` judges them.
+//!
 //! The [`Account`] says what became of every sample on that way. The work in the samples is counted too, each branch
 //! for the object that it leads to: by `file_counts` in a target binary, and by `outside` elsewhere.
 
 mod account;
 mod counters;
 mod effect;
+mod file;
 mod file_counts;
+mod interpret;
 mod loads;
+mod open_account;
 mod outside;
 mod placement;
+mod recorded;
 mod sink;
 mod step_table;
 mod sums;
@@ -27,9 +34,12 @@ mod totals;
 mod unwind;
 
 pub(crate) use account::{Account, DropReason};
-pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext};
+pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext, StepParts};
+pub(crate) use file::{CountersFile, Provenance};
 pub(crate) use file_counts::{CountOptions, FileCounts};
+pub(crate) use open_account::OpenAccount;
 pub(crate) use outside::Elsewhere;
+pub(crate) use recorded::{RecordedCounters, RecordedStep, RecordedSum};
 pub(crate) use sink::{CountingSink, SampleContents};
 pub(crate) use target::{Candidate, IndexedBinary, TargetBinary, TargetFinder, TargetId};
 pub(crate) use totals::Totals;

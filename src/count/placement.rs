@@ -154,6 +154,13 @@ impl<'a> Translator<'a> {
         self.placement.only_window().filter(|only| only.owner == self.owner)
     }
 
+    /// Whether the file is the kernel or one of its modules.
+    pub fn is_of_kernel(&self) -> bool {
+        let windows = &self.placement.windows;
+        let in_kernel = &windows[windows.partition_point(|window| !window.start.is_kernel())..];
+        in_kernel.iter().any(|window| window.owner == self.owner)
+    }
+
     /// The instruction that starts at `address`.
     #[inline]
     pub fn locate(&mut self, address: RuntimeAddress) -> CodeOffset {

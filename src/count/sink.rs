@@ -5,6 +5,7 @@ use super::loads::{self, Load};
 use super::outside::{Elsewhere, OutsideWork};
 use super::placement::Placement;
 use super::target::{TargetFinder, TargetId};
+use crate::account::WorkUnit;
 use crate::base::{HashMap, Memo, RuntimeAddress};
 use crate::recording::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
 
@@ -46,6 +47,11 @@ pub(crate) enum SampleContents {
 }
 
 impl SampleContents {
+    /// What work is measured in, if no sample holds more than this.
+    pub fn unit_of_work(self) -> WorkUnit {
+        if self == Self::Address { WorkUnit::Samples } else { WorkUnit::Branches }
+    }
+
     #[inline]
     fn of(sample: &Sample) -> Self {
         match sample.stack {

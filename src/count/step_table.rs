@@ -2,11 +2,12 @@
 
 use std::hint::select_unpredictable;
 
-use super::effect::{CompactStep, Effect};
+use super::effect::{CompactStep, Effect, effect_of_recorded};
 use super::placement::Translator;
-use crate::base::RuntimeAddress;
+use super::recorded::RecordedStep;
 use crate::base::table::{Fetched, Key, Table};
-use crate::binary::{Code, Place, PlacePair};
+use crate::base::{HashMap, RuntimeAddress};
+use crate::binary::{Code, Image, Place, PlacePair, Stub};
 use crate::recording::Branch;
 
 /// Identifies a step in one [`StepTable`]. Ids count from 1.
@@ -14,8 +15,9 @@ use crate::recording::Branch;
 pub(super) struct StepId(u32);
 
 impl StepId {
-    /// Stands for a branch of which neither end is an instruction of the binary.
-    const OUTSIDE: Self = Self(0);
+    /// Stands for a step that is not counted as it is: a branch of which neither end is an instruction of the binary
+    /// or, if steps are kept as recorded, one out of a shared thunk.
+    const NONE: Self = Self(0);
 
     /// Its index in [`StepTable::steps`].
     pub fn index(self) -> usize {
@@ -46,6 +48,11 @@ impl Key for UncheckedStep {
 }
 
 impl UncheckedStep {
+    fn with_origin(self, origin: Place) -> PlacedStep {
+        let [source, target] = self.branch.places();
+        PlacedStep { source, target, next_source: self.next_source, origin }
+    }
+
     /// Gives `None` if neither end of the branch is an instruction of the binary.
     fn check(self, code: &Code) -> Option<CompactStep> {
         let [source, target] = self.branch.places().map(|place| code.instruction_at(place));
@@ -66,11 +73,45 @@ struct Slot {
     effect: Effect,
 }
 
-/// A step that has been checked against the instructions.
+/// A [`RecordedStep`] in the compact form that counting uses. [`Place::NONE`] stands for no address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct PlacedStep {
+    pub source: Place,
+    pub target: Place,
+    pub next_source: Place,
+    pub origin: Place,
+}
+
+impl PlacedStep {
+    pub fn expand(self, code: &Code) -> RecordedStep {
+        let address_or_none = |place| (place != Place::NONE).then(|| code.address_of_place(place));
+        RecordedStep {
+            source: code.address_of_place(self.source),
+            target: code.address_of_place(self.target),
+            next_source: address_or_none(self.next_source),
+            origin: address_or_none(self.origin),
+        }
+    }
+}
+
+impl From<CompactStep> for PlacedStep {
+    fn from(CompactStep { source, target, next_source }: CompactStep) -> Self {
+        Self { source: source.into(), target: target.into(), next_source: next_source.into(), origin: Place::NONE }
+    }
+}
+
+/// A step whose effect has been worked out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct CheckedStep {
-    pub step: CompactStep,
+    pub step: PlacedStep,
     pub effect: Effect,
+}
+
+impl Slot {
+    fn of_new(step: PlacedStep, effect: Effect, steps: &mut Vec<CheckedStep>) -> Self {
+        steps.push(CheckedStep { step, effect });
+        Self { count: 0, id: StepId(steps.len() as u32), effect }
+    }
 }
 
 /// Steps are looked up unchecked, so that each is checked against the instructions only once. Several ids stand for
@@ -78,6 +119,8 @@ pub(super) struct CheckedStep {
 #[derive(Default)]
 pub(super) struct StepTable {
     slots: Table<UncheckedStep, Slot>,
+    /// The branches out of shared thunks are counted here, apart for each origin.
+    out_of_thunks: HashMap<PlacedStep, Slot>,
     steps: Vec<CheckedStep>,
     /// This is room for one sample's steps, whose slots are on their way into the cache.
     fetched: Vec<Fetched<UncheckedStep>>,
@@ -99,30 +142,18 @@ impl StepTable {
         mut visit: impl FnMut(StepId, Effect),
     ) {
         let code = translator.code;
-        let length = match translator.only_window() {
-            Some(window) => self.prefetch(branches, move |address| window.place_or_external(address)),
-            None => self.prefetch(branches, |address| translator.place(address)),
-        };
-        let Self { slots, steps, fetched, known_before } = self;
-        // New steps come in spells, and each is checked against the code at both ends of its branch.
-        if *known_before != steps.len() {
-            *known_before = steps.len();
-            for place in fetched[..length].iter().flat_map(|step| step.key.branch.places()) {
-                code.prefetch(place);
-            }
-        }
-        let mut new_slot = |unchecked: UncheckedStep| {
-            let Some(step) = unchecked.check(code) else { return Slot::default() };
-            let effect = step.effect(code);
-            steps.push(CheckedStep { step, effect });
-            Slot { count: 0, id: StepId(steps.len() as u32), effect }
+        let length = self.fetch::<true>(branches, translator);
+        let Self { slots, steps, fetched, .. } = self;
+        let mut new_slot = |unchecked: UncheckedStep| match unchecked.check(code) {
+            Some(step) => Slot::of_new(step.into(), step.effect(code), steps),
+            None => Slot::default(),
         };
         let mut rest = &mut fetched[..length];
         while let Some(&mut step) = rest.split_off_first_mut() {
             let slot = slots.fetched_entry(step, &mut new_slot);
             slot.count = slot.count.saturating_add(weight);
             let Slot { id, effect, .. } = *slot;
-            if id != StepId::OUTSIDE {
+            if id != StepId::NONE {
                 visit(id, effect);
             } else if let Some(older) = rest.first_mut() {
                 // The branch turned out to be outside after all, so the older one's run goes on past it.
@@ -131,10 +162,62 @@ impl StepTable {
         }
     }
 
+    /// Does what [`Self::count`] does, and keeps every address that lies in the binary's code.
+    #[inline(always)]
+    pub fn count_as_recorded(
+        &mut self,
+        branches: &[Branch],
+        translator: &mut Translator,
+        image: &Image,
+        weight: u64,
+        mut visit: impl FnMut(StepId, Effect),
+    ) {
+        let length = self.fetch::<false>(branches, translator);
+        let Self { slots, out_of_thunks, steps, fetched, .. } = self;
+        let mut slot_of =
+            |step: PlacedStep| Slot::of_new(step, effect_of_recorded(step.expand(&image.code), image), steps);
+        let mut rest = &fetched[..length];
+        while let Some(&step) = rest.split_off_first() {
+            let mut slot = slots.fetched_entry(step, |unchecked| {
+                let [source, target] = unchecked.branch.places();
+                let leaves_a_thunk = is_in_shared_thunk(source, image) && !is_in_shared_thunk(target, image);
+                if leaves_a_thunk { Slot::default() } else { slot_of(unchecked.with_origin(Place::NONE)) }
+            });
+            if { slot.id } == StepId::NONE {
+                let step = step.key.with_origin(origin_of(step.key, rest, image));
+                slot = out_of_thunks.entry(step).or_insert_with(|| slot_of(step));
+            }
+            slot.count = slot.count.saturating_add(weight);
+            visit(slot.id, slot.effect);
+        }
+    }
+
+    /// Lists a sample's steps in `fetched`, and returns their number. `BRIDGE` says whether a run goes on past the
+    /// branches that are outside the binary.
+    #[inline(always)]
+    fn fetch<const BRIDGE: bool>(&mut self, branches: &[Branch], translator: &mut Translator) -> usize {
+        let length = match translator.only_window() {
+            Some(window) => self.prefetch::<BRIDGE>(branches, move |address| window.place_or_external(address)),
+            None => self.prefetch::<BRIDGE>(branches, |address| translator.place(address)),
+        };
+        // New steps come in spells, and each is checked against the code at both ends of its branch.
+        if self.known_before != self.steps.len() {
+            self.known_before = self.steps.len();
+            for place in self.fetched[..length].iter().flat_map(|step| step.key.branch.places()) {
+                translator.code.prefetch(place);
+            }
+        }
+        length
+    }
+
     /// Lists the steps as if every place were an instruction, and returns their number. This loop has no branch to
     /// mispredict, so the cache misses of a whole sample overlap.
     #[inline(never)]
-    fn prefetch(&mut self, branches: &[Branch], mut place: impl FnMut(RuntimeAddress) -> Place) -> usize {
+    fn prefetch<const BRIDGE: bool>(
+        &mut self,
+        branches: &[Branch],
+        mut place: impl FnMut(RuntimeAddress) -> Place,
+    ) -> usize {
         if self.fetched.len() < branches.len() {
             self.fetched.resize(branches.len(), Fetched::default());
         }
@@ -148,7 +231,7 @@ impl StepTable {
             // A branch that is outside the binary is overwritten by the next one.
             let is_inside = branch != PlacePair::new(Place::EXTERNAL, Place::EXTERNAL);
             length += usize::from(is_inside);
-            next_source = select_unpredictable(is_inside, source, next_source);
+            next_source = select_unpredictable(is_inside || !BRIDGE, source, next_source);
         }
         length
     }
@@ -164,14 +247,32 @@ impl StepTable {
         let mut counts = Vec::with_capacity(self.steps.len());
         for (unchecked, Slot { id, count, .. }) in std::mem::take(&mut self.slots).entries() {
             let [_, target] = unchecked.branch.places();
-            if target != Place::EXTERNAL && (id == StepId::OUTSIDE || self.steps[id.index()].step.target.is_external())
-            {
+            if count != 0 && (id == StepId::NONE || self.steps[id.index()].step.target != target) {
                 stray(target, count);
             }
-            if id != StepId::OUTSIDE {
+            if id != StepId::NONE {
                 counts.push((self.steps[id.index()], count));
             }
         }
+        counts.extend(self.out_of_thunks.drain().map(|(_, Slot { id, count, .. })| (self.steps[id.index()], count)));
         counts
     }
+}
+
+fn is_in_shared_thunk(place: Place, image: &Image) -> bool {
+    image.stub_at(image.code.address_of_place(place)) == Some(Stub::SharedThunk)
+}
+
+/// Follows the `older` steps back to the branch that led into the thunk which `exit` leaves. If the sample does not
+/// reach back so far, this gives the oldest branch within the thunk.
+#[cold]
+fn origin_of(exit: UncheckedStep, older: &[Fetched<UncheckedStep>], image: &Image) -> Place {
+    let [mut origin, _] = exit.branch.places();
+    for [source, target] in older.iter().map(|step| step.key.branch.places()) {
+        if !is_in_shared_thunk(origin, image) || !is_in_shared_thunk(target, image) {
+            break;
+        }
+        origin = source;
+    }
+    origin
 }

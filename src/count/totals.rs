@@ -2,16 +2,17 @@
 
 use rayon::prelude::*;
 
-use super::counters::{CallPaths, Caller, Contexts, Counters, StackStatistics, Step, StepInContext};
+use super::counters::{CallPaths, Caller, Contexts, Counters, StackStatistics, Step, StepInContext, StepParts};
 use super::effect::{CallSite, Effect};
 use super::file_counts::{CountOptions, Counts, FileCounts};
+use super::recorded::{RecordedBranch, RecordedCounters, RecordedStep};
 use super::sink::SampleContents;
 use super::step_table::CheckedStep;
 use super::sums::{Ranked, Sums};
+use crate::base::Address;
 use crate::base::parallel::add_up;
-use crate::base::table::Key;
 use crate::base::trie::{PathId, Trie};
-use crate::binary::{Code, CodeOffset, Place};
+use crate::binary::{Code, Place};
 
 /// The counters while they are still being added up, in the compact forms that counting uses.
 #[derive(Default)]
@@ -19,9 +20,9 @@ pub(crate) struct Totals {
     steps: Sums<CheckedStep>,
     paths: Trie<CallSite>,
     steps_in_context: Sums<StepInContext>,
-    /// They are sorted, with each instruction once.
-    addresses: Vec<(CodeOffset, u64)>,
-    /// These two are sorted too.
+    /// These four are sorted, with each key once.
+    addresses: Vec<(Place, u64)>,
+    mispredictions: Vec<([Place; 2], u64)>,
     stray_targets: Vec<(Place, u64)>,
     stray_addresses: Vec<(Place, u64)>,
     stacks: StackStatistics,
@@ -30,11 +31,11 @@ pub(crate) struct Totals {
 }
 
 impl Ranked for CheckedStep {
-    /// The effect follows from the three offsets.
+    /// The effect follows from the places.
     #[inline(always)]
     fn rank(self) -> u128 {
         let run = self.step.target.bits() << 32 | self.step.next_source.bits();
-        u128::from(run) << 64 | u128::from(self.step.source.bits())
+        u128::from(run) << 64 | u128::from(self.step.source.bits() << 32 | self.step.origin.bits())
     }
 }
 
@@ -54,6 +55,7 @@ impl Totals {
         self.add_contexts(&mut threads);
         for counts in threads {
             self.addresses.extend(counts.addresses);
+            self.mispredictions.extend(counts.mispredictions);
             self.stray_targets.extend(counts.stray_targets.0);
             self.stray_addresses.extend(counts.stray_addresses.0);
             self.stacks.add(counts.unwinder.statistics);
@@ -61,6 +63,7 @@ impl Totals {
             self.has_contexts |= counts.has_contexts;
         }
         add_up(&mut self.addresses);
+        add_up(&mut self.mispredictions);
         add_up(&mut self.stray_targets);
         add_up(&mut self.stray_addresses);
     }
@@ -93,9 +96,7 @@ impl Totals {
             let new_steps = self.indexes_of(counts.steps.steps());
             let mut entries = counts.take_steps_in_context();
             for (in_context, _) in &mut entries {
-                in_context.step = new_steps[in_context.step as usize];
-                in_context.callers_at_branch = new_paths[in_context.callers_at_branch.index()];
-                in_context.callers_in_run = new_paths[in_context.callers_in_run.index()];
+                *in_context = in_context.renumbered(&new_steps, &new_paths);
             }
             Sums::new(entries)
         });
@@ -125,21 +126,36 @@ impl Totals {
             steps: self.steps.0.par_iter().map(|&(step, count)| (expand_step(step, code), count)).collect(),
             contexts,
             has_flat_samples: self.has_flat_samples,
-            addresses: self.addresses.iter().map(|&(offset, count)| (code.address(offset), count)).collect(),
-            strays: strays.into_iter().map(|(place, count)| (code.address_of_place(place), count)).collect(),
+            addresses: with_addresses(self.addresses, code),
+            strays: with_addresses(strays, code),
             recorded_branches,
+            stacks: self.stacks,
+        }
+    }
+
+    /// This is for samples that were counted as recorded.
+    pub fn into_recorded(self, code: &Code) -> RecordedCounters {
+        let branch = |places: [Place; 2]| {
+            let [source, target] = places.map(|place| code.address_of_place(place));
+            RecordedBranch { source, target }
+        };
+        RecordedCounters {
+            steps: self.steps.0.par_iter().map(|&(checked, count)| (checked.step.expand(code), count)).collect(),
+            contexts: Contexts { paths: expand_paths(&self.paths, code), steps: self.steps_in_context.0 },
+            addresses: with_addresses(self.addresses, code),
+            mispredictions: self.mispredictions.into_iter().map(|(places, count)| (branch(places), count)).collect(),
             stacks: self.stacks,
         }
     }
 }
 
+fn with_addresses(counts: Vec<(Place, u64)>, code: &Code) -> Vec<(Address, u64)> {
+    counts.into_iter().map(|(place, count)| (code.address_of_place(place), count)).collect()
+}
+
 fn expand_step(CheckedStep { step, effect }: CheckedStep, code: &Code) -> Step {
-    Step {
-        source: code.address(step.source),
-        target: code.address(step.target),
-        next_source: (step.next_source != CodeOffset::NONE).then(|| code.address(step.next_source)),
-        is_impossible: effect == Effect::Impossible,
-    }
+    let RecordedStep { source, target, next_source, .. } = step.expand(code);
+    Step { source, target, next_source, is_impossible: effect == Effect::Impossible, parts: StepParts::Both }
 }
 
 fn expand_paths(paths: &Trie<CallSite>, code: &Code) -> CallPaths {
@@ -155,9 +171,9 @@ fn expand_paths(paths: &Trie<CallSite>, code: &Code) -> CallPaths {
 #[cfg(test)]
 mod tests {
     use crate::base::Address;
-    use crate::count::Step;
     use crate::count::account::RangeAccount;
     use crate::count::testing::{Fixture, LIBRARY, TestSample};
+    use crate::count::{Step, StepParts};
 
     #[test]
     fn steps_are_kept_whole_and_branches_outside_the_binary_are_left_out() {
@@ -173,7 +189,9 @@ mod tests {
         let sample = TestSample { stack: Vec::new(), branches };
         let (counters, _) = walk.count(&[sample.clone(), sample]);
 
-        let step = |source, target, next_source| (Step { source, target, next_source, is_impossible: false }, 2);
+        let step = |source, target, next_source| {
+            (Step { source, target, next_source, is_impossible: false, parts: StepParts::Both }, 2)
+        };
         let mut expected = [
             step(mix_2, walk.start("stir"), None),
             step(Address::EXTERNAL, returned_to, Some(mix_2)),

@@ -40,7 +40,9 @@ pub(super) struct Unwinder {
 pub(super) enum UnusableStack {
     Empty,
     /// The leaf is where the frame pointer is still, or again, the caller's. So the stack lacks a frame.
-    InPrologOrEpilog,
+    InPrologOrEpilog {
+        callers: PathId,
+    },
 }
 
 /// The outer part of a call stack, as far as it has been read.
@@ -78,7 +80,47 @@ impl Unwinder {
         target: &TargetBinary,
         translator: &mut Translator,
     ) -> Result<PathId, UnusableStack> {
-        let image = &*target.image;
+        self.read_stack(sample, &target.image, translator, |leaf| {
+            let starts_function = |instruction| {
+                let address = target.image.code.address(instruction);
+                target
+                    .functions()
+                    .is_some_and(|functions| functions.starts_within(address..address.plus(1)).next().is_some())
+            };
+            is_in_prolog_or_epilog(leaf, &target.image.code, starts_function)
+        })
+    }
+
+    /// The callers of a sample with branches, as far as they can be relied on. This needs no debug information.
+    ///
+    /// In a prolog or an epilog, the stack may lack the innermost caller. If the newest branch is a call, that is the
+    /// one. Otherwise the sample starts without callers, and gains those that its returns show.
+    #[inline]
+    pub fn reliable_callers(&mut self, sample: &Sample, image: &Image, translator: &mut Translator) -> PathId {
+        let code = &image.code;
+        let starts_symbol = |instruction| code.symbol_before(instruction) == Some(code.address(instruction));
+        match self.read_stack(sample, image, translator, |leaf| is_in_prolog_or_epilog(leaf, code, starts_symbol)) {
+            Ok(callers) => callers,
+            Err(UnusableStack::Empty) => PathId::EMPTY,
+            Err(UnusableStack::InPrologOrEpilog { callers }) => {
+                let call = CallSite(translator.locate(sample.branches[0].source));
+                match self.paths.pop(callers) {
+                    _ if code.flow(call.0) != Flow::Call => PathId::EMPTY,
+                    Some((_, innermost)) if innermost == call => callers,
+                    _ => self.paths.push(callers, call),
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read_stack(
+        &mut self,
+        sample: &Sample,
+        image: &Image,
+        translator: &mut Translator,
+        is_in_prolog_or_epilog: impl FnOnce(CodeOffset) -> bool,
+    ) -> Result<PathId, UnusableStack> {
         let code = &image.code;
         let newest_target = sample.branches[0].target;
         let are_offsets = matches!(sample.stack, Stack::FileOffsets(_));
@@ -121,8 +163,8 @@ impl Unwinder {
                 _ => stack.callers,
             });
         }
-        if *self.is_in_prolog_or_epilog.fetched_entry(fetched_leaf, |leaf| is_in_prolog_or_epilog(leaf, target)) {
-            return Err(UnusableStack::InPrologOrEpilog);
+        if *self.is_in_prolog_or_epilog.fetched_entry(fetched_leaf, is_in_prolog_or_epilog) {
+            return Err(UnusableStack::InPrologOrEpilog { callers: stack.callers });
         }
         Ok(stack.callers)
     }
@@ -193,15 +235,10 @@ fn return_address_at_offset(image: &Image, frame: RuntimeAddress) -> Place {
 
 /// In a function's first two instructions, and in the two that end with a return, the frame pointer is the caller's.
 #[cold]
-fn is_in_prolog_or_epilog(leaf: CodeOffset, target: &TargetBinary) -> bool {
-    let code = &target.image.code;
+fn is_in_prolog_or_epilog(leaf: CodeOffset, code: &Code, starts_function: impl Fn(CodeOffset) -> bool) -> bool {
     let is_return = |instruction| code.flow(instruction) == Flow::Return;
     let in_epilog = is_return(leaf) || code.next(leaf).is_some_and(is_return);
-
-    let Some(functions) = target.functions() else { return in_epilog };
-    let previous = code.address(code.previous(leaf).unwrap_or(leaf));
-    let leaf = code.address(leaf);
-    let in_prolog = functions.starts_within(previous..leaf.plus(1)).any(|start| start == previous || start == leaf);
+    let in_prolog = starts_function(leaf) || code.previous(leaf).is_some_and(starts_function);
     in_prolog || in_epilog
 }
 

@@ -4,11 +4,15 @@ use std::fmt;
 
 use crate::base::Cause;
 
+/// A counters file starts with this. Like PNG's, it shows when a transfer has treated the file as text.
+pub(crate) const COUNTERS_MAGIC: &[u8] = b"\x89PGC\r\n\x1a\n";
+
 /// The kinds of file that people pass by mistake. Each reads as the rest of a sentence that starts with "it".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileKind {
     Empty,
     PerfData,
+    Counters,
     Program,
     /// A profile in one of LLVM's binary formats.
     Profile,
@@ -27,6 +31,7 @@ impl FileKind {
         match head {
             [] => Self::Empty,
             [b'P', b'E', b'R', b'F', b'I', b'L', b'E', ..] => Self::PerfData,
+            [0x89, b'P', b'G', b'C', ..] => Self::Counters,
             [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', ..] => Self::Program,
             [_, _, 0xd0, 0xb1, 0xf4, 0xc9, ..] => Self::Profile,
             [0xfd, b'7', b'z', b'X', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => Self::Archive,
@@ -40,6 +45,7 @@ impl FileKind {
         match self {
             Self::Empty => "is empty",
             Self::PerfData => "is a perf.data file",
+            Self::Counters => "is a counters file",
             Self::Program => "is a program",
             Self::Profile => "is a finished profile",
             Self::Archive => "is packed with something other than gzip or zstd: unpack it first",

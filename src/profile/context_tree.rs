@@ -110,6 +110,15 @@ impl ContextTree {
         self[node].profile.get_or_insert_default()
     }
 
+    /// Drops the profiles of a node that has been taken from its parent, and of all beneath it.
+    pub fn clear_beneath(&mut self, node: NodeId) {
+        let mut pending = vec![node];
+        while let Some(node) = pending.pop() {
+            self[node].profile = None;
+            pending.extend(self.children(node));
+        }
+    }
+
     pub fn children(&self, node: NodeId) -> impl DoubleEndedIterator<Item = NodeId> {
         self[node].children.values().copied()
     }

@@ -15,6 +15,7 @@ mod event_names;
 mod history;
 mod mapping;
 mod perf_data;
+mod period;
 mod problems;
 mod range_map;
 mod script;
@@ -29,6 +30,8 @@ pub(crate) use build_ids::BuildIdTable;
 pub(crate) use mapping::{
     ArchiveMember, Device, FileId, FileIdentity, FileLookup, Inode, MappedFile, Mapping, MappingKind,
 };
+pub(crate) use perf_data::is_one_recording;
+pub(crate) use period::Period;
 pub(crate) use problems::RecordingProblem;
 pub(crate) use range_map::{Piece, RangeMap};
 pub(crate) use script::read_data_accesses;
@@ -78,6 +81,8 @@ pub(crate) struct Sample<'a> {
     pub stack: Stack<'a>,
     /// The newest comes first.
     pub branches: &'a [Branch],
+    /// Those of the branches that the processor mispredicted, if they were asked for.
+    pub mispredicted: &'a [Branch],
 }
 
 /// What one thread hands its samples to.
@@ -100,6 +105,7 @@ pub(crate) struct ReadOptions<'a> {
     pub files: &'a dyn FileLookup,
     pub threads: usize,
     pub list_mappings: bool,
+    pub wants_mispredictions: bool,
     /// This is told of each further chunk of bytes that was read.
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
@@ -143,6 +149,7 @@ pub(crate) struct ReadRecording<Sink> {
     pub skipped: Skipped,
     /// Samples that the kernel reported it had no room for.
     pub lost: u64,
+    pub period: Period,
     /// The latest mapping of every file, in the order of their ids.
     pub last_mappings: Vec<Arc<Mapping>>,
     /// That of a stream comes last, too late for its ids to be in the mappings.
@@ -152,18 +159,38 @@ pub(crate) struct ReadRecording<Sink> {
     pub listing: Vec<u8>,
 }
 
-pub(crate) fn read<Sink: SampleSink>(
-    path: &Path,
+/// A recording that is ready to be read.
+pub(crate) struct Recording {
+    input: Input,
     format: RecordingFormat,
-    options: ReadOptions,
-    new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<ReadRecording<Sink>> {
-    let files = FilesAtStart::of(path);
-    let recording = match format {
-        RecordingFormat::PerfData if path.is_dir() => perf_data::read_directory(path, options, new_sink),
-        RecordingFormat::PerfData => perf_data::read(Input::open(path)?, options, new_sink),
-        RecordingFormat::PerfScript => script::read(Input::open(path)?, options, new_sink),
-    };
-    // A file that changed explains whatever else went wrong.
-    files.check_unchanged().and(recording)
+    files: FilesAtStart,
+}
+
+impl Recording {
+    /// `path` may be a folder that `perf record --threads` made.
+    pub fn open(path: &Path, format: RecordingFormat) -> Result<Self> {
+        let files = FilesAtStart::of(path);
+        let input = match format {
+            RecordingFormat::PerfData if path.is_dir() => perf_data::open_directory(path),
+            RecordingFormat::PerfData | RecordingFormat::PerfScript => Input::open(path),
+        };
+        Ok(Self { input: files.check_unchanged().and(input)?, format, files })
+    }
+
+    pub fn of_input(input: Input, format: RecordingFormat) -> Self {
+        Self { files: FilesAtStart::of(&input.path), input, format }
+    }
+
+    pub fn read<Sink: SampleSink>(
+        self,
+        options: ReadOptions,
+        new_sink: &(dyn Fn() -> Sink + Sync),
+    ) -> Result<ReadRecording<Sink>> {
+        let recording = match self.format {
+            RecordingFormat::PerfData => perf_data::read(self.input, options, new_sink),
+            RecordingFormat::PerfScript => script::read(self.input, options, new_sink),
+        };
+        // A file that changed explains whatever else went wrong.
+        self.files.check_unchanged().and(recording)
+    }
 }

@@ -56,7 +56,7 @@ mod tests {
     use std::io::Write;
 
     use crate::recording::mapping::NoFiles;
-    use crate::recording::{AddressSpace, ReadOptions, RecordingFormat, Sample, SampleSink, read};
+    use crate::recording::{AddressSpace, ReadOptions, Recording, RecordingFormat, Sample, SampleSink};
 
     struct Discard;
 
@@ -75,9 +75,10 @@ mod tests {
             files: &NoFiles,
             threads: 1,
             list_mappings: false,
+            wants_mispredictions: false,
             progress: &progress,
         };
-        read(file.path(), format, options, &|| Discard).err().map(|error| error.to_string())
+        Recording::open(file.path(), format).unwrap().read(options, &|| Discard).err().map(|error| error.to_string())
     }
 
     #[test]

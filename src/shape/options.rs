@@ -40,6 +40,10 @@ pub(crate) struct PreinlineOptions {
     pub max_budget: i32,
     /// Order the functions that call each other by the weight of their calls, rather than as they were found.
     pub sort_cycles: bool,
+    /// Lose no counts when a context that repeats itself is promoted.
+    pub keeps_recursive_counts: bool,
+    /// Of equal candidates, try the one whose call comes first in the source. Otherwise the order is that of a heap.
+    pub ties_by_source_order: bool,
 }
 
 /// The counts that divide one profile into hot and cold.

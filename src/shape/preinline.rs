@@ -28,7 +28,7 @@ use super::options::{PreinlineOptions, Thresholds};
 use super::promote::PromotionTree;
 use crate::base::Guid;
 use crate::base::parallel::sort_by_key;
-use crate::profile::{Attributes, ContextTree, NodeId};
+use crate::profile::{Attributes, ContextTree, Location, NodeId};
 
 /// A call that could be inlined next.
 #[derive(Clone, Copy)]
@@ -46,6 +46,8 @@ struct Rank {
     calls: u64,
     smallness: Reverse<u32>,
     callee: Guid,
+    /// The sites of the calls from the function down to this one, if ties go by them.
+    earliness: Reverse<Vec<Location>>,
 }
 
 /// `nodes` are the tree's, breadth first.
@@ -58,7 +60,7 @@ pub(super) fn run(
 ) -> ContextTree {
     let mut inliner = Preinliner { contexts: PromotionTree::new(tree, &nodes), sizes, thresholds, options };
     for function in inliner.call_graph(nodes).top_down(options) {
-        if let Some(base) = inliner.contexts.promote_undecided(&function)
+        if let Some(base) = inliner.contexts.promote_undecided(&function, options.keeps_recursive_counts)
             && inliner.contexts.profile(base).is_some()
         {
             inliner.inline_into(base);
@@ -117,10 +119,27 @@ impl Preinliner<'_> {
             let size = self.size(node);
             let callee = self.contexts.tree[node].name.guid();
             candidates.push(
-                Rank { is_free: size == 0, calls, smallness: Reverse(size), callee },
+                Rank {
+                    is_free: size == 0,
+                    calls,
+                    smallness: Reverse(size),
+                    callee,
+                    earliness: Reverse(self.sites_down_to(node)),
+                },
                 Candidate { node, calls, size, was_inlined: profile.attributes.has(Attributes::WAS_INLINED) },
             );
         }
+    }
+
+    fn sites_down_to(&self, mut node: NodeId) -> Vec<Location> {
+        let tree = &self.contexts.tree;
+        let mut sites = Vec::new();
+        while self.options.ties_by_source_order && tree[node].parent != NodeId::ROOT {
+            sites.push(tree[node].site);
+            node = tree[node].parent;
+        }
+        sites.reverse();
+        sites
     }
 
     fn should_inline(&self, candidate: Candidate) -> bool {

@@ -73,7 +73,7 @@ impl PromotionTree {
     }
 
     /// Promotes the function's undecided contexts, and returns its base context.
-    pub fn promote_undecided(&mut self, function: &Name) -> Option<NodeId> {
+    pub fn promote_undecided(&mut self, function: &Name, keeps_recursive_counts: bool) -> Option<NodeId> {
         let origins = self.by_function.remove(function).unwrap_or_default();
         for (turn, origin) in origins.iter().enumerate() {
             self.fetch_ahead(&origins[turn..]);
@@ -81,9 +81,16 @@ impl PromotionTree {
                 continue;
             };
             let ContextNode { parent, site, .. } = self.tree[node];
-            if parent != NodeId::ROOT {
+            if parent == NodeId::ROOT {
+                continue;
+            }
+            let key = sibling_key(site, function);
+            if keeps_recursive_counts {
+                self.tree[parent].children.remove(&key);
                 self.overlay(node, NodeId::ROOT);
-                self.tree[parent].children.remove(&sibling_key(site, function));
+            } else {
+                self.overlay(node, NodeId::ROOT);
+                self.tree[parent].children.remove(&key);
             }
         }
         self.tree[NodeId::ROOT].children.get(&sibling_key(Location::default(), function)).copied()
@@ -112,8 +119,8 @@ impl PromotionTree {
 
     /// Moves `source`, with all that is beneath it, under `new_parent`, and adds it to what is there.
     ///
-    /// The source stays in place meanwhile. In a context that repeats itself the destination can therefore lie within
-    /// the source, and what is added there is lost with it. llvm-profgen does that, and its profiles are matched.
+    /// llvm-profgen leaves the source in place meanwhile. In a context that repeats itself the destination can then lie
+    /// within the source, and what is added there is lost with it.
     fn overlay(&mut self, source: NodeId, new_parent: NodeId) {
         let name = self.tree[source].name.clone();
         let nodes_before = self.tree.node_count();

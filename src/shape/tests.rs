@@ -13,6 +13,8 @@ const PREINLINE: PreinlineOptions = PreinlineOptions {
     min_budget: 100,
     max_budget: 50_000,
     sort_cycles: true,
+    keeps_recursive_counts: false,
+    ties_by_source_order: false,
 };
 
 /// These options change nothing. Counts up to 5 are cold, and those from 10 on are hot.

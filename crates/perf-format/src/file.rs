@@ -25,4 +25,7 @@ pub mod feature {
     pub const DIR_FORMAT: u64 = 24;
     /// How records are compressed: five 32-bit numbers for the version, method, level, ratio and buffer size.
     pub const COMPRESSED: u64 = 27;
+    /// Ties the timestamps to the date: a version and the clock's id in 32 bits each, and then one moment as nanoseconds
+    /// since 1970 and as nanoseconds of that clock.
+    pub const CLOCK_DATA: u64 = 29;
 }

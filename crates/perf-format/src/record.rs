@@ -20,6 +20,8 @@ pub const FILE_IDENTITY_BYTES: usize = 24;
 pub mod branch_entry {
     /// The size of an entry.
     pub const BYTES: usize = 24;
+    /// The flag of a branch that the processor mispredicted.
+    pub const MISPREDICTED: u64 = 1;
     /// The flags that say what became of a speculated branch.
     pub const SPEC_MASK: u64 = 3 << 24;
     /// The branch was speculated, and never retired.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::attribute::ranges::{AddressRange, RangesAndBranches, TakenBranch};
 use crate::base::{Address, Diagnostics, percent};
-use crate::binary::{Code, Flow};
+use crate::binary::{Code, Flow, Image};
 
 /// Faults of the hardware leave fewer misfits than this, in percent.
 const MOST_NOISE: f64 = 5.0;
@@ -13,14 +13,15 @@ const MOST_NOISE: f64 = 5.0;
 pub(super) fn check<'a>(
     path: &Path,
     contexts: impl Iterator<Item = &'a RangesAndBranches>,
-    code: &Code,
+    image: &Image,
     diagnostics: &mut Diagnostics,
 ) {
+    let code = &image.code;
     let mut all = 0u64;
     let mut misfits = 0u64;
     for counts in contexts {
         let ranges = counts.ranges.iter().map(|&(range, count)| (range_fits(range, code), count));
-        let branches = counts.branches.iter().map(|&(branch, count)| (branch_fits(branch, code), count));
+        let branches = counts.branches.iter().map(|&(branch, count)| (branch_fits(branch, image), count));
         for (fits, count) in ranges.chain(branches) {
             all = all.saturating_add(count);
             if !fits {
@@ -45,8 +46,9 @@ fn range_fits(range: AddressRange, code: &Code) -> bool {
     !first.is_external() && !last.is_external() && code.within(range.first..range.last).all(runs_on)
 }
 
-fn branch_fits(branch: TakenBranch, code: &Code) -> bool {
+fn branch_fits(branch: TakenBranch, image: &Image) -> bool {
+    let code = &image.code;
     let starts_at_branch =
         branch.source == Address::EXTERNAL || code.flow(code.locate(branch.source)) != Flow::Straight;
-    starts_at_branch && !code.locate(branch.target).is_external()
+    starts_at_branch && (!code.locate(branch.target).is_external() || image.import_at(branch.target).is_some())
 }

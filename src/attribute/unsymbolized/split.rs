@@ -13,7 +13,7 @@ use crate::attribute::ranges::{AddressRange, RangesAndBranches, TakenBranch};
 use crate::base::Address;
 use crate::base::parallel::{add_neighbours, add_up, sort_by_key};
 use crate::base::trie::PathId;
-use crate::count::{CallPaths, Caller, RunKind, Step, StepInContext};
+use crate::count::{CallPaths, Caller, RunKind, Step, StepInContext, StepParts};
 
 fn range_of(step: Step) -> Option<AddressRange> {
     let run = step.run()?;
@@ -21,7 +21,8 @@ fn range_of(step: Step) -> Option<AddressRange> {
 }
 
 fn branch_of(step: Step) -> Option<TakenBranch> {
-    (step.target != Address::EXTERNAL).then_some(TakenBranch { source: step.source, target: step.target })
+    let is_branch_to_binary = step.target != Address::EXTERNAL && step.parts != StepParts::RunOnly;
+    is_branch_to_binary.then_some(TakenBranch { source: step.source, target: step.target })
 }
 
 /// The ranges of `steps`, which must be in the counters' order. Equal ranges are neighbours then.
@@ -104,7 +105,13 @@ mod tests {
 
     fn step(source: u64, target: u64, next_source: u64) -> Step {
         let next_source = Some(Address(next_source));
-        Step { source: Address(source), target: Address(target), next_source, is_impossible: false }
+        Step {
+            source: Address(source),
+            target: Address(target),
+            next_source,
+            is_impossible: false,
+            parts: StepParts::Both,
+        }
     }
 
     #[test]

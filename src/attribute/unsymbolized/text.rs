@@ -18,8 +18,8 @@ use crate::attribute::ranges::{AddressRange, RangesAndBranches, TakenBranch, joi
 use crate::base::bytes::{excerpt, split_once};
 use crate::base::number::{decimal, hex};
 use crate::base::{Address, Diagnostics, Error, Name, Result};
-use crate::binary::{Code, Image};
-use crate::files::Input;
+use crate::binary::Image;
+use crate::files::{Input, trim_line};
 use crate::profile::{ContextTree, NodeId, parse_context, push_context};
 
 impl Unsymbolized {
@@ -40,16 +40,34 @@ impl Unsymbolized {
         texts.collect::<Vec<_>>().concat()
     }
 
+    /// Whether a text that starts with `head` is an unsymbolized profile, and so not from `perf script`.
+    pub fn starts_text(head: &[u8]) -> bool {
+        let mut lines = head
+            .split(|&byte| byte == b'\n')
+            .map(|line| trim_line(line).trim_ascii_start())
+            .filter(|line| !line.is_empty());
+        let is_count = |line: &[u8]| decimal::<u64>(line).is_some();
+        let is_range = |line: &[u8]| Entry::parse(line, b"-", Address(0)).is_some();
+        match (lines.next(), lines.next()) {
+            // A header may be longer than the head.
+            (Some([b'[', ..]), None) => true,
+            (Some([b'[', .., b']']), Some(second)) => is_count(second),
+            (Some(b"0"), Some(second)) => is_count(second),
+            (Some(first), Some(second)) => is_count(first) && is_range(second),
+            _ => false,
+        }
+    }
+
     /// Reads and adds up any number of inputs. Whether `image` has probes decides which kind of header they must have.
     pub fn read_text(
-        inputs: impl Iterator<Item = Result<Input>>,
+        mut next_input: impl FnMut(&mut Diagnostics) -> Result<Option<Input>>,
         base: Address,
         image: &Image,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let mut reader = Reader { base, has_probes: image.has_probes(), ..Reader::default() };
-        for input in inputs {
-            reader.read(input?, &image.code, diagnostics)?;
+        while let Some(input) = next_input(diagnostics)? {
+            reader.read(input, image, diagnostics)?;
         }
         Ok(reader.finish())
     }
@@ -140,7 +158,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn read(&mut self, input: Input, code: &Code, diagnostics: &mut Diagnostics) -> Result<()> {
+    fn read(&mut self, input: Input, image: &Image, diagnostics: &mut Diagnostics) -> Result<()> {
         if input.is_binary() {
             return Err(input.wrong_kind("not an unsymbolized profile; it"));
         }
@@ -162,7 +180,7 @@ impl Reader {
         if self.has_headers && self.has_flat_counts && !self.has_probes {
             return Err(Error::caused_by(AttributeProblem::CountersAreMixed).about(&path));
         }
-        fit::check(&path, self.contexts[contexts_before..].iter().map(|(_, counts)| counts), code, diagnostics);
+        fit::check(&path, self.contexts[contexts_before..].iter().map(|(_, counts)| counts), image, diagnostics);
         // The files of many hosts mostly repeat each other.
         join_equal_contexts(&mut self.contexts);
         Ok(())

@@ -140,14 +140,9 @@ impl DebugInfo {
         let all_scopes = Mutex::new(Vec::new());
         let symbolize = |(id, runs): (UnitId, Vec<&mut [Located]>)| {
             let addresses: Vec<_> = runs.iter().flat_map(|run| run.iter().map(|it| it.address)).collect();
-            let subprograms = &self.indexed[id.index()].subprograms;
-            let resolved = self.visit(&units, id, |unit| {
-                let resolve = |entries: &Unit| scopes::resolve(unit, entries, subprograms, &addresses);
-                match self.split_files.visit(unit, resolve)? {
-                    Some(in_split_unit) => Ok(in_split_unit),
-                    None => Ok(resolve(unit)?),
-                }
-            })?;
+            let resolve =
+                |unit: &Unit, entries: &Unit| scopes::resolve(unit, entries, self.subprograms(id), &addresses);
+            let resolved = self.visit_entries(&units, id, resolve)?;
             let Some((scopes, positions)) = resolved else { return Ok(()) };
             let mut all_scopes = all_scopes.lock().unwrap_or_else(PoisonError::into_inner);
             let first = all_scopes.len();
@@ -232,6 +227,27 @@ impl DebugInfo {
             }
             Err(Failure::Fatal(error)) => Err(error),
         }
+    }
+
+    /// Like [`Self::visit`]. `work` is given the unit, and then the one with its entries: its split unit, or itself again.
+    pub(super) fn visit_entries<T>(
+        &self,
+        units: &Units,
+        id: UnitId,
+        work: impl Fn(&Unit, &Unit) -> gimli::Result<T>,
+    ) -> Result<Option<T>> {
+        self.visit(units, id, |unit| match self.split_files.visit(unit, |split| work(unit, split))? {
+            Some(in_split_unit) => Ok(in_split_unit),
+            None => Ok(work(unit, unit)?),
+        })
+    }
+
+    pub(super) fn subprograms(&self, id: UnitId) -> &[Subprogram] {
+        &self.indexed[id.index()].subprograms
+    }
+
+    pub(super) fn unit_at(&self, address: Address) -> Option<UnitId> {
+        self.unit_map.unit_at(address)
     }
 
     fn is_damaged(&self, id: UnitId) -> bool {

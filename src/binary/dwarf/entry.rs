@@ -1,5 +1,6 @@
 //! The attributes that we need of the entry of a function, an inlined call or a unit.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, UnitOffset, constants as dw};
@@ -7,6 +8,7 @@ use gimli::{Abbreviation, AttributeValue, EntriesRaw, UnitOffset, constants as d
 use super::slice::Slice;
 use super::units::Unit;
 use crate::base::Address;
+use crate::binary::scope::EntryKey;
 
 /// Real chains of declarations and abstract origins are two or three entries long.
 const MAX_ORIGINS: usize = 32;
@@ -39,6 +41,9 @@ pub(super) struct Declaration<'a> {
     /// The linkage name, else the plain one.
     pub name: Option<&'a [u8]>,
     pub line: u32,
+    pub has_linkage_name: bool,
+    /// The entry that has the plain name, unless that is the first entry itself.
+    pub named_by: Option<EntryKey>,
 }
 
 impl<'a> Entry<'a> {
@@ -136,10 +141,11 @@ impl<'a> Entry<'a> {
         let mut line = None;
         let mut unit = home.clone();
         let mut entry = self;
+        let mut key = None;
         let mut pending = Vec::new();
         for _ in 0..MAX_ORIGINS {
             linkage_name = linkage_name.or_else(|| unit.string(entry.linkage_name?));
-            name = name.or_else(|| Some((unit.clone(), entry.name?)));
+            name = name.or_else(|| Some((unit.clone(), entry.name?, key)));
             line = line.or(entry.declared_line);
             if linkage_name.is_some() && line.is_some() {
                 break;
@@ -149,15 +155,29 @@ impl<'a> Entry<'a> {
             }
             let Some((next_unit, offset)) = pending.pop() else { break };
             let Some(next) = Self::referred_to(home, &next_unit, offset)? else { break };
+            key = Some(next_unit.key_of(offset));
             entry = next;
             unit = next_unit;
         }
-        let name = linkage_name.or_else(|| name.and_then(|(unit, name)| unit.string(name)));
-        Ok(Declaration { name: name.filter(|name| !name.is_empty()), line: line.unwrap_or(0) as u32 })
+        let named_by = name.as_ref().and_then(|&(_, _, key)| key);
+        let name = linkage_name.or_else(|| name.and_then(|(unit, name, _)| unit.string(name)));
+        Ok(Declaration {
+            name: name.filter(|name| !name.is_empty()),
+            line: line.unwrap_or(0) as u32,
+            has_linkage_name: linkage_name.is_some(),
+            named_by,
+        })
     }
 }
 
 impl<'a> Unit<'_, 'a> {
+    /// Offsets start anew in each split unit and in a supplement, so the key mixes in which of those it is.
+    pub fn key_of(&self, entry: UnitOffset) -> EntryKey {
+        let file = self.parsed.dwo_id.map_or(u64::from(self.file.has_supplement()) << 63, |id| id.0);
+        let offset = self.parsed.header.offset().0 + entry.0;
+        EntryKey(NonZeroU64::MIN.saturating_add(file ^ offset as u64))
+    }
+
     /// The entry that describes the unit itself.
     pub fn root(&self) -> gimli::Result<Entry<'a>> {
         Entry::at(self, self.parsed.header.root_offset())

@@ -11,7 +11,7 @@ use crate::base::bytes::Cursor;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Row {
-    address: Address,
+    pub address: Address,
     pub line: u32,
     pub discriminator: u32,
 }
@@ -51,6 +51,13 @@ impl LineTable {
     /// The code that the table describes.
     pub fn ranges(&self) -> impl Iterator<Item = Range<Address>> {
         self.sequences.iter().map(|sequence| sequence.addresses.clone())
+    }
+
+    /// Of the sequences that start at `start`, the one whose first line comes soonest after `declared_line`.
+    pub fn sequence_of_function(&self, start: Address, declared_line: u32) -> &[Row] {
+        let sequences = self.sequences.iter().filter(|sequence| sequence.addresses.start == start);
+        let rows = sequences.map(|sequence| &self.rows[sequence.rows.clone()]);
+        rows.min_by_key(|rows| rows.first().map(|first| first.line.wrapping_sub(declared_line))).unwrap_or_default()
     }
 
     /// Returns the number of rows after the last whole sequence, or `None` if the program ends within an instruction.

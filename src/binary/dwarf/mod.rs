@@ -8,6 +8,7 @@
 mod debug_info;
 mod declarations;
 mod entry;
+mod folded;
 mod headers;
 mod lines;
 mod salvage;
@@ -21,4 +22,5 @@ mod units;
 
 pub(super) use debug_info::DebugInfo;
 pub(crate) use declarations::SourceLine;
+pub(super) use folded::Twin;
 pub(super) use skim::Definition;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use gimli::{UnitOffset, constants as dw};
 
-use super::entry::Entry;
+use super::entry::{Declaration, Entry};
 use super::lines::{LineTable, Row, any_within};
 use super::skim::Subprogram;
 use super::units::Unit;
@@ -174,17 +174,17 @@ struct ScopeResolver<'t, 'u, 'a> {
     nodes: &'t [ScopeNode],
     known: Vec<Option<Resolved>>,
     scopes: Vec<Scope>,
-    /// The name and declaration line of each function that is inlined.
-    origins: HashMap<UnitOffset, (Option<Name>, u32)>,
+    /// The name and the declaration of each function that is inlined.
+    origins: HashMap<UnitOffset, (Option<Name>, Declaration<'a>)>,
 }
 
 impl<'a> ScopeResolver<'_, '_, 'a> {
-    fn declaration(&mut self, entry: Entry<'a>) -> gimli::Result<(Option<Name>, u32)> {
+    fn declaration(&mut self, entry: Entry<'a>) -> gimli::Result<(Option<Name>, Declaration<'a>)> {
         let origin = entry.only_origin();
         if let Some(known) = origin.and_then(|origin| self.origins.get(&origin)) {
             return Ok(known.clone());
         }
-        let found = entry.declaration(self.unit).map(|declared| (declared.name.map(Name::new), declared.line))?;
+        let found = entry.declaration(self.unit).map(|declared| (declared.name.map(Name::new), declared))?;
         self.origins.extend(origin.map(|origin| (origin, found.clone())));
         Ok(found)
     }
@@ -195,14 +195,15 @@ impl<'a> ScopeResolver<'_, '_, 'a> {
     }
 
     fn name_new(&mut self, node: usize) -> gimli::Result<Resolved> {
-        let ScopeNode { entry, parent } = self.nodes[node];
-        let entry = Entry::at(self.unit, entry)?;
+        let ScopeNode { entry: offset, parent } = self.nodes[node];
+        let entry = Entry::at(self.unit, offset)?;
         let outer = parent.map(|parent| self.name(parent)).transpose()?;
         let caller = outer.and_then(|outer| outer.position(entry.call_line, entry.call_discriminator));
-        let (name, declared_line) = self.declaration(entry)?;
+        let (name, Declaration { line: declared_line, has_linkage_name, named_by, .. }) = self.declaration(entry)?;
         let named = match (outer, name) {
             (None | Some(Resolved::Scope { .. }), Some(name)) => {
-                self.scopes.push(Scope { name, caller });
+                let key = if parent.is_some() { named_by } else { Some(self.unit.key_of(offset)) };
+                self.scopes.push(Scope { name, caller, unlinked: key.filter(|_| !has_linkage_name) });
                 Resolved::Scope { id: ScopeId::new(self.scopes.len() - 1), declared_line }
             }
             _ => caller.map_or(Resolved::Nothing, Resolved::CutAt),

@@ -11,6 +11,7 @@ use super::slice::Slice;
 use super::units::Unit;
 use crate::base::bytes::Cursor;
 use crate::base::{Address, Name};
+use crate::binary::scope::EntryKey;
 
 /// Abbreviation codes are normally dense; larger ones take the slow path.
 const MAX_TABULATED_CODE: u64 = 1 << 16;
@@ -19,6 +20,15 @@ const MAX_TABULATED_CODE: u64 = 1 << 16;
 pub(crate) struct Definition {
     pub name: Name,
     pub range: Range<Address>,
+    /// This is present if the name is not a linkage name.
+    pub(in crate::binary) unlinked: Option<UnlinkedEntries>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::binary) struct UnlinkedEntries {
+    pub own: EntryKey,
+    /// The entry that has the name, and that the function's inlined copies lead to as well.
+    pub declaring: EntryKey,
 }
 
 /// One address range of a function's entry. A function that the linker discarded is kept, at address 0.
@@ -88,7 +98,7 @@ pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<Skimmed> {
             skimmed.subprograms.extend(ranges.iter().map(|range| Subprogram { entry: offset, range: range.clone() }));
             ranges.retain(|range| range.start >= lowest);
             if !ranges.is_empty() {
-                skimmed.define(entry.declaration(unit)?, &ranges);
+                skimmed.define(unit.key_of(offset), entry.declaration(unit)?, &ranges);
             }
             ranges.clear();
         } else {
@@ -115,13 +125,19 @@ impl Skip {
 }
 
 impl Skimmed {
-    fn define(&mut self, declaration: Declaration, ranges: &[Range<Address>]) {
+    fn define(&mut self, own: EntryKey, declaration: Declaration, ranges: &[Range<Address>]) {
         self.has_declared_lines |= declaration.line != 0;
         let Some(name) = declaration.name.map(Name::new) else {
             self.has_nameless = true;
             return;
         };
-        self.definitions.extend(ranges.iter().map(|range| Definition { name: name.clone(), range: range.clone() }));
+        let entries = UnlinkedEntries { own, declaring: declaration.named_by.unwrap_or(own) };
+        let unlinked = (!declaration.has_linkage_name).then_some(entries);
+        self.definitions.extend(ranges.iter().map(|range| Definition {
+            name: name.clone(),
+            range: range.clone(),
+            unlinked,
+        }));
     }
 }
 

@@ -43,6 +43,10 @@ impl<'a> Units<'a> {
         Self { supplement: supplement.map(Self::new).map(Box::new), ..Self::new(dwarf) }
     }
 
+    pub fn has_supplement(&self) -> bool {
+        self.supplement.is_some()
+    }
+
     pub fn len(&self) -> usize {
         self.listed.len()
     }

@@ -16,6 +16,8 @@ pub(in crate::binary) struct CollectRules {
     pub add_symbols: bool,
     /// Count a call of a copy such as `f.isra.0` as a call of `f`.
     pub copies_are_entries: bool,
+    /// Count a call of `f.resume` as a call of `f`.
+    pub coroutine_parts_are_entries: bool,
 }
 
 impl Functions {
@@ -73,7 +75,7 @@ impl Collector {
     fn add_definitions(&mut self, definitions: Vec<Definition>, diagnostics: &mut Diagnostics) {
         let mut shared_starts = HashSet::default();
         self.by_name.reserve(definitions.len());
-        for Definition { name, range } in definitions {
+        for Definition { name, range, .. } in definitions {
             let start = range.start;
             if let Some(owner) = self.add_range(name.clone(), range) {
                 shared_starts.insert(start);
@@ -134,6 +136,8 @@ impl Collector {
                 range.is_entry |= function.ranges.len() == 1
                     || function.recovered
                     || (rules.copies_are_entries && !suffixes::is_cold_part(image.symbols.name(symbol)))
+                    || (rules.coroutine_parts_are_entries
+                        && suffixes::coroutine_of(image.symbols.name(symbol)).is_some())
                     || suffixes::canonical(image.symbols.name(symbol)) == function.name.as_bytes();
                 has_entry[range.function.0 as usize] |= range.is_entry;
             }

@@ -31,6 +31,18 @@ pub(super) fn decode(word: u32, address: Address) -> Instruction {
     Instruction { flow, target, ..Instruction::straight(4) }
 }
 
+/// An entry starts with `adrp x16, page` and `ldr x17, [x16, #offset]`, perhaps after a `bti`.
+pub(super) fn slot_of_plt_entry(bytes: &[u8], entry: Address) -> Option<Address> {
+    let words: Vec<u32> = bytes.as_chunks().0.iter().take(3).map(|word| u32::from_le_bytes(*word)).collect();
+    let index = words.iter().position(|word| word & 0x9f00_001f == 0x9000_0010)?;
+    let adrp = words[index];
+    let load = words.get(index + 1).filter(|&word| word & 0xffc0_03ff == 0xf940_0211)?;
+    let unsigned_pages = (adrp >> 5 & 0x7_ffff) << 2 | adrp >> 29 & 3;
+    let pages = (unsigned_pages << 11).cast_signed() >> 11;
+    let page = (entry.plus(4 * index as u64).0 & !0xfff).wrapping_add_signed(i64::from(pages) << 12);
+    Some(Address(page).plus(u64::from(load >> 10 & 0xfff) * 8))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -24,6 +24,14 @@ impl Isa {
         }
     }
 
+    /// Where the PLT entry that `bytes` start with loads its destination from.
+    pub fn slot_of_plt_entry(self, bytes: &[u8], entry: Address) -> Option<Address> {
+        match self {
+            Self::X86 { bits } => x86::slot_of_plt_entry(bits, bytes, entry),
+            Self::Aarch64 => aarch64::slot_of_plt_entry(bytes, entry),
+        }
+    }
+
     /// Decodes the instruction that `bytes` start with, or says how many bytes (at least one) to skip.
     pub fn decode(self, bytes: &[u8], address: Address) -> Result<Instruction, u8> {
         match self {

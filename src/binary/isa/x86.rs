@@ -33,6 +33,13 @@ pub(in crate::binary) fn decode_details(bits: u32, bytes: &[u8], address: Addres
     Decoder::with_ip(bits, bytes, address.0, DecoderOptions::NO_INVALID_CHECK).decode()
 }
 
+/// The load may follow an `endbr64`, and in mold's entries a `mov` of the entry's number.
+pub(super) fn slot_of_plt_entry(bits: u32, bytes: &[u8], entry: Address) -> Option<Address> {
+    let first_three = Decoder::with_ip(bits, bytes, entry.0, DecoderOptions::NONE).into_iter().take(3);
+    let mut loads = first_three.filter(|instruction| instruction.is_ip_rel_memory_operand());
+    loads.next().map(|load| Address(load.ip_rel_memory_address()))
+}
+
 pub(in crate::binary) fn legacy_prefixes(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().take_while(|&&byte| is_legacy_prefix(byte)).count()]
 }

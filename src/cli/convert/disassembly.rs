@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::syntax::Given;
-use crate::base::{Diagnostics, Error, InFile, Printable, Result};
+use crate::base::{Error, InFile, Printable, Result};
 use crate::binary::{ListingOptions, X86Syntax, write_listing};
 use crate::cli::Terminal;
 use crate::convert::{Settings, load_binary, with_threads};
@@ -15,7 +15,7 @@ pub(super) fn show(settings: &Settings, given: &Given, terminal: &Terminal) -> R
         return Err(Error::new("--show-disassembly-only needs exactly one --binary"));
     };
     let options = options(given);
-    let mut diagnostics = Diagnostics { detailed: settings.detailed_warnings, ..Diagnostics::default() };
+    let mut diagnostics = settings.new_diagnostics();
     let mut reader_has_left = false;
     let mut print = |text: &str| {
         let written = std::io::stdout().write_all(text.as_bytes());

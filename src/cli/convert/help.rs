@@ -1,7 +1,7 @@
 //! `--help`, `--help-hidden` and `--version`.
 
 use super::options::{GROUPS, Kind, Spec};
-use super::syntax::Given;
+use super::syntax::{Form, Given};
 
 const HELP_COLUMN: usize = 34;
 
@@ -13,13 +13,30 @@ pub(in crate::cli) const SYNTAX: &str =
     "As in llvm-profgen, options take one dash or two, --switch=0 turns a switch off, and @FILE reads options.";
 pub(in crate::cli) const EXAMPLES: &str = "\
 Examples:
-  profgen --binary app --perfdata perf.data -o app.prof    then: clang -O2 -fprofile-sample-use=app.prof
-  profgen --binary app --perfscript app.txt --format text -o -
-  profgen --perfdata perf.data --output-dir profiles       a profile for each sampled object
+  profgen convert perf.data -o app.prof                    then: clang -O2 -fprofile-sample-use=app.prof
+  profgen convert perf.data --output-dir profiles          a profile for each sampled object
+  profgen convert monday.data.zst host*.counters --binary app --format bolt -o app.preagg
 ";
+const BARE_EXAMPLE: &str = "  profgen --binary app --perfdata perf.data -o app.prof    just what llvm-profgen writes\n";
+
+/// The options that `profgen convert --help` shows.
+const ESSENTIAL: [&str; 12] = [
+    "binary",
+    "debug-binary",
+    "kernel",
+    "output",
+    "output-dir",
+    "format",
+    "symbol-order",
+    "pid",
+    "ignore-stack-samples",
+    "stats-json",
+    "quiet",
+    "help-hidden",
+];
 
 /// The help or the version, if either was asked for.
-pub(super) fn requested(given: &Given, program: &str, list_subcommands: ListSubcommands) -> Option<String> {
+pub(super) fn requested(given: &Given, form: Form, program: &str, list_subcommands: ListSubcommands) -> Option<String> {
     if given.flag("version") {
         return Some(format!("profgen {} (matches llvm-profgen 22)\n", env!("CARGO_PKG_VERSION")));
     }
@@ -27,9 +44,21 @@ pub(super) fn requested(given: &Given, program: &str, list_subcommands: ListSubc
     if !everything && !given.flag("help") && !given.flag("help-list") {
         return None;
     }
-    let mut text = format!("{program} {PURPOSE}.\n\n{EXAMPLES}\n{}", list_subcommands(program));
+    let mut text = match form {
+        Form::Bare => format!("{program} {PURPOSE}.\n\n{EXAMPLES}{BARE_EXAMPLE}\n{}", list_subcommands(program)),
+        Form::Convert => format!(
+            "Usage: {program} convert INPUT... [--binary FILE]... (-o FILE | --output-dir DIR) [--format FORMAT]\n\n\
+             An input is perf.data, the text of `perf script`, a counters file, a folder of those, or - for standard \
+             input.\nAll are added up. Without --binary, -o is for the recorded program.\n\n{EXAMPLES}"
+        ),
+    };
+    let is_shown = |spec: &&Spec| match form {
+        _ if everything => true,
+        Form::Bare => !spec.is_rare,
+        Form::Convert => ESSENTIAL.contains(&spec.name),
+    };
     for (title, specs) in GROUPS {
-        let lines: String = specs.iter().filter(|spec| everything || !spec.is_rare).map(line).collect();
+        let lines: String = specs.iter().filter(is_shown).map(line).collect();
         if !lines.is_empty() {
             text += &format!("\n{title}:\n{lines}");
         }

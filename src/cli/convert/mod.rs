@@ -1,4 +1,4 @@
-//! `profgen` without a subcommand, which takes llvm-profgen's options.
+//! The converter in its two forms: `profgen convert`, and `profgen` without a subcommand. Both take llvm-profgen's options.
 
 mod disassembly;
 pub(super) mod help;
@@ -16,33 +16,40 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use self::syntax::{Given, Parsed};
+use self::syntax::{Form, Given, Parsed};
 use super::{Terminal, print};
 use crate::base::{Printable, Result};
-use crate::convert::{Report, Settings, convert};
+use crate::convert::{Contents, Report, Settings, convert};
 use crate::files::{OutputFiles, refuse_overwriting};
 
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(700);
 
-pub(super) fn run(terminal: &mut Terminal, words: Vec<OsString>, list_subcommands: help::ListSubcommands) -> ExitCode {
+pub(super) fn run(
+    terminal: &mut Terminal,
+    form: Form,
+    words: Vec<OsString>,
+    list_subcommands: help::ListSubcommands,
+) -> ExitCode {
     let has_no_arguments = words.is_empty();
-    let Parsed { given, mut mistakes, response_files } = syntax::parse(words, &terminal.program);
-    if let Some(text) = help::requested(&given, &terminal.program, list_subcommands) {
+    let command =
+        if form == Form::Convert { format!("{} convert", terminal.program) } else { terminal.program.clone() };
+    let Parsed { given, mut mistakes, response_files } = syntax::parse(words, &command, form);
+    if let Some(text) = help::requested(&given, form, &terminal.program, list_subcommands) {
         return exit_code(print(text.as_bytes()), terminal);
     }
-    mistakes.extend(settings::missing(&given));
+    mistakes.extend(settings::missing(&given, form));
     if !mistakes.is_empty() {
         for mistake in mistakes {
             terminal.say(format!("{}: {mistake}", terminal.program));
         }
         if has_no_arguments {
-            terminal.say(format!("Try '{} --help', which starts with examples.", terminal.program));
+            terminal.say(format!("Try '{command} --help', which starts with examples."));
         }
         return ExitCode::FAILURE;
     }
     terminal.color = given.boolean("color").unwrap_or(terminal.color);
-    exit_code(run_job(&given, response_files, terminal), terminal)
+    exit_code(run_job(&given, form, response_files, terminal), terminal)
 }
 
 fn exit_code(result: Result<()>, terminal: &Terminal) -> ExitCode {
@@ -52,8 +59,8 @@ fn exit_code(result: Result<()>, terminal: &Terminal) -> ExitCode {
     }
 }
 
-fn run_job(given: &Given, option_files: Vec<PathBuf>, terminal: &Terminal) -> Result<()> {
-    let settings = Settings { option_files, ..settings::from_options(given, terminal)? };
+fn run_job(given: &Given, form: Form, option_files: Vec<PathBuf>, terminal: &Terminal) -> Result<()> {
+    let settings = Settings { option_files, ..settings::from_options(given, form, terminal)? };
     if given.flag("show-disassembly-only") {
         disassembly::show(&settings, given, terminal)
     } else {
@@ -118,7 +125,8 @@ fn listing(report: &Report, settings: &Settings, given: &Given) -> String {
     let mut listing = Printable(&String::from_utf8_lossy(&report.diagnostics.listing)).to_string();
     if given.flag("show-density") {
         let share = f64::from(settings.density_cutoff) / 10_000.0;
-        for density in report.written.iter().filter_map(|written| written.density) {
+        for written in &report.written {
+            let Contents::Profile { density, .. } = written.contents else { continue };
             listing +=
                 &format!("Functions with density >= {density:.1} account for {share:.2}% total sample counts.\n");
         }

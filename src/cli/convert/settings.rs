@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::syntax::Given;
+use super::syntax::{Form, Given, INPUT};
 use crate::base::bytes::rsplit_once;
 use crate::base::number::{decimal, hex};
 use crate::base::{Error, Pid, Result};
 use crate::cli::{Terminal, formats};
-use crate::convert::{Destination, InputKind, OffsetBase, RecordedAs, Settings, WhenEmpty};
+use crate::convert::{Destination, InputKind, OffsetBase, Product, RecordedAs, Settings, WhenEmpty};
+use crate::post_link::bolt::Dialect;
 use crate::profile::{Format, Summary};
 use crate::recording::RecordingFormat;
 use crate::shape::PreinlineOptions;
@@ -24,7 +25,15 @@ const INPUTS: [(&str, InputKind); 4] = [
 ];
 
 /// A line for each required option that is absent.
-pub(super) fn missing(given: &Given) -> Vec<String> {
+pub(super) fn missing(given: &Given, form: Form) -> Vec<String> {
+    if form == Form::Convert && !given.flag("show-disassembly-only") {
+        let has_input = given.has(INPUT) || INPUTS.iter().any(|(name, _)| given.has(name));
+        let needs = [
+            (has_input, "no input: name a recording, a counters file, a folder of them, or - for standard input"),
+            (given.has("output") || given.has("output-dir"), "no output: name one with -o FILE or --output-dir DIR"),
+        ];
+        return needs.into_iter().filter(|(is_met, _)| !is_met).map(|(_, line)| line.to_owned()).collect();
+    }
     let required: &[&str] = if given.has("output-dir") {
         &[]
     } else if given.flag("show-disassembly-only") {
@@ -43,24 +52,28 @@ fn set<T>(setting: &mut T, value: Option<T>) {
     }
 }
 
-pub(in crate::cli) fn from_options(given: &Given, terminal: &Terminal) -> Result<Settings> {
-    let (input_kind, inputs) = inputs(given)?;
+pub(in crate::cli) fn from_options(given: &Given, form: Form, terminal: &Terminal) -> Result<Settings> {
+    let (input_kind, inputs) = inputs(given, form)?;
     let destination = match (given.texts("output").next_back(), given.path("output-dir")) {
         (Some(_), Some(_)) => return Err(Error::new("`--output` and `--output-dir` cannot be used together.")),
         (_, Some(folder)) => Destination::Directory(folder),
         (file, None) => Destination::File(file.unwrap_or_default().into()),
     };
     let mut settings = Settings { inputs, ..Settings::new(input_kind, destination) };
-    set_binaries(given, &mut settings, terminal)?;
+    set_binaries(given, form, &mut settings, terminal)?;
     set_counting(given, &mut settings)?;
     set_shaping(given, &mut settings)?;
     set_output(given, &mut settings)?;
+    if form == Form::Convert {
+        settings.follow_own_rules();
+    }
+    set(&mut settings.attribute.limits.keep_partial, given.boolean("keep-partial-contexts"));
     if given.flag("show-source-locations") && !given.flag("show-disassembly-only") {
         return Err(Error::new("--show-source-locations should work together with --show-disassembly-only!"));
     }
     settings.when_empty = match given.boolean("allow-empty") {
         Some(true) => WhenEmpty::Warn,
-        None if terminal.program.starts_with("llvm-profgen") => WhenEmpty::LikeLlvmProfgen,
+        None if form == Form::Bare && terminal.program.starts_with("llvm-profgen") => WhenEmpty::LikeLlvmProfgen,
         _ => WhenEmpty::Fail,
     };
     if let Some(threads @ 1..) = given.integer::<usize>("threads") {
@@ -81,9 +94,22 @@ fn require(what: &str, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn inputs(given: &Given) -> Result<(InputKind, Vec<PathBuf>)> {
+fn inputs(given: &Given, form: Form) -> Result<(InputKind, Vec<PathBuf>)> {
     if given.flag("show-disassembly-only") {
         return Ok((InputKind::Unsymbolized, Vec::new()));
+    }
+    if form == Form::Convert {
+        let samples = [INPUT, "perfdata", "perfscript", "unsymbolized-profile"].map(|name| given.paths(name)).concat();
+        if !samples.is_empty() && given.has("llvm-sample-profile") {
+            return Err(Error::new("--llvm-sample-profile takes no other input; add profiles up with `profgen merge`"));
+        }
+        if samples.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+            return Err(Error::new("standard input can be read only once, so give - only once"));
+        }
+        if !samples.is_empty() {
+            samples.iter().try_for_each(|path| require("file", path))?;
+            return Ok((InputKind::ByContents, samples));
+        }
     }
     const KINDS: &str = "`--perfscript`, `--perfdata` and `--unsymbolized-profile`";
     let mut kinds =
@@ -98,9 +124,12 @@ fn inputs(given: &Given) -> Result<(InputKind, Vec<PathBuf>)> {
     Ok((kind, paths))
 }
 
-fn set_binaries(given: &Given, settings: &mut Settings, terminal: &Terminal) -> Result<()> {
+fn set_binaries(given: &Given, form: Form, settings: &mut Settings, terminal: &Terminal) -> Result<()> {
     settings.binaries = given.texts("binary").map(PathBuf::from).collect();
     if matches!(settings.destination, Destination::File(_)) && settings.binaries.len() > 1 {
+        if form == Form::Convert {
+            return Err(Error::new("-o is for one binary; --output-dir writes a file for each --binary"));
+        }
         terminal.warn("Only the last --binary is used; --output-dir writes a profile for each.");
         settings.binaries.drain(..settings.binaries.len() - 1);
     }
@@ -175,7 +204,6 @@ fn set_counting(given: &Given, settings: &mut Settings) -> Result<()> {
     set(&mut attribute.limits.longest_recursion, given.integer("compress-recursion"));
     set(&mut attribute.limits.depth, given.integer("csprof-max-context-depth"));
     set(&mut attribute.limits.call_depth, given.integer("csprof-max-unsymbolized-context-depth"));
-    attribute.limits.keep_partial = given.flag("keep-partial-contexts");
     Ok(())
 }
 
@@ -218,8 +246,33 @@ fn preinliner(given: &Given) -> PreinlineOptions {
     options
 }
 
+fn product(given: &Given) -> Result<Product> {
+    const FIRST_BOLT_WITH_TRACES: u32 = 21;
+    let format = given.choice("format").unwrap_or_default();
+    for (option, needed) in [("symbol-order", "propeller"), ("bolt-version", "bolt")] {
+        if given.has(option) && format != needed {
+            return Err(Error::new(format!("--{option} needs --format={needed}")));
+        }
+    }
+    if given.has("symbol-order") && given.has("output-dir") {
+        return Err(Error::new("--symbol-order goes with -o; --output-dir writes NAME.order for each binary"));
+    }
+    let is_old_bolt = given.integer::<u32>("bolt-version").is_some_and(|version| version < FIRST_BOLT_WITH_TRACES);
+    let product = match format {
+        "counters" => Product::Counters,
+        "bolt" => Product::Bolt(if is_old_bolt { Dialect::BranchesAndRuns } else { Dialect::Traces }),
+        "propeller" => Product::Propeller { symbol_order: given.path("symbol-order") },
+        _ if given.flag("skip-symbolization") => return Ok(Product::Unsymbolized),
+        _ => return Ok(Product::Profile),
+    };
+    if given.flag("skip-symbolization") {
+        return Err(Error::new(format!("--skip-symbolization and --format={format} name different outputs; drop one")));
+    }
+    Ok(product)
+}
+
 fn set_output(given: &Given, settings: &mut Settings) -> Result<()> {
-    settings.skip_symbolization = given.flag("skip-symbolization");
+    settings.set_product(product(given)?);
     let format = given.choice("format").and_then(formats::named).unwrap_or_default();
     settings.encoding.format = format;
     if format == Format::Gcc {

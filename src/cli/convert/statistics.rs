@@ -1,10 +1,13 @@
 //! The file of `--stats-json`. Scripts rely on its fields, which are written in the order that they have here.
 
+use std::time::Duration;
+
 use serde::{Serialize, Serializer};
 
 use crate::account::{Balance, Loss, WorkAccount};
+use crate::binary::Build;
 use crate::cli::remedies::worded;
-use crate::convert::Report;
+use crate::convert::{Contents, Report, Written};
 use crate::count::{Account, DropReason};
 
 #[derive(Serialize)]
@@ -84,18 +87,48 @@ struct Output {
     path: String,
     profiles: Option<usize>,
     density: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counters: Option<Counters>,
+}
+
+/// What a counters file says of itself. Times are in seconds, and dates count from 1970.
+#[derive(Serialize)]
+struct Counters {
+    build_id: Option<String>,
+    first_sample: Option<f64>,
+    last_sample: Option<f64>,
+    duration: f64,
+}
+
+impl Output {
+    fn of(written: &Written) -> Self {
+        let binary = written.binary.to_string_lossy().into_owned();
+        let path = written.output.to_string_lossy().into_owned();
+        let plain = Self { binary, path, profiles: None, density: None, counters: None };
+        match &written.contents {
+            &Contents::Profile { functions, density } => {
+                Self { profiles: Some(functions), density: Some(density), ..plain }
+            }
+            Contents::Counters { build, period } => {
+                let seconds = |nanoseconds: &u64| Duration::from_nanos(*nanoseconds).as_secs_f64();
+                let counters = Counters {
+                    build_id: if let Build::Id(id) = build { Some(id.to_string()) } else { None },
+                    first_sample: period.dates.as_ref().map(|dates| seconds(dates.start())),
+                    last_sample: period.dates.as_ref().map(|dates| seconds(dates.end())),
+                    duration: seconds(&period.duration),
+                };
+                Self { counters: Some(counters), ..plain }
+            }
+            _ => plain,
+        }
+    }
 }
 
 pub(super) fn to_json(report: &Report) -> Vec<u8> {
     let account = &report.account.clone().unwrap_or_default();
     let other_objects =
         account.other_objects().into_iter().map(|object| OtherObject { path: object.path, samples: object.samples });
-    let outputs = report.written.iter().map(|written| Output {
-        binary: written.binary.to_string_lossy().into_owned(),
-        path: written.output.to_string_lossy().into_owned(),
-        profiles: written.functions,
-        density: written.density,
-    });
+    let outputs = report.written.iter().map(Output::of);
     let statistics = Statistics {
         samples: Samples {
             read: account.read(),

@@ -1,13 +1,14 @@
 //! The closing summary, and the table of `--time`.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::account::{Loss, WorkAccount, WorkUnit};
 use crate::base::percent;
 use crate::cli::converter_remedies::describe;
 use crate::cli::losses;
-use crate::convert::{Destination, Report, Settings};
+use crate::convert::{Contents, Destination, Product, Report, Settings, Written};
 use crate::count::{Account, DropReason};
+use crate::recording::Period;
 
 /// How many other objects the summary names.
 const MAX_NAMED: usize = 3;
@@ -28,15 +29,42 @@ pub(super) fn text(report: &Report, settings: &Settings) -> Option<String> {
         lines.extend(sample_lines(account));
     }
     for written in report.written.iter().filter(|written| written.output.as_os_str() != "-") {
-        let contents = written.functions.map_or("counters".to_owned(), |count| format!("{count} profiles"));
-        lines.push(format!("wrote {contents} to {}", written.output.display()));
+        lines.push(written_line(written, settings));
     }
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
+fn written_line(written: &Written, settings: &Settings) -> String {
+    let (contents, details) = match &written.contents {
+        Contents::Profile { functions, .. } => (format!("{functions} profiles"), String::new()),
+        Contents::Unsymbolized => ("counters".into(), String::new()),
+        Contents::Counters { build, period } => ("counters".into(), format!(" ({build}{})", period_clause(period))),
+        Contents::Bolt => ("a profile for BOLT".into(), String::new()),
+        Contents::Propeller { functions } => (format!("the layout of {functions} functions"), String::new()),
+        Contents::SymbolOrder => ("the order of the symbols".into(), String::new()),
+    };
+    let was_found = settings.binaries.is_empty() && matches!(settings.destination, Destination::File(_));
+    let binary = if was_found { format!(", from {}", written.binary.display()) } else { String::new() };
+    format!("wrote {contents} to {}{binary}{details}", written.output.display())
+}
+
+fn period_clause(period: &Period) -> String {
+    let seconds = Duration::from_nanos(period.duration).as_secs_f64();
+    let length = if seconds < 0.05 { String::new() } else { format!(", recorded for {seconds:.1} s") };
+    let date = |nanoseconds: &u64| humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(*nanoseconds));
+    match &period.dates {
+        Some(dates) => format!("{length}, from {} to {}", date(dates.start()), date(dates.end())),
+        None => length,
+    }
+}
+
 /// The share of the work that is in the output, and then the losses, the largest first.
 fn work_lines(work: &WorkAccount, settings: &Settings) -> Vec<String> {
-    let product = if settings.skip_symbolization { "counters" } else { "profile" };
+    let product = match settings.product {
+        Product::Profile | Product::Bolt(_) => "profile",
+        Product::Unsymbolized | Product::Counters => "counters",
+        Product::Propeller { .. } => "layout",
+    };
     let balance = &work.balance;
     let whole = if work.unit == WorkUnit::Counts { "the input" } else { "the recorded work" };
     let kept = balance.kept();

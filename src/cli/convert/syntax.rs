@@ -22,6 +22,18 @@ enum Value {
 #[derive(Debug, Default)]
 pub(in crate::cli) struct Given(Vec<(&'static str, Value)>);
 
+/// The name under which `profgen convert` lists the words that are no options.
+pub(super) const INPUT: &str = "INPUT";
+
+/// The two ways to the converter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::cli) enum Form {
+    /// This has no subcommand, and is llvm-profgen.
+    Bare,
+    /// `profgen convert` has inputs without options before them, and follows our own rules.
+    Convert,
+}
+
 #[derive(Default)]
 pub(in crate::cli) struct Parsed {
     /// The options that are well formed.
@@ -31,7 +43,7 @@ pub(in crate::cli) struct Parsed {
     pub response_files: Vec<PathBuf>,
 }
 
-pub(in crate::cli) fn parse(words: Vec<OsString>, program: &str) -> Parsed {
+pub(in crate::cli) fn parse(words: Vec<OsString>, program: &str, form: Form) -> Parsed {
     let mut parsed = Parsed::default();
     let mut words = match response_files::expand(words, &mut parsed.response_files) {
         Ok(words) => words.into_iter(),
@@ -41,6 +53,10 @@ pub(in crate::cli) fn parse(words: Vec<OsString>, program: &str) -> Parsed {
     while let Some(word) = words.next() {
         if word == "--" && !options_ended {
             options_ended = true;
+            continue;
+        }
+        if form == Form::Convert && (options_ended || word == "-" || !word.as_bytes().starts_with(b"-")) {
+            parsed.given.0.push((INPUT, Value::Text(word)));
             continue;
         }
         let option = if options_ended { OptionWord::default() } else { OptionWord::split(word.as_bytes()) };
@@ -136,7 +152,7 @@ fn nearest(name: &[u8]) -> Option<&'static Spec> {
 
 impl Given {
     fn values(&self, name: &'static str) -> impl DoubleEndedIterator<Item = &Value> {
-        debug_assert!(options::all().any(|spec| spec.name == name), "no option is called {name}");
+        debug_assert!(name == INPUT || options::all().any(|spec| spec.name == name), "no option is called {name}");
         self.0.iter().filter(move |(given, _)| *given == name).map(|(_, value)| value)
     }
 

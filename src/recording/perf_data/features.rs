@@ -1,4 +1,4 @@
-//! The two of perf's feature sections that we use.
+//! The three of perf's feature sections that we use.
 
 use profgen_perf_format::file::feature;
 use profgen_perf_format::record::{FILE_IDENTITY_BYTES, HEADER_BYTES, MAX_BUILD_ID_BYTES, misc};
@@ -12,6 +12,8 @@ pub(super) struct Features {
     pub build_ids: BuildIdTable,
     /// They are in the order of the events.
     pub event_names: Vec<Box<[u8]>>,
+    /// When the recording's clock stood at 0, in nanoseconds since 1970.
+    pub date_of_time_zero: Option<u64>,
     pub damaged: bool,
 }
 
@@ -58,6 +60,11 @@ impl Features {
                 }
                 self.event_names = names;
             }
+            feature::CLOCK_DATA => {
+                let _version_and_clock = cursor.u64()?;
+                let date = cursor.u64()?;
+                self.date_of_time_zero = Some(date.wrapping_sub(cursor.u64()?));
+            }
             _ => {}
         }
         Some(())
@@ -78,6 +85,7 @@ impl Features {
 
     pub fn extend(&mut self, other: Self) {
         self.build_ids.extend(other.build_ids);
+        self.date_of_time_zero = self.date_of_time_zero.or(other.date_of_time_zero);
         self.damaged |= other.damaged;
     }
 }

@@ -1,6 +1,7 @@
 //! What the framer collects on its way through a recording.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use profgen_perf_format::record::kind;
 
@@ -22,6 +23,8 @@ pub(super) struct Findings {
     /// How many events came after a later sample had been passed on.
     pub late_events: u64,
     pub branch_samples: u64,
+    /// From the earliest sample to the latest, in nanoseconds of the recording's clock.
+    pub sample_times: Option<RangeInclusive<u64>>,
     pub unwanted_samples: u64,
     /// The indexes of the events that those are of.
     pub unwanted_events: BTreeSet<usize>,
@@ -38,6 +41,12 @@ pub(super) struct Findings {
 }
 
 impl Findings {
+    #[inline]
+    pub fn note_sample_time(&mut self, Time(time): Time) {
+        let (first, last) = self.sample_times.take().map_or((time, time), RangeInclusive::into_inner);
+        self.sample_times = Some(first.min(time)..=last.max(time));
+    }
+
     /// Takes in a record that describes the recording. Most kinds are of no interest.
     pub fn note(&mut self, record: &Record) {
         let mut cursor = Cursor::new(record.body);

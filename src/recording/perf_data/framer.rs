@@ -174,7 +174,11 @@ impl<'a> DataFramer<'a> {
             return None;
         }
         self.findings.branch_samples += u64::from(layout.has_all_branches());
-        let time = self.note_time(layout.sample_time(body).filter(|time| time.0 != 0));
+        let stated_time = layout.sample_time(body).filter(|time| time.0 != 0 && time.0 != u64::MAX);
+        if let Some(time) = stated_time {
+            self.findings.note_sample_time(time);
+        }
+        let time = self.note_time(stated_time);
         if self.pass == PassKind::EventsOnly {
             return None;
         }

@@ -124,7 +124,7 @@ impl Header {
     /// The table of features follows the data, with an entry for each bit that is set.
     fn read_features(&self, fetch: impl Fn(Range<u64>) -> Option<Vec<u8>>) -> Features {
         let mut features = Features::default();
-        for bit in [feature::BUILD_ID, feature::EVENT_DESC] {
+        for bit in [feature::BUILD_ID, feature::EVENT_DESC, feature::CLOCK_DATA] {
             if self.feature_bits >> bit & 1 == 0 {
                 continue;
             }

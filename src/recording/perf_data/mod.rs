@@ -24,7 +24,7 @@ use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
 use super::history::{History, Precision};
-use super::{ReadOptions, ReadRecording, SampleSink, Skipped};
+use super::{Period, ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::number::decimal;
 use crate::base::{Error, InFile, Message, Result};
 use crate::files::{Input, Source};
@@ -58,18 +58,19 @@ pub(super) fn read<Sink: SampleSink>(
     reader.finish(second)
 }
 
-pub(super) fn read_directory<Sink: SampleSink>(
-    path: &Path,
-    options: ReadOptions,
-    new_sink: &(dyn Fn() -> Sink + Sync),
-) -> Result<ReadRecording<Sink>> {
+pub(super) fn open_directory(path: &Path) -> Result<Input> {
     if !path.join("data").is_file() {
         return Err(Error::in_file(
             path,
             "is a folder, but not one from `perf record --threads`: it has no file named data",
         ));
     }
-    read(Input::open(&path.join("data"))?, options, new_sink)
+    Input::open(&path.join("data"))
+}
+
+/// Whether `perf record --threads` made this folder.
+pub(crate) fn is_one_recording(folder: &Path) -> bool {
+    open_directory(folder).and_then(|mut input| Header::read(&mut input)).is_ok_and(|header| header.is_directory)
 }
 
 /// The files `data.0`, `data.1` and so on, beside `data`.
@@ -110,7 +111,7 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         let header = &self.header;
         let path = self.input.path.as_path();
         let mut parsers: Vec<_> =
-            (0..options.threads).map(|_| SampleParser::new(history, options.pid, (self.new_sink)())).collect();
+            (0..options.threads).map(|_| SampleParser::new(history, options, (self.new_sink)())).collect();
         let mut framer = DataFramer::new(header, history, options, kind);
         framer.begin(path, header.data.clone(), self.thread_files.len());
         match &mut self.input.source {
@@ -144,6 +145,7 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
             sinks: parsers.into_iter().map(|parser| parser.sink).collect(),
             skipped,
             lost: findings.lost_records.max(findings.lost_samples),
+            period: Period::of_samples(findings.sample_times.clone(), findings.features.date_of_time_zero),
             last_mappings: history.last_mappings(),
             build_ids: std::mem::take(&mut findings.features.build_ids),
             warnings: std::mem::take(&mut findings.warnings),

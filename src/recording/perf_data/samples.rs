@@ -9,25 +9,29 @@ use crate::base::bytes::Cursor;
 use crate::base::{Pid, Result, RuntimeAddress};
 use crate::recording::chunks::{Chunk, Parser};
 use crate::recording::history::{History, Time, Viewer};
-use crate::recording::{Branch, Sample, SampleSink, Skipped, Stack};
+use crate::recording::{Branch, ReadOptions, Sample, SampleSink, Skipped, Stack};
 
 /// One thread's state.
 pub(super) struct SampleParser<'a, Sink> {
     viewer: Viewer<'a>,
     wanted_process: Option<Pid>,
+    wants_mispredictions: bool,
     frames: Vec<RuntimeAddress>,
     branches: Vec<Branch>,
+    mispredicted: Vec<Branch>,
     pub sink: Sink,
     pub skipped: Skipped,
 }
 
 impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
-    pub fn new(history: &'a History<'a>, wanted_process: Option<Pid>, sink: Sink) -> Self {
+    pub fn new(history: &'a History<'a>, options: ReadOptions, sink: Sink) -> Self {
         Self {
             viewer: Viewer::new(history),
-            wanted_process,
+            wanted_process: options.pid,
+            wants_mispredictions: options.wants_mispredictions,
             frames: Vec::new(),
             branches: Vec::new(),
+            mispredicted: Vec::new(),
             sink,
             skipped: Skipped::default(),
         }
@@ -66,6 +70,7 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
             cursor.take(size.into())?;
         }
         self.branches.clear();
+        self.mispredicted.clear();
         if layout.has_all_branches() {
             let count = cursor.u64()?;
             cursor.take(if layout.has_hardware_index() { 8 } else { 0 })?;
@@ -73,7 +78,7 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
         }
         let stack = if layout.has_call_stacks() { Stack::Addresses(&self.frames) } else { Stack::NotRecorded };
         self.sink.sample(
-            &Sample { weight: 1, address, stack, branches: &self.branches },
+            &Sample { weight: 1, address, stack, branches: &self.branches, mispredicted: &self.mispredicted },
             &self.viewer.view(process, time).space,
         );
         Some(())
@@ -92,6 +97,12 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
             self.branches.extend(entries.iter().filter(|entry| !is_wrong_path(entry)).map(branch));
         } else {
             self.branches.extend(entries.iter().map(branch));
+        }
+        if self.wants_mispredictions {
+            let is_mispredicted = |entry: &&[[u8; 8]; 3]| {
+                u64::from_le_bytes(entry[2]) & branch_entry::MISPREDICTED != 0 && !is_wrong_path(entry)
+            };
+            self.mispredicted.extend(entries.iter().filter(is_mispredicted).map(branch));
         }
     }
 }

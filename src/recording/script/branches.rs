@@ -46,6 +46,20 @@ pub(super) fn parse_any(mut text: &[u8], out: &mut Vec<Branch>) -> bool {
     }
 }
 
+/// The branches in a line that the processor mispredicted. Their flags start with `M`.
+pub(super) fn mispredicted(line: &[u8]) -> Vec<Branch> {
+    let mut branches = Vec::new();
+    for flag in memchr::memchr_iter(b'M', line) {
+        let start = line[..flag].iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1);
+        if let Some((_, rest)) = entry(&line[start..])
+            && rest.len() == line[flag..].len() + 1
+        {
+            parse_any(line[start..].split(u8::is_ascii_whitespace).next().unwrap_or_default(), &mut branches);
+        }
+    }
+    branches
+}
+
 fn entry(text: &[u8]) -> Option<(Branch, &[u8])> {
     let (source, text) = address(text)?;
     let (target, text) = address(text.strip_prefix(b"/")?)?;
@@ -82,5 +96,6 @@ mod tests {
         assert!(parse_any(text, &mut branches));
         let sources: Vec<_> = branches.iter().map(|branch| branch.source.0).collect();
         assert_eq!(sources, [0x10, 0x50]);
+        assert_eq!(mispredicted(text), branches[1..]);
     }
 }

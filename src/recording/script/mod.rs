@@ -19,7 +19,7 @@ use self::parser::{Complaint, MAX_COMPLAINTS, ScriptParser};
 use super::chunks::{self, Extent};
 use super::history::{History, Precision};
 use super::problems::RecordingProblem;
-use super::{BuildIdTable, ReadOptions, ReadRecording, SampleSink, Skipped};
+use super::{BuildIdTable, Period, ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::{Error, Message, Result};
 use crate::files::Input;
 
@@ -66,6 +66,7 @@ pub(super) fn read<Sink: SampleSink>(
         sinks,
         skipped,
         lost: 0,
+        period: Period::default(),
         last_mappings: history.last_mappings(),
         build_ids: BuildIdTable::default(),
         warnings,

@@ -331,7 +331,8 @@ impl<'b, Sink: SampleSink> BatchReader<'_, '_, 'b, Sink> {
                 _ => columns.address,
             };
             let stack = if self.batch.is_hybrid { stack } else { Stack::NotRecorded };
-            sink.sample(&Sample { weight, address, stack, branches }, &view.space);
+            let mispredicted = &if options.wants_mispredictions { branches::mispredicted(line) } else { Vec::new() };
+            sink.sample(&Sample { weight, address, stack, branches, mispredicted }, &view.space);
         }
         self.reset();
     }

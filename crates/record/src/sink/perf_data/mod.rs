@@ -5,6 +5,7 @@ mod records;
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::time::SystemTime;
 
 use profgen_perf_format::attribute::{Attribute, branch_sample_type, config, event_type, flag, sample_type};
 use profgen_perf_format::file::{self, feature};
@@ -135,6 +136,7 @@ impl PerfData {
             let fields = [version, method_zstd, ZSTD_LEVEL as u32, unknown_ratio, buffer_bytes];
             features.push(Feature { number: feature::COMPRESSED, contents: fields.map(u32::to_le_bytes).concat() });
         }
+        features.push(Feature { number: feature::CLOCK_DATA, contents: clock_data() });
         features
     }
 
@@ -175,6 +177,14 @@ impl PerfData {
         }
         features.iter().try_for_each(|feature| self.write(&feature.contents))
     }
+}
+
+/// Says which date the timestamps stand for.
+fn clock_data() -> Vec<u8> {
+    const VERSION: u32 = 1;
+    let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let moment = [date, clock::monotonic()].map(|time| time.as_nanos() as u64);
+    [&VERSION.to_le_bytes()[..], &libc::CLOCK_MONOTONIC.to_le_bytes(), &words(&moment)].concat()
 }
 
 impl Sink for PerfData {
