@@ -23,12 +23,13 @@ const ROOMS: &[Room] = &[
     Room { name: "profile", may_use: &["files"], must_not_mention: &["Address"] },
     Room { name: "recording", may_use: &["files"], must_not_mention: &["Address(", "Name", "profgen_profile"] },
     Room { name: "binary", may_use: &["files"], must_not_mention: &["Format", "profgen_profile"] },
-    Room { name: "count", may_use: &["recording", "binary"], must_not_mention: &["Name", "InlineStacks", "Position", "Probe", "Probes", "RecordingFormat", "profgen_profile"] },
+    Room { name: "count", may_use: &["files", "recording", "binary"], must_not_mention: &["Name", "InlineStacks", "Position", "Probe", "Probes", "RecordingFormat", "profgen_profile"] },
     Room { name: "shape", may_use: &["profile"], must_not_mention: &["Address"] },
     Room { name: "attribute", may_use: &["files", "binary", "count", "profile", "shape"], must_not_mention: &["RuntimeAddress"] },
+    Room { name: "post_link", may_use: &["binary", "count"], must_not_mention: &["Binary", "RuntimeAddress", "profgen_profile"] },
     Room { name: "report", may_use: &["files", "binary", "profile", "shape"], must_not_mention: &[] },
-    Room { name: "convert", may_use: &["files", "recording", "binary", "count", "attribute", "profile", "shape"], must_not_mention: &[] },
-    Room { name: "cli", may_use: &["files", "recording", "binary", "count", "attribute", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
+    Room { name: "convert", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape"], must_not_mention: &[] },
+    Room { name: "cli", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
 ];
 
 /// Each crate in `crates/`, and the project's crates that it may depend on.

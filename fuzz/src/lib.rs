@@ -4,16 +4,19 @@ use std::ffi::OsString;
 use std::io::Write;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures");
+/// `fuzz/run` puts what it builds here.
+pub const BUILT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/built");
 
-/// Saves `bytes` in a file, and returns the words of `line` with its path for `INPUT`, and `fixtures/` in full.
+/// Saves `bytes` in a file, and returns the words of `line` with its path for `INPUT`, and its folders in full.
 pub fn arguments(bytes: &[u8], line: &str) -> Vec<OsString> {
     let input = std::env::temp_dir().join(format!("profgen-fuzz-{}", std::process::id()));
     // Truncating to zero would make some file systems flush.
     let mut file = std::fs::File::options().write(true).create(true).truncate(false).open(&input).unwrap();
     file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)).unwrap();
-    let word = |word: &str| match word.strip_prefix("fixtures") {
-        Some(rest) => format!("{FIXTURES}{rest}").into(),
-        None => word.replace("INPUT", input.to_str().unwrap()).into(),
+    let word = |word: &str| match word.split_once('/') {
+        Some(("fixtures", rest)) => format!("{FIXTURES}/{rest}").into(),
+        Some(("built", rest)) => format!("{BUILT}/{rest}").into(),
+        _ => word.replace("INPUT", input.to_str().unwrap()).into(),
     };
     line.split(' ').map(word).collect()
 }

@@ -80,6 +80,8 @@ pub(crate) struct AttributeOptions {
     pub names_imports: bool,
     /// Folded functions get the counts that their callers show to be theirs.
     pub unfold: bool,
+    /// A coroutine has no calling contexts. The compiler applies the profile before it can inline one, and drops them.
+    pub coroutines_stand_alone: bool,
 }
 
 impl Default for AttributeOptions {
@@ -95,6 +97,7 @@ impl Default for AttributeOptions {
             raise_inlined_lines: false,
             names_imports: false,
             unfold: false,
+            coroutines_stand_alone: false,
         }
     }
 }
@@ -175,6 +178,12 @@ pub(crate) fn attribute(
     });
     if let Some(unfolding) = unfolding {
         diagnostics.phase("unfold", |diagnostics| unfolding.apply(&mut attributed, diagnostics));
+    }
+    if let Attributed::Contexts(tree) = &mut attributed
+        && options.coroutines_stand_alone
+        && !binary.coroutines().is_empty()
+    {
+        diagnostics.phase("attribute", |_| tree.promote_all(binary.coroutines()));
     }
     drop_later(flat_stacks);
     Ok(attributed)

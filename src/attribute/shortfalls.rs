@@ -32,7 +32,7 @@ pub(crate) fn warn_of_shortfalls(binary: &Binary, counters: &Counters, diagnosti
 
     // A call into another object loses only a name that the compiler has little use for.
     let hides_own_function = |address| match image.import_at(address) {
-        Some(import) => import.is_defined_here,
+        Some(import) => import.definition.is_some(),
         None => image.stub_at(address).is_some() && !image.code.locate(address).is_external(),
     };
     let in_stubs = if counters.recorded_branches { work_where(&hides_own_function) } else { 0 };

@@ -13,7 +13,7 @@ use super::inline_stacks::InlineStacks;
 use super::names::CompilersNames;
 use super::options::BinaryOptions;
 use super::probes::{self, Probes};
-use crate::base::{Address, Diagnostics, Result};
+use crate::base::{Address, Diagnostics, HashSet, Name, Result};
 
 /// An image with its debug information indexed.
 pub(crate) struct Binary {
@@ -60,6 +60,11 @@ impl Binary {
             compilers_names,
             uses_compilers_names: options.compilers_names,
         })
+    }
+
+    /// The coroutines that clang has split up.
+    pub fn coroutines(&self) -> &HashSet<Name> {
+        &self.compilers_names.coroutines
     }
 
     /// Whether the function at `address` goes by a name that the compiler will not look for.

@@ -2,12 +2,15 @@
 //! costly is worked out on demand. Knows nothing of samples.
 //!
 //! An [`Image`] is what counting needs: `object_file` opens the file, `layout` places it, and `code` decodes it with
-//! `isa`, starting from the `symbols` or the `frame_table`. `stubs` and `patches` say where the code that ran is
-//! not what it seems, and `block_map` where the compiler's blocks are. A [`Binary`] adds what naming needs: the
-//! `functions` with their `names` and `folds`, and by `dwarf` or `probes` their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
+//! `isa`, starting from the `symbols` or the `frame_table`. `as_run` says where the code that ran is not what it seems,
+//! `block_map` where the compiler's blocks are, and `build` which build it is.
+//!
+//! A [`Binary`] adds what naming needs: the `functions` with their `names` and `folds`, and by `dwarf` or `probes`
+//! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
 //!
 //! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
+mod as_run;
 mod block_map;
 mod build;
 mod code;

@@ -9,7 +9,7 @@ use super::dwarf::Definition;
 use super::scope::{EntryKey, Scope};
 use super::suffixes;
 use super::symbols::Symbols;
-use crate::base::{Address, HashMap, Name};
+use crate::base::{Address, HashMap, HashSet, Name};
 
 #[derive(Default)]
 pub(super) struct CompilersNames {
@@ -17,6 +17,7 @@ pub(super) struct CompilersNames {
     from_symbols: HashMap<EntryKey, Option<Name>>,
     /// The code that the debug information names otherwise, sorted.
     misnamed: Vec<Range<Address>>,
+    pub coroutines: HashSet<Name>,
 }
 
 impl CompilersNames {
@@ -40,7 +41,8 @@ impl CompilersNames {
                     of_declaration.take_if(|known| *known != mangled);
                 }
                 names.misnamed.push(definition.range.clone());
-            } else if suffixes::coroutine_of(definition.name.as_bytes()).is_some() {
+            } else if let Some(coroutine) = suffixes::coroutine_of(definition.name.as_bytes()) {
+                names.coroutines.insert(Name::new(coroutine));
                 names.misnamed.push(definition.range.clone());
             }
         }

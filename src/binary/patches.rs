@@ -4,16 +4,15 @@
 
 use std::ops::Range;
 
-use super::code::{Code, CodeOffset};
-use super::image::Image;
-use super::isa::Flow;
-use super::object_file::Bytes;
+use super::code::Code;
+use super::object_file::{Bytes, ObjectFile};
+use super::symbols::Symbols;
 use crate::base::bytes::Cursor;
 use crate::base::{Address, HashMap, join_overlapping};
 
 /// What an instruction may have become.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Patch {
+pub(super) enum Patch {
     /// A jump, a call or no operation.
     Anything,
     /// It calls or jumps to a retpoline, and may have become the indirect branch itself.
@@ -101,20 +100,20 @@ impl Table {
 
 impl Patches {
     /// A table that cannot be read lists nothing, and the runs through its sites count as bogus.
-    pub fn read(image: &Image) -> Self {
+    pub fn read(file: &ObjectFile, symbols: &Symbols, code: &Code) -> Self {
         let mut sites = HashMap::default();
         for listing in &SITE_TABLES {
-            let between_symbols = || table_between(image, listing.bounds?);
-            if let Some(table) = table_in_section(image, listing.section).or_else(between_symbols) {
+            let between_symbols = || table_between(file, symbols, listing.bounds?);
+            if let Some(table) = table_in_section(file, listing.section).or_else(between_symbols) {
                 sites
                     .extend(table.entries(listing.entry_bytes, listing.pointer).map(|(site, _)| (site, listing.patch)));
             }
         }
-        let alternatives = table_in_section(image, ".altinstructions").map(|table| alternatives(&table, &image.code));
+        let alternatives = table_in_section(file, ".altinstructions").map(|table| alternatives(&table, code));
         Self { sites, alternatives: alternatives.unwrap_or_default() }
     }
 
-    fn at(&self, instruction: Address) -> Option<Patch> {
+    pub fn at(&self, instruction: Address) -> Option<Patch> {
         let after = self.alternatives.partition_point(|stretch| stretch.start <= instruction);
         if self.alternatives[..after].last().is_some_and(|stretch| stretch.contains(&instruction)) {
             return Some(Patch::Anything);
@@ -123,14 +122,14 @@ impl Patches {
     }
 }
 
-fn table_in_section(image: &Image, name: &str) -> Option<Table> {
-    Some(Table { bytes: image.file.section(name).ok()??, address: image.file.section_address(name)? })
+fn table_in_section(file: &ObjectFile, name: &str) -> Option<Table> {
+    Some(Table { bytes: file.section(name).ok()??, address: file.section_address(name)? })
 }
 
-fn table_between(image: &Image, bounds: [&str; 2]) -> Option<Table> {
-    let start = image.symbols.find(bounds[0].as_bytes())?.address;
-    let end = image.symbols.find(bounds[1].as_bytes())?.address;
-    Some(Table { address: start, bytes: image.file.loaded_bytes(start..end)? })
+fn table_between(file: &ObjectFile, symbols: &Symbols, bounds: [&str; 2]) -> Option<Table> {
+    let start = symbols.find(bounds[0].as_bytes())?.address;
+    let end = symbols.find(bounds[1].as_bytes())?.address;
+    Some(Table { address: start, bytes: file.loaded_bytes(start..end)? })
 }
 
 /// The table does not say which layout it has. Under a wrong one, most entries point at no code.
@@ -145,61 +144,4 @@ fn alternatives(table: &Table, code: &Code) -> Vec<Range<Address>> {
     let mut stretches = possible.map(read_as).max_by_key(Vec::len).unwrap_or_default();
     join_overlapping(&mut stretches);
     stretches
-}
-
-/// The instructions as they may have run. In a binary that patches nothing, they are those of the file.
-impl Image {
-    fn patch_of(&self, instruction: CodeOffset) -> Option<Patch> {
-        self.patches.get_or_init(|| Patches::read(self)).at(self.code.address(instruction))
-    }
-
-    pub fn is_patched(&self, instruction: CodeOffset) -> bool {
-        self.patch_of(instruction).is_some()
-    }
-
-    /// The patched instruction that `address` lies in the middle of.
-    fn patched_around(&self, address: Address) -> Option<CodeOffset> {
-        self.code.instruction_around(address).filter(|&instruction| self.is_patched(instruction))
-    }
-
-    /// The instruction of the file that stands for a branch from `address`.
-    ///
-    /// ```text
-    /// in the file    10: call __x86_indirect_thunk_rax     15: next
-    /// patched        10: lfence   13: call *%rax           15: next     a branch from 13 is one from 10
-    /// or patched     10: call *%rax   12: nop              15: next     a return to 12 is one to 15
-    /// ```
-    pub fn branch_source(&self, address: Address) -> CodeOffset {
-        match self.code.locate(address) {
-            CodeOffset::EXTERNAL => self.patched_around(address).unwrap_or(CodeOffset::EXTERNAL),
-            instruction => instruction,
-        }
-    }
-
-    /// The instruction of the file that stands for a branch to `address`.
-    pub fn branch_target(&self, address: Address) -> CodeOffset {
-        match self.code.locate(address) {
-            CodeOffset::EXTERNAL => {
-                self.patched_around(address).and_then(|patched| self.code.next(patched)).unwrap_or(CodeOffset::EXTERNAL)
-            }
-            instruction => instruction,
-        }
-    }
-
-    /// What an instruction did, given that it branched.
-    pub fn flow_when_taken(&self, instruction: CodeOffset) -> Flow {
-        match self.code.flow(instruction) {
-            Flow::Jump if self.patch_of(instruction) == Some(Patch::Return) => Flow::Return,
-            flow => flow,
-        }
-    }
-
-    /// Whether execution can run from `first` to `last` without a taken branch.
-    pub fn can_run_through(&self, first: CodeOffset, last: CodeOffset) -> bool {
-        let goes_on = |instruction| {
-            matches!(self.code.flow(instruction), Flow::Straight | Flow::ConditionalJump)
-                || self.patch_of(instruction) == Some(Patch::Anything)
-        };
-        first <= last && self.code.between(first, last).all(goes_on)
-    }
 }

@@ -14,8 +14,10 @@ use std::ops::Range;
 
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-use super::image::Image;
+use super::code::Code;
 use super::isa::Isa;
+use super::object_file::ObjectFile;
+use super::symbols::Symbols;
 use crate::base::{Address, HashMap, Name};
 
 const PLT_SECTIONS: [&str; 4] = [".plt", ".plt.got", ".plt.sec", ".iplt"];
@@ -57,14 +59,14 @@ impl Stub {
 pub(super) struct NamedStubs(Vec<(Range<Address>, Stub)>);
 
 impl NamedStubs {
-    fn of(image: &Image) -> Self {
+    pub fn of(code: &Code, symbols: &Symbols) -> Self {
         let mut stubs = Vec::new();
-        for section in image.code.sections().iter().filter(|section| PLT_SECTIONS.contains(&section.name.as_str())) {
+        for section in code.sections().iter().filter(|section| PLT_SECTIONS.contains(&section.name.as_str())) {
             stubs.push((section.address..section.address.plus(section.bytes.len() as u64), Stub::Plain));
         }
-        for symbol in image.symbols.in_code() {
-            if let Some(stub) = Stub::named(image.symbols.name(symbol))
-                && let Some(to_next_symbol) = image.code.symbol_range_at(symbol.address)
+        for symbol in symbols.in_code() {
+            if let Some(stub) = Stub::named(symbols.name(symbol))
+                && let Some(to_next_symbol) = code.symbol_range_at(symbol.address)
             {
                 stubs.push((symbol.address..to_next_symbol.end.max(symbol.address.plus(symbol.size)), stub));
             }
@@ -73,7 +75,7 @@ impl NamedStubs {
         Self(stubs)
     }
 
-    fn at(&self, address: Address) -> Option<Stub> {
+    pub fn at(&self, address: Address) -> Option<Stub> {
         let (addresses, stub) = self.0[..self.0.partition_point(|(stub, _)| stub.start <= address)].last()?;
         addresses.contains(&address).then_some(*stub)
     }
@@ -82,16 +84,16 @@ impl NamedStubs {
 /// A function that is called through the PLT.
 pub(crate) struct Import {
     pub name: Name,
-    /// A shared library calls its own exported functions this way too.
-    pub is_defined_here: bool,
+    /// A shared library calls its own exported functions this way too. This is where it has the function, if it does.
+    pub definition: Option<Address>,
 }
 
 /// The imports, by the address of the slot that the loader fills.
 pub(super) struct Imports(HashMap<Address, Import>);
 
 impl Imports {
-    fn of(image: &Image) -> Option<Self> {
-        let file = image.file.parse().ok()?;
+    pub fn of(file: &ObjectFile) -> Option<Self> {
+        let file = file.parse().ok()?;
         let symbols = file.dynamic_symbol_table()?;
         let mut imports = HashMap::default();
         for (slot, relocation) in file.dynamic_relocations()? {
@@ -99,41 +101,35 @@ impl Imports {
                 && let Ok(symbol) = symbols.symbol_by_index(index)
                 && let Ok(name @ [_, ..]) = symbol.name_bytes()
             {
-                imports
-                    .insert(Address(slot), Import { name: Name::new(name), is_defined_here: !symbol.is_undefined() });
+                let definition = (!symbol.is_undefined()).then(|| Address(symbol.address()));
+                imports.insert(Address(slot), Import { name: Name::new(name), definition });
             }
         }
         Some(Self(imports))
     }
+
+    pub fn by_slot(&self, slot: Address) -> Option<&Import> {
+        self.0.get(&slot)
+    }
 }
 
-impl Image {
-    pub fn stub_at(&self, address: Address) -> Option<Stub> {
-        let named = self.named_stubs.get_or_init(|| NamedStubs::of(self)).at(address);
-        named.or_else(|| self.is_in_retpoline(address).then_some(Stub::SharedThunk))
-    }
+/// The slot that the PLT entry at `entry` loads its destination from.
+pub(super) fn slot_of_plt_entry(entry: Address, code: &Code) -> Option<Address> {
+    let is_in_plt = PLT_SECTIONS.contains(&code.section_at(entry)?.name.as_str());
+    is_in_plt.then(|| code.isa().slot_of_plt_entry(code.bytes_at(entry), entry))?
+}
 
-    /// The function that the PLT entry at `entry` calls.
-    pub fn import_at(&self, entry: Address) -> Option<&Import> {
-        if !PLT_SECTIONS.contains(&self.code.section_at(entry)?.name.as_str()) {
-            return None;
-        }
-        let slot = self.code.isa().slot_of_plt_entry(self.code.bytes_at(entry), entry)?;
-        self.imports.get_or_init(|| Imports::of(self)).as_ref()?.0.get(&slot)
-    }
-
-    /// Whether `address` is a retpoline's call, store or return. This finds those that are inlined or stripped.
-    fn is_in_retpoline(&self, address: Address) -> bool {
-        const STORE_BYTES: u64 = 4;
-        let stores_and_returns = |address: Address| match *self.code.bytes_at(address) {
-            [0x48 | 0x4c, 0x89, operands, 0x24, 0xc3, ..] => operands & 0xc7 == 0x04,
-            _ => false,
-        };
-        match *self.code.bytes_at(address) {
-            _ if self.code.isa() != (Isa::X86 { bits: 64 }) => false,
-            [0xe8, distance, 0, 0, 0, ..] => stores_and_returns(address.plus(5 + u64::from(distance))),
-            [0xc3, ..] => stores_and_returns(Address(address.0.wrapping_sub(STORE_BYTES))),
-            _ => stores_and_returns(address),
-        }
+/// Whether `address` is a retpoline's call, store or return. This finds those that are inlined or stripped.
+pub(super) fn is_in_retpoline(address: Address, code: &Code) -> bool {
+    const STORE_BYTES: u64 = 4;
+    let stores_and_returns = |address: Address| match *code.bytes_at(address) {
+        [0x48 | 0x4c, 0x89, operands, 0x24, 0xc3, ..] => operands & 0xc7 == 0x04,
+        _ => false,
+    };
+    match *code.bytes_at(address) {
+        _ if code.isa() != (Isa::X86 { bits: 64 }) => false,
+        [0xe8, distance, 0, 0, 0, ..] => stores_and_returns(address.plus(5 + u64::from(distance))),
+        [0xc3, ..] => stores_and_returns(Address(address.0.wrapping_sub(STORE_BYTES))),
+        _ => stores_and_returns(address),
     }
 }

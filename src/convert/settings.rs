@@ -211,6 +211,7 @@ impl Settings {
         self.attribute.raise_inlined_lines = true;
         self.attribute.names_imports = true;
         self.attribute.unfold = true;
+        self.attribute.coroutines_stand_alone = true;
         if let Some(preinline) = &mut self.shape.preinline {
             preinline.keeps_recursive_counts = true;
             preinline.ties_by_source_order = true;

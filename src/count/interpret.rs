@@ -20,7 +20,7 @@ use super::effect::run_is_possible;
 use super::recorded::{RecordedCounters, RecordedStep};
 use crate::base::parallel::add_up;
 use crate::base::trie::PathId;
-use crate::base::{Address, HashMap};
+use crate::base::{Address, HashMap, HashSet};
 use crate::binary::{Flow, Image, Stub};
 
 /// A thunk may lead to a PLT entry, and that to a function. No real chain is longer than this.
@@ -72,11 +72,10 @@ fn has_source(address: Address, image: &Image) -> bool {
 
 /// Gives `None` for a step that says nothing of the binary's own code.
 fn interpret_step(step: RecordedStep, image: &Image, destinations: &Destinations) -> Option<Step> {
-    let own_source = |address: Address| match image.stub_at(address) {
-        Some(_) => Address::EXTERNAL,
-        None => image.code.address(image.branch_source(address)),
+    let source = match step.origin {
+        None if image.stub_at(step.source).is_some() => Address::EXTERNAL,
+        origin => image.code.address(image.branch_source(origin.unwrap_or(step.source))),
     };
-    let source = own_source(step.origin.unwrap_or(step.source));
     let leaves_a_plain_stub = image.stub_at(step.source) == Some(Stub::Plain);
     if let Some(stub) = image.stub_at(step.target) {
         if stub == Stub::SharedThunk || leaves_a_plain_stub {
@@ -96,9 +95,12 @@ fn interpret_step(step: RecordedStep, image: &Image, destinations: &Destinations
     Some(Step { source, target, next_source, is_impossible: !run_is_possible(step, image), parts })
 }
 
-/// Where each stub with one destination was seen to lead. Lazy binding sends a few calls elsewhere, so the commonest
-/// way counts.
-struct Destinations(HashMap<Address, Address>);
+/// Where the stubs with one destination were seen to lead.
+struct Destinations {
+    /// Lazy binding sends a few calls elsewhere, so the commonest way from each entry counts.
+    by_entry: HashMap<Address, Address>,
+    all: HashSet<Address>,
+}
 
 impl Destinations {
     fn of(steps: &[(RecordedStep, u64)], image: &Image) -> Self {
@@ -106,25 +108,32 @@ impl Destinations {
         let jumps_out = steps.iter().filter(|(step, _)| {
             is_plain_stub(step.source) && image.code.flow(image.code.locate(step.source)) != Flow::Return
         });
-        let target_of_jump = commonest(jumps_out.map(|&(step, count)| ((step.source, step.target), count)));
+        let target_of_jump = commonest(jumps_out.clone().map(|&(step, count)| ((step.source, step.target), count)));
         let entries = steps.iter().filter(|(step, _)| is_plain_stub(step.target));
         let jump_of_entry =
             commonest(entries.filter_map(|&(step, count)| Some(((step.target, step.next_source?), count))));
         let destination = |(entry, jump)| Some((entry, *target_of_jump.get(&jump)?));
-        Self(jump_of_entry.into_iter().filter_map(destination).collect())
+        Self {
+            by_entry: jump_of_entry.into_iter().filter_map(destination).collect(),
+            all: jumps_out.map(|(step, _)| step.target).collect(),
+        }
     }
 
     /// The code that a branch to the stub at `entry` comes to, or else the PLT entry by which it leaves the binary.
     fn reached_through(&self, entry: Address, image: &Image) -> Option<Address> {
-        let chain = std::iter::successors(Some(entry), |stub| self.0.get(stub).copied());
-        let mut import = None;
-        for address in chain.take(MAX_STUBS_IN_A_ROW + 1) {
-            if has_source(address, image) {
-                return Some(address);
+        let mut address = entry;
+        for _ in 0..MAX_STUBS_IN_A_ROW {
+            let next = self.by_entry.get(&address).copied();
+            if let Some(code) = next.filter(|&next| has_source(next, image)) {
+                return Some(code);
             }
-            import = import.or(image.import_at(address).map(|_| address));
+            // A PLT's entries may share their last jump, so the way on does not tell this entry's function.
+            if let Some(import) = image.import_at(address) {
+                return Some(import.definition.filter(|own| self.all.contains(own)).unwrap_or(address));
+            }
+            address = next?;
         }
-        import
+        None
     }
 }
 

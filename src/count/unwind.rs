@@ -24,7 +24,7 @@ use super::target::TargetBinary;
 use crate::base::table::Table;
 use crate::base::trie::{LastWalk, PathId, Trie};
 use crate::base::{FileOffset, RuntimeAddress};
-use crate::binary::{Code, CodeOffset, Flow, Image, Place};
+use crate::binary::{Code, CodeOffset, Flow, Image, Place, Stub};
 use crate::recording::{Sample, Stack};
 
 #[derive(Default)]
@@ -93,19 +93,24 @@ impl Unwinder {
 
     /// The callers of a sample with branches, as far as they can be relied on. This needs no debug information.
     ///
-    /// In a prolog or an epilog, the stack may lack the innermost caller. If the newest branch is a call, that is the
-    /// one. Otherwise the sample starts without callers, and gains those that its returns show.
+    /// In a prolog, an epilog or a thunk, the stack may lack the innermost caller. If the newest branch calls a function,
+    /// that is the one. Otherwise the sample starts without callers, and gains those that its returns show.
     #[inline]
     pub fn reliable_callers(&mut self, sample: &Sample, image: &Image, translator: &mut Translator) -> PathId {
         let code = &image.code;
         let starts_symbol = |instruction| code.symbol_before(instruction) == Some(code.address(instruction));
-        match self.read_stack(sample, image, translator, |leaf| is_in_prolog_or_epilog(leaf, code, starts_symbol)) {
+        let is_in_thunk = |instruction| image.stub_at(code.address(instruction)) == Some(Stub::SharedThunk);
+        let is_unreliable = |leaf| is_in_prolog_or_epilog(leaf, code, starts_symbol) || is_in_thunk(leaf);
+        match self.read_stack(sample, image, translator, is_unreliable) {
             Ok(callers) => callers,
             Err(UnusableStack::Empty) => PathId::EMPTY,
             Err(UnusableStack::InPrologOrEpilog { callers }) => {
-                let call = CallSite(translator.locate(sample.branches[0].source));
+                let newest = sample.branches[0];
+                let call = CallSite(translator.locate(newest.source));
                 match self.paths.pop(callers) {
-                    _ if code.flow(call.0) != Flow::Call => PathId::EMPTY,
+                    _ if code.flow(call.0) != Flow::Call || is_in_thunk(translator.locate(newest.target)) => {
+                        PathId::EMPTY
+                    }
                     Some((_, innermost)) if innermost == call => callers,
                     _ => self.paths.push(callers, call),
                 }

@@ -6,8 +6,8 @@ use std::ops::{Index, IndexMut};
 use profgen_profile::{Context, Frame, FunctionProfile, Location};
 use rayon::prelude::*;
 
-use crate::base::Name;
 use crate::base::trie::LastWalk;
+use crate::base::{HashSet, Name};
 
 /// A [`Frame`] that borrows its name, for work on many contexts in parallel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +108,30 @@ impl ContextTree {
     /// The node's profile, created if need be.
     pub fn profile_mut(&mut self, node: NodeId) -> &mut FunctionProfile {
         self[node].profile.get_or_insert_default()
+    }
+
+    /// Takes the callers from every context of these functions, which is added to the base one with all beneath it.
+    pub fn promote_all(&mut self, functions: &HashSet<Name>) {
+        for node in self.children_first() {
+            let ContextNode { parent, site, ref name, .. } = self[node];
+            if parent == NodeId::ROOT || !functions.contains(name) {
+                continue;
+            }
+            let key = sibling_key(site, name);
+            self[parent].children.remove(&key);
+            let mut pending = vec![(node, NodeId::ROOT)];
+            while let Some((moved, new_parent)) = pending.pop() {
+                let name = self[moved].name.clone();
+                let kept = self.child(new_parent, self[moved].site, &name);
+                if let Some(profile) = self[moved].profile.take() {
+                    match &mut self[kept].profile {
+                        Some(ours) => ours.add(&profile),
+                        absent => *absent = Some(profile),
+                    }
+                }
+                pending.extend(self.children(moved).map(|child| (child, kept)));
+            }
+        }
     }
 
     /// Drops the profiles of a node that has been taken from its parent, and of all beneath it.

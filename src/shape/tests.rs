@@ -91,6 +91,22 @@ fn promoted_contexts_are_laid_over_each_other() {
 }
 
 #[test]
+fn a_context_that_repeats_itself_keeps_its_counts_under_our_rule() {
+    let counts = [("f", 1), ("f:1 @ f", 2), ("f:1 @ f:1 @ f", 3), ("f:1 @ f:1 @ f:1 @ f", 4)];
+    let sum = |options| total_count(&preinline(&counts, options));
+    assert_eq!(sum(PreinlineOptions { keeps_recursive_counts: true, ..PREINLINE }), 10);
+    assert!(sum(PREINLINE) < 10);
+}
+
+#[test]
+fn under_our_rule_the_earliest_of_equal_calls_gets_the_budget() {
+    let options = PreinlineOptions { min_budget: 3, max_budget: 3, ties_by_source_order: true, ..PREINLINE };
+    let contexts: Vec<_> = (1..8).map(|line| format!("main:{line} @ f")).collect();
+    let counts: Vec<_> = contexts.iter().map(|context| (context.as_str(), 30)).chain([("main", 1)]).collect();
+    assert_eq!(totals(&preinline(&counts, options)), ["[f]:150", "[main:1 @ f]:30", "[main:2 @ f]:30", "[main]:1"]);
+}
+
+#[test]
 fn a_cycle_is_broken_at_its_lightest_call() {
     let [main, a, b, c] = ["main", "a", "b", "c"].map(Name::new);
     let calls = [(None, &main, 0), (Some(&main), &a, 1), (Some(&a), &b, 2), (Some(&b), &c, 9), (Some(&c), &a, 8)];

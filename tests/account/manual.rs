@@ -21,6 +21,8 @@ const PASSING_ON: &[(&str, &str)] = &[
     ("base/diagnostics.rs", ""),
     ("cli/record.rs", "text"),
     ("cli/terminal.rs", "worded("),
+    ("convert/choice.rs", "problem"),
+    ("convert/choice.rs", "warning"),
     ("convert/counting.rs", "doubt"),
     ("convert/counting.rs", "warning"),
     ("convert/empty.rs", "empty"),

@@ -86,6 +86,11 @@ pub fn outputs() -> Vec<Case> {
         // The version is a gcov file's second word.
         case("--gcov-version=1", format!("{SHAPES} --format=gcc -o out && od -An -j4 -N4 -tu4 out | tr -d ' '"))
             .prints_line("1"),
+        case("--bolt-version=19", format!("{FLAT} --format=bolt -o - | cut -c1 | uniq | xargs")).prints_line("B F f"),
+        case("--symbol-order order", format!("{APP} --format=propeller -o clusters && grep -x stir order"))
+            .after(build_app("clang -fbasic-block-address-map walk.c walk_more.c"))
+            .needs(&ORACLE_TOOLS)
+            .prints_line("stir"),
         case("--skip-symbolization", format!("{FLAT} {TEXT}")),
         case("--allow-empty", &mismatched).after("cp shapes.gcc primes").like_the_oracle_with(&mismatched),
         case("--use-md5", format!("{FLAT} {BYTES}")),

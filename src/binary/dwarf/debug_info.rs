@@ -246,6 +246,10 @@ impl DebugInfo {
         &self.indexed[id.index()].subprograms
     }
 
+    pub(super) fn is_assembly(&self, id: UnitId) -> bool {
+        self.indexed[id.index()].cause_of_gaps == Loss::Assembly
+    }
+
     pub(super) fn unit_at(&self, address: Address) -> Option<UnitId> {
         self.unit_map.unit_at(address)
     }

@@ -53,7 +53,8 @@ impl DebugInfo {
         let units = self.units()?;
         let search = |&id: &UnitId| {
             let candidates: Vec<_> = self.subprograms(id).iter().filter(may_be_twin).collect();
-            if candidates.is_empty() {
+            // An assembler gives each alias an entry.
+            if candidates.is_empty() || self.is_assembly(id) {
                 return Ok(None);
             }
             self.visit_entries(&units, id, |skeleton, unit| {

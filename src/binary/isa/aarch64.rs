@@ -48,6 +48,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_plt_entry_shows_its_slot() {
+        // `bti c`, `adrp x16, .+0x20000` and `ldr x17, [x16, #0x9a8]`, and the same with `adrp x16, .-0x1000`.
+        for (adrp, slot) in [(0x9000_0110, 0x3_09a8), (0xf0ff_fff0, 0xf9a8)] {
+            let entry = [0xd503_245f_u32, adrp, 0xf944_d611].map(u32::to_le_bytes).concat();
+            assert_eq!(slot_of_plt_entry(&entry, Address(0x1_0750)), Some(Address(slot)));
+        }
+    }
+
+    #[test]
     fn branches_are_classified() {
         // Encodings from `llvm-mc -triple=aarch64 -mattr=+all -show-encoding`.
         for (word, text, flow, distance) in [

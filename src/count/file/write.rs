@@ -62,7 +62,7 @@ fn push_header(out: &mut Vec<u8>, Provenance { build, path, period, .. }: &Prove
 }
 
 /// Writes the amounts that are not 0, in the order of their names.
-fn push_amounts<Name: AsRef<str>>(out: &mut Vec<u8>, amounts: impl IntoIterator<Item = (Name, u64)>) {
+fn push_amounts<Text: AsRef<str>>(out: &mut Vec<u8>, amounts: impl IntoIterator<Item = (Text, u64)>) {
     let mut amounts: Vec<_> = amounts.into_iter().filter(|&(_, amount)| amount != 0).collect();
     amounts.sort_by(|(one, _), (other, _)| one.as_ref().cmp(other.as_ref()));
     push_uleb(out, amounts.len() as u64);

@@ -16,6 +16,9 @@ use crate::linux::procfs::{self, Stat, State};
 /// A round takes at least this many tick periods. The recorder has to wake up for it, which a tick does not need.
 const PERIODS_PER_ROUND: u32 = 4;
 
+/// A process has ended if its main thread is found dead this many times in a row.
+const READS_OF_A_MAIN_THREAD: usize = 8;
+
 pub struct Poller {
     watching: Watching,
     /// This has each thread as it was last seen.
@@ -117,9 +120,10 @@ impl Poller {
 /// A main thread that has ended stands for its process while other threads live.
 fn stat_if_process_lives(task: Task) -> Option<Stat> {
     let is_alive = |stat: &Stat| stat.state != State::Dead || (task.is_main_thread() && stat.threads_in_process > 1);
-    let read = || procfs::stat(task).filter(is_alive);
     // Another thread's `exec` replaces the main thread, and a read at that moment still finds the old one, dead and alone.
-    read().or_else(|| task.is_main_thread().then(read)?)
+    // On a busy machine the next read can meet the next `exec`.
+    let reads = if task.is_main_thread() { READS_OF_A_MAIN_THREAD } else { 1 };
+    (0..reads).find_map(|_| procfs::stat(task).filter(is_alive))
 }
 
 #[cfg(test)]
