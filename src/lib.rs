@@ -9,6 +9,7 @@ mod cli;
 mod convert;
 mod count;
 mod files;
+mod optimize;
 mod post_link;
 mod profile;
 mod recording;

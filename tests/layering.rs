@@ -29,7 +29,8 @@ const ROOMS: &[Room] = &[
     Room { name: "post_link", may_use: &["binary", "count"], must_not_mention: &["Binary", "RuntimeAddress", "profgen_profile"] },
     Room { name: "report", may_use: &["files", "binary", "profile", "shape"], must_not_mention: &[] },
     Room { name: "convert", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape"], must_not_mention: &[] },
-    Room { name: "cli", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
+    Room { name: "optimize", may_use: &["files", "binary", "count", "post_link", "profile", "convert"], must_not_mention: &[] },
+    Room { name: "cli", may_use: &["optimize", "files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
 ];
 
 /// Each crate in `crates/`, and the project's crates that it may depend on.
@@ -216,7 +217,9 @@ fn only_the_command_line_names_flags_prints_and_exits() {
         // Messages quote the commands of other programs in backticks.
         let unquoted: String = code.split('`').step_by(2).collect();
         for word in flags.iter().chain(&["println!", "eprintln!", "stderr()", "exit("]) {
-            assert_eq!(places_of(word, &unquoted).count(), 0, "{} mentions {word}", module.join("::"));
+            // A longer flag, such as cargo's `--format-version`, is another program's.
+            let places = places_of(word, &unquoted).filter(|start| !unquoted[start + word.len()..].starts_with('-'));
+            assert_eq!(places.count(), 0, "{} mentions {word}", module.join("::"));
         }
     }
 }

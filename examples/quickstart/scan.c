@@ -1,5 +1,5 @@
 // Checks and sums a table of numbers in text, many times over. Its source does not tell the compiler which of the
-// reader's many cases are common, so a profile pays: see "Quick start" in the README.
+// reader's many cases are common, so a profile pays: see the README.
 // Build it with -fdebug-info-for-profiling, without which a test and its outcome on one line share a count.
 #include <stdio.h>
 #include <stdlib.h>

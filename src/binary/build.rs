@@ -17,12 +17,33 @@ impl Image {
         if let Some(id) = &self.build_id {
             return Build::Id(id.clone());
         }
+        Build::CodeHash(self.hash_of_code())
+    }
+
+    fn hash_of_code(&self) -> u64 {
         let mut summary = Vec::new();
         for section in self.code.sections() {
             summary.extend(section.address.0.to_le_bytes());
             summary.extend(Guid::of(&section.bytes).0.to_le_bytes());
         }
-        Build::CodeHash(Guid::of(&summary).0)
+        Guid::of(&summary).0
+    }
+
+    /// A hash of each instruction's size and kind of flow. It stays the same if the code or its data only move.
+    pub fn hash_of_instructions(&self) -> u64 {
+        let mut shapes = Vec::new();
+        for section in self.code.sections() {
+            let mut rest = &section.bytes[..];
+            while !rest.is_empty() {
+                let (size, flow) = match self.code.isa().decode(rest, section.address) {
+                    Ok(instruction) => (instruction.size, instruction.flow as u8),
+                    Err(skipped) => (skipped, u8::MAX),
+                };
+                shapes.extend([size, flow]);
+                rest = rest.get(size.into()..).unwrap_or_default();
+            }
+        }
+        Guid::of(&shapes).0
     }
 }
 

@@ -50,6 +50,16 @@ pub(crate) fn read_build_id(path: &Path) -> Option<BuildId> {
     if path.is_file() { ObjectFile::open(path).ok()?.build_id() } else { None }
 }
 
+pub(crate) fn is_binary(path: &Path) -> bool {
+    ObjectFile::open(path).is_ok()
+}
+
+/// What the compilers and the linker have written of themselves into the binary at `path`, in its order.
+pub(crate) fn read_producers(path: &Path) -> Result<Vec<String>> {
+    let Some(comments) = ObjectFile::open(path)?.section(".comment")? else { return Ok(Vec::new()) };
+    Ok(comments.split(|&byte| byte == 0).map(|comment| String::from_utf8_lossy(comment).into_owned()).collect())
+}
+
 impl Image {
     pub fn open(path: &Path, options: &BinaryOptions) -> Result<Self> {
         Self::of(&ObjectFile::open(path)?, options)

@@ -1,8 +1,9 @@
 //! The command line: options to settings, progress, messages and exit codes. Nothing else prints or exits.
 //!
 //! `convert` is the converter, with or without its name. `subcommands` lists the others, which have a file each. Messages go
-//! through `terminal`, after `remedies`, `converter_remedies` and `losses` have added the flags that help.
+//! through `terminal`, after `remedies`, `converter_remedies`, `optimizer_remedies` and `losses` have added the flags that help.
 
+mod cargo;
 mod convert;
 mod converter_remedies;
 mod diff;
@@ -13,6 +14,8 @@ mod jobs;
 mod losses;
 mod manual;
 mod merge;
+mod optimize;
+mod optimizer_remedies;
 mod record;
 mod remedies;
 mod report;

@@ -92,7 +92,7 @@ pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
     }
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above zero, such as 30 or 0.5")
 }

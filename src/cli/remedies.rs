@@ -18,6 +18,7 @@ pub(super) fn worded(message: &Message) -> String {
         .or_else(|| message.cause().map(hashed_names))
         .or_else(|| message.cause().map(lost_work))
         .or_else(|| message.cause().map(thin_for_unknown_cause))
+        .or_else(|| message.cause().map(super::optimizer_remedies::wording))
         .or_else(|| super::converter_remedies::wording(message));
     match wording {
         Some(wording) => message.with_cause_worded(&wording),

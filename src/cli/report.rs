@@ -1,6 +1,6 @@
 //! `profgen report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::converter_remedies::describe;
 use super::jobs::{on_workers, print};
@@ -80,6 +80,19 @@ fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
     } else {
         Ok(analysis.text(options.lists.top()))
     }
+}
+
+/// Writes the page of a profile, with source lines if there is a binary. Its warnings are left out.
+pub(super) fn write_page(profile: &Path, binary: Option<&Path>, page: &Path) -> Result<()> {
+    let options = Options {
+        profile: profile.to_owned(),
+        lists: ListOptions { json: false, top: None },
+        folded: false,
+        html: Some(page.to_owned()),
+        binary: binary.map(Path::to_owned),
+        stats_json: None,
+    };
+    write_output(page, on_workers(|| render(&options, &mut Diagnostics::default()))?.as_bytes())
 }
 
 fn drop_reasons() -> Vec<DropReasonLabel> {

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 
 use super::jobs::print;
 use super::terminal::Terminal;
-use super::{diff, manual, merge, record, report};
+use super::{cargo, diff, manual, merge, optimize, record, report};
 use crate::base::{Error, Result};
 
 /// This one has the converter's syntax, so clap only lists it.
@@ -16,6 +16,10 @@ pub(super) const CONVERT: &str = "convert";
 #[derive(Parser)]
 #[command(name = "profgen", disable_help_subcommand = true)]
 pub(super) enum Subcommand {
+    /// Build, record, rebuild and time a program: from its source to a faster one
+    Optimize(optimize::Options),
+    /// The same for a Rust crate; `cargo profgen` starts this
+    Cargo(cargo::Options),
     /// Record a program's branches without branch hardware, perf or root
     Record(record::Options),
     /// Show what is in a profile: in the terminal, as JSON, as folded stacks or as a web page
@@ -36,6 +40,8 @@ pub(super) enum Subcommand {
 impl Subcommand {
     fn run(self, terminal: &Terminal) -> Result<ExitCode> {
         match self {
+            Self::Optimize(options) => return optimize::run(options, terminal),
+            Self::Cargo(options) => return cargo::run(options, terminal),
             Self::Record(options) => return record::run(options, terminal),
             Self::Report(options) => report::run(&options, terminal)?,
             Self::Diff(options) => return diff::run(&options, terminal),

@@ -12,6 +12,6 @@ mod shrinking;
 pub(crate) use contents::FileContents;
 pub(crate) use input::{Input, Source, trim_line};
 pub(crate) use kind::{COUNTERS_MAGIC, FileKind};
-pub(crate) use output::{HeldSignals, OutputFiles, write_output};
+pub(crate) use output::{HeldSignals, OutputFiles, copy_program, write_output};
 pub(crate) use overwriting::refuse_overwriting;
 pub(crate) use shrinking::CHANGED_WHILE_READ;

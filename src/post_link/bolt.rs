@@ -23,6 +23,12 @@ pub(crate) enum Dialect {
     BranchesAndRuns,
 }
 
+impl Dialect {
+    pub fn of_version(major: u32) -> Self {
+        if major >= 21 { Self::Traces } else { Self::BranchesAndRuns }
+    }
+}
+
 /// Each has its addresses in the order in which they are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Record {

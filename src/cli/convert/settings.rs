@@ -247,7 +247,6 @@ fn preinliner(given: &Given) -> PreinlineOptions {
 }
 
 fn product(given: &Given) -> Result<Product> {
-    const FIRST_BOLT_WITH_TRACES: u32 = 21;
     let format = given.choice("format").unwrap_or_default();
     for (option, needed) in [("symbol-order", "propeller"), ("bolt-version", "bolt")] {
         if given.has(option) && format != needed {
@@ -257,10 +256,9 @@ fn product(given: &Given) -> Result<Product> {
     if given.has("symbol-order") && given.has("output-dir") {
         return Err(Error::new("--symbol-order goes with -o; --output-dir writes NAME.order for each binary"));
     }
-    let is_old_bolt = given.integer::<u32>("bolt-version").is_some_and(|version| version < FIRST_BOLT_WITH_TRACES);
     let product = match format {
         "counters" => Product::Counters,
-        "bolt" => Product::Bolt(if is_old_bolt { Dialect::BranchesAndRuns } else { Dialect::Traces }),
+        "bolt" => Product::Bolt(given.integer("bolt-version").map_or(Dialect::Traces, Dialect::of_version)),
         "propeller" => Product::Propeller { symbol_order: given.path("symbol-order") },
         _ if given.flag("skip-symbolization") => return Ok(Product::Unsymbolized),
         _ => return Ok(Product::Profile),
