@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -83,6 +84,10 @@ PROGRAMS = [
 ]
 
 
+def on(binary: Path, command: str) -> list[str]:
+    return ["sh", "-c", f"PROFGEN_BINARY={shlex.quote(str(binary))}; {command}"]
+
+
 def fetch(source: str, folder: Path) -> None:
     """A Debian package comes without Debian's patches, which would have it use the system's libraries."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -122,7 +127,8 @@ def make_inputs(work: Path, inputs: Path) -> None:
 
     def join(name: str, files: list[Path], size: int) -> None:
         text = b"\n".join(file.read_bytes() for file in sorted(files))
-        (inputs / name).write_bytes((text * (size // len(text) + 1))[:size].rpartition(b"\n}\n" if ".c" in name else b"\n")[0])
+        repeated = (text * (size // len(text) + 1))[:size]
+        (inputs / name).write_bytes(repeated.rpartition(b"\n}\n" if name.endswith(".c") else b"\n")[0])
 
     join("training.c", [work / "SQLite/sqlite3/sqlite3.c"], 3_000_000)
     join("timing.c", list(work.glob("Redis/src/*.c")), 3_000_000)

@@ -1,14 +1,18 @@
 """Running and timing commands, rebuilding SQLite with a profile, and timing builds against each other."""
 
+import math
 import os
 import select
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CFLAGS = "-O2 -g -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -funique-internal-linkage-names"
@@ -106,3 +110,19 @@ class Job:
 
 def ratios(numerators, denominators):
     return [above[0] / below[0] for above, below in zip(numerators, denominators)]
+
+
+class Speedup(NamedTuple):
+    factor: float
+    # This is two standard errors.
+    margin: float
+
+    def __str__(self) -> str:
+        return f"{self.factor:.3f} ± {self.margin:.3f}"
+
+
+def mean_speedup(old: Sequence[tuple[float, object]], new: Sequence[tuple[float, object]]) -> Speedup:
+    """The geometric mean of the ratios of each turn's times."""
+    logarithms = [math.log(ratio) for ratio in ratios(old, new)]
+    factor = math.exp(statistics.mean(logarithms))
+    return Speedup(factor, 2 * factor * statistics.stdev(logarithms) / math.sqrt(len(logarithms)))

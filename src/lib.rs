@@ -9,6 +9,7 @@ mod cli;
 mod convert;
 mod count;
 mod files;
+mod fit;
 mod optimize;
 mod post_link;
 mod profile;

@@ -27,10 +27,11 @@ const ROOMS: &[Room] = &[
     Room { name: "shape", may_use: &["profile"], must_not_mention: &["Address"] },
     Room { name: "attribute", may_use: &["files", "binary", "count", "profile", "shape"], must_not_mention: &["RuntimeAddress"] },
     Room { name: "post_link", may_use: &["binary", "count"], must_not_mention: &["Binary", "RuntimeAddress", "profgen_profile"] },
-    Room { name: "report", may_use: &["files", "binary", "profile", "shape"], must_not_mention: &[] },
+    Room { name: "fit", may_use: &["files", "binary", "profile"], must_not_mention: &["Address"] },
+    Room { name: "report", may_use: &["fit", "files", "binary", "profile", "shape"], must_not_mention: &[] },
     Room { name: "convert", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape"], must_not_mention: &[] },
-    Room { name: "optimize", may_use: &["files", "binary", "count", "post_link", "profile", "convert"], must_not_mention: &[] },
-    Room { name: "cli", may_use: &["optimize", "files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
+    Room { name: "optimize", may_use: &["fit", "files", "binary", "count", "post_link", "profile", "convert"], must_not_mention: &[] },
+    Room { name: "cli", may_use: &["optimize", "fit", "files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
 ];
 
 /// Each crate in `crates/`, and the project's crates that it may depend on.

@@ -1,42 +1,43 @@
-//! What a binary knows of the functions that a finished profile names.
+//! What a binary knows of its functions, by the names that a profile may have for them.
 
 use super::dwarf::SourceLine;
 use super::indexed::Binary;
 use super::{probes, suffixes};
-use crate::base::{Guid, HashMap, HashSet, Name, Result};
+use crate::base::{HashMap, Name, Result};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct FunctionDescription {
-    pub name: Name,
     pub declared: Option<SourceLine>,
+    /// The name without its scope, as the debug information has it.
+    pub source_name: String,
     /// This is empty without probes. Static functions of one name have one each.
     pub checksums: Vec<u64>,
+    /// Only a symbol has this name, such as that of a part or a copy of a function.
+    pub is_copy: bool,
 }
 
 impl Binary {
-    /// Describes those of the `wanted` functions that the binary has, if only as inlined copies.
-    pub fn describe(&self, wanted: &HashSet<Guid>) -> Result<HashMap<Guid, FunctionDescription>> {
-        let select = |name: &[u8]| spellings(name).find(|spelling| wanted.contains(&Guid::of(spelling))).map(Name::new);
-        let mut found = HashMap::default();
-        for (name, declared) in self.unless_changed(self.debug_info.declarations(&select))? {
-            let known = &mut description(&mut found, name).declared;
-            *known = known.take().or(declared);
-        }
-        for name in self.image.symbols.in_code().filter_map(|symbol| select(self.image.symbols.name(symbol))) {
-            description(&mut found, name);
+    /// Describes every function that the binary has, if only as inlined copies.
+    pub fn describe(&self) -> Result<HashMap<Name, FunctionDescription>> {
+        let mut found = HashMap::<Name, FunctionDescription>::default();
+        for function in self.unless_changed(self.debug_info.declarations())? {
+            let description = found.entry(function.name).or_default();
+            if description.declared.is_none() {
+                (description.declared, description.source_name) = (function.line, function.source_name);
+            }
         }
         let checksums = probes::for_each_checksum(&self.image, |name, checksum| {
-            if let Some(name) = select(name) {
-                description(&mut found, name).checksums.push(checksum);
-            }
+            found.entry(Name::new(name)).or_default().checksums.push(checksum)
         });
         self.unless_changed(checksums)?;
+        let symbols = &self.image.symbols;
+        for spelling in symbols.in_code().flat_map(|symbol| spellings(symbols.name(symbol))) {
+            let is_function = self.functions.named(&Name::new(spelling)).is_some();
+            let description = || FunctionDescription { is_copy: !is_function, ..FunctionDescription::default() };
+            found.entry(Name::new(spelling)).or_insert_with(description);
+        }
         Ok(found)
     }
-}
-
-fn description(found: &mut HashMap<Guid, FunctionDescription>, name: Name) -> &mut FunctionDescription {
-    found.entry(name.guid()).or_insert(FunctionDescription { name, declared: None, checksums: Vec::new() })
 }
 
 /// What a profile may call a function: its name, or that without the suffixes that LLVM or GCC take off.

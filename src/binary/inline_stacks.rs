@@ -44,6 +44,10 @@ impl InlineStacks {
         (0..self.scopes.len()).into_par_iter().map(ScopeId::new)
     }
 
+    pub(super) fn scope_count(&self) -> usize {
+        self.scopes.len()
+    }
+
     pub(super) fn scopes_mut(&mut self) -> impl ParallelIterator<Item = &mut Scope> {
         self.scopes.par_iter_mut()
     }

@@ -7,6 +7,7 @@
 //!
 //! A [`Binary`] adds what naming needs: the `functions` with their `names` and `folds`, and by `dwarf` or `probes`
 //! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
+//! `describe` and `source_facts` are for holding a finished profile against the binary.
 //!
 //! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
@@ -36,6 +37,7 @@ mod patches;
 mod probes;
 mod problem;
 mod scope;
+mod source_facts;
 mod stores;
 mod stubs;
 mod suffixes;
@@ -44,7 +46,6 @@ mod symbols;
 pub(crate) use block_map::{MappedBlock, MappedFunction};
 pub(crate) use build::Build;
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
-pub(crate) use describe::FunctionDescription;
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
 pub(crate) use folds::Fold;
@@ -59,4 +60,5 @@ pub(crate) use options::BinaryOptions;
 pub(crate) use probes::{InstanceId, Probe, ProbeKind, Probes};
 pub(crate) use problem::BinaryProblem;
 pub(crate) use scope::{Located, Position, ScopeId};
+pub(crate) use source_facts::LineFact;
 pub(crate) use stubs::Stub;

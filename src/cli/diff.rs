@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::jobs::{on_workers, print};
+use super::remedies::worded;
 use super::report::ListOptions;
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Result};
+use crate::files::{refuse_overwriting, write_output};
 use crate::report::Diff;
 
 /// Scripts can tell this from the 1 of an error.
@@ -20,17 +22,20 @@ pub(super) struct Options {
     /// The later one; optional with --binary
     #[arg(value_name = "AFTER", required_unless_present = "binary")]
     after: Option<PathBuf>,
-    /// Exit with 2 if the similarity is below this
+    /// Exit with 2 if the similarity by context is below this
     #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "after")]
     fail_below: Option<f64>,
-    /// List the functions that this binary lacks, or has with another probe checksum
+    /// List the functions that do not fit this binary, as `check` does
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     #[command(flatten)]
     lists: ListOptions,
+    /// Write a self-contained web page with a differential flame graph, in place of the text
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "top", "binary"])]
+    html: Option<PathBuf>,
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
     match text.strip_suffix('%').unwrap_or(text).parse() {
         Ok(number @ 0.0..=100.0) => Ok(number),
         _ => Err("expected a number from 0 to 100"),
@@ -39,13 +44,18 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<ExitCode> {
     let paths: Vec<_> = [options.before.as_path()].into_iter().chain(options.after.as_deref()).collect();
+    let page_wording = options.html.is_some().then_some(worded as _);
     let mut diagnostics = Diagnostics::default();
-    let diff = on_workers(|| Diff::read(&paths, options.binary.as_deref(), &mut diagnostics));
+    let diff = on_workers(|| Diff::read(&paths, options.binary.as_deref(), page_wording, &mut diagnostics));
     terminal.warn_of_all(&diagnostics);
     let diff = diff?;
     let top = options.lists.top();
-    let text = if options.lists.json { diff.json(top) } else { diff.text(top) };
-    print(text.as_bytes())?;
+    if let (Some(path), Some(page)) = (&options.html, &diff.page) {
+        refuse_overwriting(path, [&options.before].into_iter().chain(&options.after))?;
+        write_output(path, page.as_bytes())?;
+    } else {
+        print(if options.lists.json { diff.json(top) } else { diff.text(top) }.as_bytes())?;
+    }
     if let Some(least) = options.fail_below
         && let Some(similarity) = diff.similarity()
         && similarity < least

@@ -4,6 +4,7 @@
 //! through `terminal`, after `remedies`, `converter_remedies`, `optimizer_remedies` and `losses` have added the flags that help.
 
 mod cargo;
+mod check;
 mod convert;
 mod converter_remedies;
 mod diff;
@@ -17,6 +18,7 @@ mod merge;
 mod optimize;
 mod optimizer_remedies;
 mod record;
+mod remap;
 mod remedies;
 mod report;
 mod subcommands;

@@ -38,8 +38,8 @@ pub(super) struct Options {
     keep_in: Option<PathBuf>,
     #[command(flatten)]
     loop_options: LoopOptions,
-    /// A command that gives the program typical work; it is run many times, with no input
-    #[arg(last = true, value_name = "WORKLOAD", required_unless_present = "recording")]
+    /// A command that gives the program typical work; it is run many times. Without one, the kept profile is used
+    #[arg(last = true, value_name = "WORKLOAD")]
     workload: Vec<OsString>,
 }
 
@@ -54,6 +54,9 @@ pub(super) struct LoopOptions {
     layout: LayoutOption,
     #[command(flatten)]
     pub limit: RecordingLimit,
+    /// Record only once for the profile, which spares a build
+    #[arg(long)]
+    one_round: bool,
     /// Time each build this often [default: as fit in 30 s, from 8 to 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     runs: Option<u32>,
@@ -95,6 +98,7 @@ pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
 pub(super) fn optimize(mut settings: Settings, options: LoopOptions, terminal: &Terminal) -> Result<ExitCode> {
     settings.recordings = options.recording;
     settings.longest_recording = options.limit.record_for;
+    settings.second_round = !options.one_round;
     settings.timed_runs = options.runs.map(|runs| runs as usize);
     settings.layout = match options.layout {
         LayoutOption::Auto => LayoutChoice::Automatic,

@@ -7,7 +7,7 @@ pub(super) fn wording(problem: &OptimizeProblem) -> String {
         OptimizeProblem::BinaryNotBuilt { .. } => "; give --binary the path of the program that --build makes",
         OptimizeProblem::FolderRemoved { .. } => "; name a folder elsewhere with --keep-in",
         OptimizeProblem::NotStable { .. } => "; raise --record-for, or give the workload the same work each time",
-        OptimizeProblem::NothingRecorded => "; run `cargo profgen record`, or give --recording",
+        OptimizeProblem::NothingRecorded => "; give a workload or --recording, or run `cargo profgen record`",
         OptimizeProblem::LayoutUnavailable { .. } => "; install what it takes, or change --layout",
         _ => "",
     };

@@ -52,7 +52,7 @@ fn profile_error(error: &profgen_profile::Error) -> String {
 }
 
 fn bad_stats(problem: &BadStats) -> String {
-    format!("{problem}; give the file that a conversion's --stats-json wrote")
+    format!("{problem}; give the file that this profile's conversion wrote with --stats-json")
 }
 
 fn hashed_names(advice: &HashedNames) -> String {

@@ -10,7 +10,7 @@ use crate::base::{Diagnostics, Result};
 use crate::count::DropReason;
 use crate::files::{refuse_overwriting, write_output};
 use crate::profile;
-use crate::report::{Analysis, DropReasonLabel, ProfiledBinary, RecordingStats};
+use crate::report::{Analysis, DropReasonLabel, Findings, ProfiledBinary, RecordingStats};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -66,9 +66,15 @@ fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
     let mut profiles = [profile::read(&options.profile)?];
     let binary =
         options.binary.as_deref().map(|path| ProfiledBinary::open(path, &mut profiles, diagnostics)).transpose()?;
-    let analysis = Analysis::new(&options.profile, &profiles[0], recording, worded);
+    if let (Some(recording), Some(path)) = (&recording, &options.stats_json) {
+        recording.require_to_be_of(&profiles[0], path)?;
+    }
+    let mut analysis = Analysis::new(&options.profile, &profiles[0], recording, worded);
+    if let Some(binary) = &binary {
+        analysis.keep_truly_indirect_calls(binary);
+    }
     if let Some(path) = &options.html {
-        let page = analysis.html(binary.as_ref(), diagnostics)?;
+        let page = analysis.html(Findings::of_profile(&analysis), binary.as_ref(), diagnostics)?;
         let named = [&options.profile].into_iter().chain(&options.binary).chain(&options.stats_json);
         refuse_overwriting(path, named.chain(&page.source_files))?;
         Ok(page.text)

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 
 use super::jobs::print;
 use super::terminal::Terminal;
-use super::{cargo, diff, manual, merge, optimize, record, report};
+use super::{cargo, check, diff, manual, merge, optimize, record, remap, report};
 use crate::base::{Error, Result};
 
 /// This one has the converter's syntax, so clap only lists it.
@@ -26,6 +26,10 @@ pub(super) enum Subcommand {
     Report(report::Options),
     /// Compare two profiles, or a profile and a newer binary
     Diff(diff::Options),
+    /// Say how much of a profile still fits a new build
+    Check(check::Options),
+    /// Carry a profile over to a new build
+    Remap(remap::Options),
     /// Add profiles up, with weights, into any format
     Merge(merge::Options),
     /// Print a completion script for a shell
@@ -45,6 +49,8 @@ impl Subcommand {
             Self::Record(options) => return record::run(options, terminal),
             Self::Report(options) => report::run(&options, terminal)?,
             Self::Diff(options) => return diff::run(&options, terminal),
+            Self::Check(options) => return check::run(&options, terminal),
+            Self::Remap(options) => remap::run(&options, terminal)?,
             Self::Merge(options) => merge::run(&options, terminal)?,
             Self::Completions { shell } => print(&manual::completions(all(), shell))?,
             Self::Man => print(&manual::man_page(all()))?,

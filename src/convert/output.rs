@@ -26,6 +26,8 @@ impl Output {
 pub(crate) enum Contents {
     /// `functions` is the number of top-level profiles.
     Profile {
+        /// The counts of all records, added up.
+        samples: u64,
         functions: usize,
         density: f64,
     },

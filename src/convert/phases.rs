@@ -119,8 +119,12 @@ impl Phases<'_> {
         self.finish_with_binary()?;
         let density = self.check_density(&profile);
         let functions = profile.functions.len();
+        let samples = crate::profile::samples_of(&profile);
         let bytes = self.encode(profile)?;
-        Ok(Output { nothing_attributed, ..Output::new(bytes, Contents::Profile { functions, density }, self.balance) })
+        Ok(Output {
+            nothing_attributed,
+            ..Output::new(bytes, Contents::Profile { functions, samples, density }, self.balance)
+        })
     }
 
     fn shape(&mut self, Unshaped { attributed, mut traits, sizes }: Unshaped) -> Profile {

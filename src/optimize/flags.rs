@@ -14,6 +14,10 @@ pub(crate) enum Stage {
     Plain,
     /// The same code, with the debug information that a profile takes.
     Profiled,
+    /// Like the profiled build, for a profile that was made earlier to be held against.
+    Current,
+    /// The build with the first profile, which is recorded for the second.
+    Trial,
     Optimized,
     /// The optimized build with a block map, which Propeller's layout is made from.
     Mapped,
@@ -25,6 +29,8 @@ impl fmt::Display for Stage {
         f.write_str(match self {
             Self::Plain => "plain",
             Self::Profiled => "profiled",
+            Self::Current => "current",
+            Self::Trial => "trial",
             Self::Optimized => "optimized",
             Self::Mapped => "mapped",
             Self::LaidOut => "laid-out",
@@ -117,8 +123,14 @@ impl Flags {
         self.rustc.add(&format!("-Cllvm-args={option}"));
     }
 
-    pub fn profiled(toolchain: &Toolchain) -> Self {
-        Self { keeps_symbols: true, ..Self::with_marks(toolchain, Marks::OURS) }
+    pub fn profiled(toolchain: &Toolchain, marks: Marks) -> Self {
+        Self::with_marks(toolchain, marks).for_recording()
+    }
+
+    /// rustc merges functions whose code is the same, and the one that is left would get the counts of all.
+    pub fn for_recording(mut self) -> Self {
+        self.rustc.add("-Zmerge-functions=disabled");
+        Self { keeps_symbols: true, ..self }
     }
 
     pub fn optimized(toolchain: &Toolchain, marks: Marks) -> Self {

@@ -16,6 +16,8 @@ pub(crate) struct Folder {
 impl Folder {
     pub const LLVM_PROFILE: &str = "llvm.prof";
     pub const GCC_PROFILE: &str = "gcc.afdo";
+    /// What remapping needs of the build that the profiles fit.
+    pub const OUTLINE: &str = "outline.json.gz";
     pub const CLUSTERS: &str = "propeller.clusters";
     pub const SYMBOL_ORDER: &str = "propeller.order";
     pub const REPORT: &str = "report.html";
@@ -51,6 +53,10 @@ impl Folder {
             return Err(Error::in_file(&self.shown, "the folder holds other files; name a new or an empty one"));
         }
         fs::create_dir_all(self.root.join(Self::WORK)).in_file(&self.shown)
+    }
+
+    pub(super) fn has_profile(&self) -> bool {
+        self.file(Self::LLVM_PROFILE).exists() || self.file(Self::GCC_PROFILE).exists()
     }
 
     pub fn root(&self) -> &Path {

@@ -1,14 +1,14 @@
 //! From a build command to a faster program. Knows nothing of the terminal.
 //!
 //! ```text
-//! plain build ─► profiled build ─record─► profiles ─► optimized build ─record─► laid-out build ─► timing ─► output
+//! plain build ─► profiled ─record─► trial ─record─► optimized ─record─► laid-out ─► timing ─► output
 //! ```
 //!
 //! [`Optimizer`] has a method for each step. All of them work in one `folder`, which is also what a release pipeline
 //! keeps. A build is the user's own command, in `builder`, run under a script from `injection` that adds the `flags` for
 //! its `toolchain`. Each build's files are kept as a `snapshot`, so that the `workload` can be run on any of them.
 //! `recorder` records that, `profiles` converts the recordings, `layout` has BOLT or Propeller follow, and `timing`
-//! compares the builds.
+//! compares the builds. `upkeep` carries a profile that was kept over to today's source.
 
 mod builder;
 mod cargo;
@@ -28,6 +28,7 @@ mod snapshot;
 mod steps;
 mod timing;
 mod toolchain;
+mod upkeep;
 mod workload;
 
 pub(crate) use builder::Builder;

@@ -31,15 +31,27 @@ pub(crate) fn describe_plan(settings: &Settings) -> Result<String> {
     let mut steps = vec![format!("Build {}: {}", settings.binary.display(), settings.builder.describe())];
     match &settings.workload {
         Some(workload) if settings.recordings.is_empty() => {
-            steps.push(format!("Build it again for profiling, adding:{}", indented(&Flags::profiled(toolchain))));
+            steps.push(format!(
+                "Build it again for profiling, adding:{}",
+                indented(&Flags::profiled(toolchain, Marks::OURS))
+            ));
             steps.push(format!(
                 "Record {}, for up to {:.0} s, until the counts are stable: {}",
                 Recorder::find().describe(),
                 settings.longest_recording.as_secs_f64(),
                 workload.describe()
             ));
+            if settings.second_round && toolchain.has_llvm() {
+                steps.push("Build it with that profile, and record that build for a better one".to_owned());
+            }
         }
-        _ => steps.push(format!("Make the profile from {}", command_line(&settings.recordings))),
+        _ => {
+            steps.push(match &settings.recordings[..] {
+                [] => "Take the kept profile".to_owned(),
+                recordings => format!("Make the profile from {}", command_line(recordings)),
+            });
+            steps.push("Build it with debug information, and remap the profile if more of it fits then".to_owned());
+        }
     }
     steps.push(format!("Build it with the profile, adding:{}", indented(&optimized)));
     steps.extend(layout.map(|layout| format!("Record that build, and lay it out with {}", layout.name())));

@@ -58,6 +58,10 @@ pub(crate) enum OptimizeProblem {
         percent: f64,
     },
     NothingRecorded,
+    /// Only this share of a profile that was made earlier fits, in percent.
+    Stale {
+        percent: f64,
+    },
     RecordedBuildNotFound {
         binary: PathBuf,
     },
@@ -144,6 +148,7 @@ impl fmt::Display for OptimizeProblem {
             Self::NotStable { percent } => {
                 write!(f, "the profile is not stable yet: it is {percent:.1}% like that of half the runs")
             }
+            Self::Stale { percent } => write!(f, "only {percent:.1}% of the profile fits today's source; record again"),
             Self::NothingRecorded => f.write_str("nothing has been recorded, and no profile is kept"),
             Self::RecordedBuildNotFound { binary } => write!(
                 f,

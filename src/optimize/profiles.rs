@@ -65,6 +65,12 @@ pub(super) fn make(
         (Folder::GCC_PROFILE, encoding)
     });
     let for_llvm = toolchain.has_llvm().then(|| (Folder::LLVM_PROFILE, Encoding::from(Format::ExtBinary)));
+    // One that an earlier compiler left would pass for today's.
+    for (name, _) in
+        [(Folder::GCC_PROFILE, for_gcc), (Folder::LLVM_PROFILE, for_llvm)].iter().filter(|it| it.1.is_none())
+    {
+        let _ = std::fs::remove_file(folder.file(name));
+    }
     let mut balance = Balance::default();
     for (name, encoding) in for_gcc.into_iter().chain(for_llvm) {
         let mut settings = conversion(inputs, binaries.to_vec(), Product::Profile, &folder.emptied("profiles")?);

@@ -23,11 +23,13 @@ pub(crate) struct Settings {
     pub binary: PathBuf,
     pub output: PathBuf,
     pub folder: Folder,
-    /// Without one, nothing is laid out or timed.
+    /// Without one, nothing is laid out or timed, and without recordings too, the kept profile is used.
     pub workload: Option<Workload>,
     /// If there are any, the profile is made from these, and not from the workload.
     pub recordings: Vec<PathBuf>,
     pub layout: LayoutChoice,
+    /// Record the build with the first profile too, and optimize with that profile. This is for clang and rustc.
+    pub second_round: bool,
     /// No further run is recorded for a profile after this long.
     pub longest_recording: Duration,
     /// How often each build is timed. By default that follows from how long the workload takes.
@@ -44,6 +46,7 @@ impl Settings {
             workload: None,
             recordings: Vec::new(),
             layout: LayoutChoice::Automatic,
+            second_round: true,
             longest_recording: Duration::MAX,
             timed_runs: None,
         }

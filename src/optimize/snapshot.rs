@@ -57,6 +57,10 @@ impl Snapshot {
         self.files.iter().map(|file| file.copy.as_path())
     }
 
+    pub fn copy_paths(&self) -> Vec<PathBuf> {
+        self.copies().map(PathBuf::from).collect()
+    }
+
     pub fn has_the_code_of(&self, other: &Self) -> Result<bool> {
         let hashes = |snapshot: &Self| -> Result<Vec<u64>> {
             snapshot

@@ -16,12 +16,13 @@ use super::snapshot::Snapshot;
 use super::timing::{self, Comparison, Verdict};
 use super::toolchain::{Rustc, Toolchain};
 use super::workload::{Run, Workload};
-use super::{injection, profiles};
+use super::{injection, profiles, upkeep};
 use crate::account::{Balance, Loss};
 use crate::base::{Error, Result, percent};
 use crate::binary::{BinaryOptions, Image};
 use crate::convert::{Product, with_threads};
 use crate::files::{copy_program, write_output};
+use crate::fit::LEAST_FIT;
 use crate::post_link::bolt::Dialect;
 
 /// From this share of the program's work in code without debug information, in percent, the user is warned.
@@ -77,28 +78,28 @@ impl<'a> Optimizer<'a> {
 
     /// The whole way from the source to the output.
     pub fn optimize(&self) -> Result<Outcome> {
-        // Recordings from production may be of the very files that the first build replaces.
-        let given =
-            if self.settings.recordings.is_empty() { None } else { Some(self.profile_from_given_recordings()?) };
-        let (plain, toolchain) = self.build_plain()?;
         let workload = self.settings.workload.as_ref();
+        // Recordings from production may be of the very files that the first build replaces.
+        if !self.settings.recordings.is_empty() {
+            self.profile_from_given_recordings()?;
+        } else if workload.is_none() && !self.folder.has_profile() {
+            return Err(Error::caused_by(OptimizeProblem::NothingRecorded));
+        }
+        let (plain, toolchain) = self.build_plain()?;
         let layout = Layout::choose(self.settings.layout, &toolchain)?.filter(|_| workload.is_some());
         let one_run = workload.map(|workload| self.try_workload(workload, &plain)).transpose()?;
 
-        let mut profiled = None;
-        if let (None, Some(workload)) = (&given, workload) {
-            let build = self.build_profiled(&plain.built(), &toolchain)?;
-            let counters = self.record(workload, &build)?;
-            self.make_profiles(&[counters], &Vec::from_iter(build.copies().map(PathBuf::from)), &toolchain)?;
-            profiled = Some(build);
-        }
-
+        let (unoptimized, profiled) = match workload.filter(|_| self.settings.recordings.is_empty()) {
+            Some(workload) => {
+                let build = self.profile_from(workload, &plain.built(), &toolchain)?;
+                let program = build.program().copy.clone();
+                (build, Some(program))
+            }
+            None => (self.fit_to_current_source(&plain.built(), &toolchain)?, None),
+        };
         let optimized = self.build_optimized(&plain.built(), &toolchain, layout.as_ref())?;
-        if optimized.build.has_the_code_of(profiled.as_ref().unwrap_or(&plain))? {
-            return Err(Error::caused_by(OptimizeProblem::ProfileIgnored { binary: self.settings.binary.clone() }));
-        }
+        self.check_effect(&optimized.build, &unoptimized)?;
         let mut candidates = vec![optimized];
-        let profiled = profiled.map(|build| build.program().copy.clone());
         let (Some(workload), Some(one_run)) = (workload, one_run) else {
             return self.finish_untimed(&candidates[0], &toolchain, profiled);
         };
@@ -143,12 +144,47 @@ impl<'a> Optimizer<'a> {
         } else {
             return Err(Error::caused_by(OptimizeProblem::NothingRecorded));
         };
+        let current = self.fit_to_current_source(&kept.built(), &toolchain)?;
         let optimized = self.build_optimized(&kept.built(), &toolchain, None)?;
-        let profiled = Some(kept.program().copy.clone()).filter(|copy| copy.exists());
-        if profiled.is_some() && optimized.build.has_the_code_of(&kept)? {
+        self.check_effect(&optimized.build, &current)?;
+        self.finish_untimed(&optimized, &toolchain, Some(current.program().copy.clone()))
+    }
+
+    /// Makes the profiles by recording the workload, and gives the profiled build.
+    fn profile_from(&self, workload: &Workload, files: &[PathBuf], toolchain: &Toolchain) -> Result<Snapshot> {
+        let profiled = self.build_profiled(files, toolchain)?;
+        self.make_profiles(&[self.record(workload, &profiled)?], &profiled.copy_paths(), toolchain)?;
+        if self.settings.second_round && toolchain.has_llvm() {
+            // The hot calls are inlined in this build, so its profile has their counts apart for each caller.
+            self.observer.step("Building with the first profile");
+            let trial = self.build(Stage::Trial, &Flags::optimized(toolchain, Marks::OURS).for_recording(), files)?;
+            self.check_effect(&trial, &profiled)?;
+            workload.run(&trial, self.folder, &self.log)?;
+            self.make_profiles(&[self.record(workload, &trial)?], &trial.copy_paths(), toolchain)?;
+        }
+        Ok(profiled)
+    }
+
+    /// Checks profiles that were made earlier, and remaps them if that helps. Gives the build that it went by.
+    fn fit_to_current_source(&self, files: &[PathBuf], toolchain: &Toolchain) -> Result<Snapshot> {
+        self.observer.step("Building to check that the profile still fits");
+        let current =
+            self.build_to_look_at(Stage::Current, &Flags::profiled(toolchain, self.marks(toolchain)?), files)?;
+        let upkeep = upkeep::fit_to(&current.copy_paths(), self.folder)?;
+        let remapping = upkeep.remapped.map(|share| format!(", and {share:.1}% now that it is remapped"));
+        self.observer.detail(&format!("{:.1}% of it fits{}", upkeep.as_kept, remapping.unwrap_or_default()));
+        let percent = upkeep.remapped.unwrap_or(upkeep.as_kept);
+        if percent < LEAST_FIT {
+            self.observer.warn_of(OptimizeProblem::Stale { percent }.into());
+        }
+        Ok(current)
+    }
+
+    fn check_effect(&self, with_profile: &Snapshot, without: &Snapshot) -> Result<()> {
+        if with_profile.has_the_code_of(without)? {
             return Err(Error::caused_by(OptimizeProblem::ProfileIgnored { binary: self.settings.binary.clone() }));
         }
-        self.finish_untimed(&optimized, &toolchain, profiled)
+        Ok(())
     }
 
     fn kept_profiled_build(&self) -> Snapshot {
@@ -203,7 +239,12 @@ impl<'a> Optimizer<'a> {
 
     fn build_profiled(&self, files: &[PathBuf], toolchain: &Toolchain) -> Result<Snapshot> {
         self.observer.step("Building for profiling");
-        let build = self.build(Stage::Profiled, &Flags::profiled(toolchain), files)?;
+        self.build_to_look_at(Stage::Profiled, &Flags::profiled(toolchain, Marks::OURS), files)
+    }
+
+    /// Builds, and checks that the symbols and the debug information are there.
+    fn build_to_look_at(&self, stage: Stage, flags: &Flags, files: &[PathBuf]) -> Result<Snapshot> {
+        let build = self.build(stage, flags, files)?;
         let images =
             build.copies().map(|copy| Image::open(copy, &BinaryOptions::default())).collect::<Result<Vec<_>>>()?;
         let binary = self.settings.binary.clone();
@@ -228,7 +269,8 @@ impl<'a> Optimizer<'a> {
     fn make_profiles(&self, inputs: &[PathBuf], binaries: &[PathBuf], toolchain: &Toolchain) -> Result<()> {
         self.observer.step("Making the profile");
         let balance = profiles::make(inputs, binaries, toolchain, self.folder, &self.log)?;
-        self.check_reach(balance)
+        self.check_reach(balance)?;
+        upkeep::keep_outline(binaries, self.folder)
     }
 
     /// Code that was compiled with the flags has debug information.
@@ -287,15 +329,19 @@ impl<'a> Optimizer<'a> {
         Ok(ours.map(|written| written.binary).collect())
     }
 
-    fn optimized_flags(&self, toolchain: &Toolchain) -> Result<Flags> {
+    /// How the build that the kept profile was made from marked its code.
+    fn marks(&self, toolchain: &Toolchain) -> Result<Marks> {
         let profile = self.folder.file(Folder::LLVM_PROFILE);
-        let read_marks = || with_threads(1, || Ok(Marks::of(&crate::profile::read(&profile)?)));
-        Ok(Flags::optimized(toolchain, if toolchain.has_llvm() { read_marks()? } else { Marks::OURS }))
+        if toolchain.has_llvm() {
+            with_threads(1, || Ok(Marks::of(&crate::profile::read(&profile)?)))
+        } else {
+            Ok(Marks::OURS)
+        }
     }
 
     fn build_optimized(&self, files: &[PathBuf], toolchain: &Toolchain, layout: Option<&Layout>) -> Result<Candidate> {
         self.observer.step("Building with the profile");
-        let mut flags = self.optimized_flags(toolchain)?;
+        let mut flags = Flags::optimized(toolchain, self.marks(toolchain)?);
         if let Some(Layout::Bolt(_)) = layout {
             flags = flags.for_bolt();
         }

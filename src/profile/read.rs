@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use profgen_profile::Profile;
-use profgen_profile::unstable::{TextReader, has_binary_magic};
+use profgen_profile::unstable::{TextReader, encoding_of, has_binary_magic};
+use profgen_profile::{Encoding, Profile};
 
 use crate::base::{Diagnostics, Error, InFile, Result};
 use crate::files::Input;
@@ -23,7 +23,20 @@ impl Weighted {
 
 /// Reads a profile in any of LLVM's formats, or in GCC's.
 pub(crate) fn read(path: &Path) -> Result<Profile> {
+    read_input(Input::open(path)?, path)
+}
+
+/// Also says how to write a profile in the same way.
+pub(crate) fn read_with_encoding(path: &Path) -> Result<(Profile, Encoding)> {
     let input = Input::open(path)?;
+    let mut encoding = encoding_of(&input.head);
+    let profile = read_input(input, path)?;
+    encoding.md5_names = profile.has_hashed_names();
+    encoding.vtables = profile.has_vtables();
+    Ok((profile, encoding))
+}
+
+fn read_input(input: Input, path: &Path) -> Result<Profile> {
     if has_binary_magic(&input.head) {
         return Profile::decode(&input.read_whole()?).in_file(path);
     }

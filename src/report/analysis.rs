@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::calls::Calls;
 use super::contexts::{Contexts, Entered, SampledContext};
+use super::profiled_binary::ProfiledBinary;
 use super::stats::RecordingStats;
 use crate::account::Balance;
 use crate::base::Message;
@@ -45,6 +46,12 @@ impl<'a> Analysis<'a> {
         let calls = Calls::of(&contexts, profile.traits);
         let density = density(profile, DENSITY_CUTOFF);
         Self { path, traits: profile.traits, contexts, calls, density, recording, wording }
+    }
+
+    pub fn keep_truly_indirect_calls(&mut self, binary: &ProfiledBinary) {
+        if !self.traits.probe_based {
+            self.calls.keep_truly_indirect(&self.contexts, &binary.outline);
+        }
     }
 
     /// What became of the recorded work, if that is known.

@@ -2,8 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::contexts::{ContextId, Contexts, Entered, FunctionId};
+use super::names::display_path;
+use crate::fit::Outline;
 use crate::profile::{Location, Traits};
 
 /// A place in a function that makes calls.
@@ -30,6 +33,8 @@ type CallsBySite = BTreeMap<Site, BTreeMap<FunctionId, CallCounts>>;
 
 pub(super) struct IndirectCall {
     pub site: Site,
+    /// The file and the line, if the binary is known.
+    pub source: Option<String>,
     pub calls: u64,
     /// The most frequent target comes first.
     pub targets: Vec<CallTarget>,
@@ -44,6 +49,8 @@ pub(super) struct Calls {
     pub by_site: CallsBySite,
     /// The sites with several targets, the busiest first. A profile has no other mark of an indirect call.
     pub indirect: Vec<IndirectCall>,
+    /// Otherwise, lines with several direct calls are among them.
+    pub are_surely_indirect: bool,
 }
 
 impl Calls {
@@ -53,7 +60,26 @@ impl Calls {
         add_nested_profiles(&mut by_site, contexts, traits);
         let mut indirect: Vec<_> = by_site.iter().filter_map(|(&site, calls)| indirect(site, calls, traits)).collect();
         indirect.sort_by_key(|call| Reverse(call.calls));
-        Self { by_site, indirect }
+        Self { by_site, indirect, are_surely_indirect: traits.probe_based }
+    }
+
+    /// Leaves out the targets that a line calls directly, and says where each call is. This is for a profile by lines.
+    pub fn keep_truly_indirect(&mut self, contexts: &Contexts, outline: &Outline) {
+        self.are_surely_indirect = true;
+        self.indirect.retain_mut(|call| {
+            let Some(caller) = outline.function(contexts[call.site.caller].name) else { return false };
+            let offset = call.site.location.offset as u16;
+            // Calls that the compiler has merged have no line.
+            let Some(line) = caller.lines.get(&offset).filter(|line| line.calls_indirectly) else { return false };
+            call.source = caller.declared.as_ref().map(|start| {
+                let file = display_path(Path::new(start.file.file_name().unwrap_or_default()));
+                format!("{file}:{}", start.line.wrapping_add_signed((offset as i16).into()))
+            });
+            call.targets.retain(|target| !line.callees.contains(contexts[target.function].name));
+            call.calls = call.targets.iter().map(|target| target.calls).fold(0, u64::saturating_add);
+            !call.targets.is_empty()
+        });
+        self.indirect.sort_by_key(|call| Reverse(call.calls));
     }
 }
 
@@ -117,5 +143,5 @@ fn indirect(site: Site, callees: &BTreeMap<FunctionId, CallCounts>, traits: Trai
     }
     targets.sort_by_key(|target| Reverse(target.calls));
     let calls = targets.iter().map(|target| target.calls).fold(0, u64::saturating_add);
-    Some(IndirectCall { site, calls, targets })
+    Some(IndirectCall { site, source: None, calls, targets })
 }

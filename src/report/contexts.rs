@@ -30,7 +30,10 @@ pub(super) struct FunctionTotals<'a> {
     pub display_name: String,
     /// The samples in its own code, wherever that was inlined.
     pub samples: u64,
+    /// The entries that were counted. A profile by lines has none for an inlined copy.
     pub entries: u64,
+    /// Whether it has such copies, so that it was entered more often than that.
+    pub has_uncounted_entries: bool,
     /// How many of its contexts have samples.
     pub contexts: usize,
 }
@@ -54,7 +57,9 @@ pub(super) struct SampledContext<'a> {
     pub entered: Entered,
     /// The context's own samples, without those of the contexts under it. No sample is in two contexts.
     pub samples: u64,
+    /// This is an estimate unless `are_entries_counted`.
     pub entries: u64,
+    are_entries_counted: bool,
     /// This is `None` for a caller without samples, and for a copy whose records the function's base profile repeats.
     pub profile: Option<&'a FunctionProfile>,
 }
@@ -110,6 +115,14 @@ impl<'a> Contexts<'a> {
         self.function_ids[name]
     }
 
+    pub fn find(&self, name: &Name) -> Option<FunctionId> {
+        self.function_ids.get(name).copied()
+    }
+
+    pub fn has_samples_of(&self, name: &Name) -> bool {
+        self.find(name).is_some_and(|id| self[id].samples != 0)
+    }
+
     pub fn child(&self, parent: Option<ContextId>, site: Location, name: &Name) -> Option<ContextId> {
         self.context_ids.get(&(parent, site, *self.function_ids.get(name)?)).copied()
     }
@@ -139,6 +152,7 @@ impl<'a> Contexts<'a> {
                 display_name: String::new(),
                 samples: 0,
                 entries: 0,
+                has_uncounted_entries: false,
                 contexts: 0,
             });
             FunctionId(self.functions.len() - 1)
@@ -156,6 +170,7 @@ impl<'a> Contexts<'a> {
                 entered,
                 samples: 0,
                 entries: 0,
+                are_entries_counted: true,
                 profile: None,
             });
             ContextId(self.contexts.len() - 1)
@@ -166,6 +181,12 @@ impl<'a> Contexts<'a> {
         let context = &mut self.contexts[id.0];
         context.samples = own_samples(profile);
         context.entries = if context.parent.is_some() { estimate_entries(profile) } else { profile.head };
+        if context.parent.is_some() && profile.head == 0 {
+            // The first line may be a loop's, and the first probe is the entry block's.
+            let first_probe = profile.body.get(&Location::new(1, 0)).filter(|_| profile.checksum != 0);
+            context.entries = first_probe.map_or(context.entries, |record| record.count);
+            context.are_entries_counted = first_probe.is_some() || context.samples == 0;
+        }
         context.profile = (records == Records::Original).then_some(profile);
         if context.parent.is_some() && profile.attributes.has(Attributes::SHOULD_INLINE) {
             context.entered = Entered::Preinlined;
@@ -196,7 +217,11 @@ impl<'a> Contexts<'a> {
         for context in &self.contexts {
             let function = &mut self.functions[context.function.0];
             function.samples = function.samples.saturating_add(context.samples);
-            if context.profile.is_some() {
+            function.has_uncounted_entries |= !context.are_entries_counted;
+            if context.profile.is_some()
+                && context.are_entries_counted
+                && (context.samples != 0 || context.parent.is_none())
+            {
                 function.entries = function.entries.saturating_add(context.entries);
             }
             function.contexts += usize::from(context.samples != 0);

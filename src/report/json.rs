@@ -25,12 +25,15 @@ struct FunctionJson<'a> {
     demangled: &'a str,
     samples: u64,
     entries: u64,
+    has_uncounted_entries: bool,
 }
 
 #[derive(Serialize)]
 struct IndirectCallJson {
     caller: String,
     location: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
     targets: Vec<TargetJson>,
 }
 
@@ -64,6 +67,7 @@ impl Analysis<'_> {
         IndirectCallJson {
             caller: self.contexts[call.site.caller].name.to_string(),
             location: call.site.location.to_string(),
+            source: call.source.clone(),
             targets: call.targets.iter().map(target_json).collect(),
         }
     }
@@ -75,6 +79,7 @@ fn function_json<'a>(function: &'a FunctionTotals) -> FunctionJson<'a> {
         demangled: &function.display_name,
         samples: function.samples,
         entries: function.entries,
+        has_uncounted_entries: function.has_uncounted_entries,
     }
 }
 

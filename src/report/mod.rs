@@ -6,6 +6,7 @@
 mod advice;
 mod analysis;
 mod calls;
+mod check;
 mod contexts;
 mod diff;
 mod flame;
@@ -20,6 +21,8 @@ mod terminal;
 
 pub(crate) use advice::{HashedNames, LostWork, ThinForUnknownCause};
 pub(crate) use analysis::Analysis;
+pub(crate) use check::Check;
 pub(crate) use diff::Diff;
+pub(crate) use html::Findings;
 pub(crate) use profiled_binary::ProfiledBinary;
 pub(crate) use stats::{BadStats, DropReasonLabel, RecordingStats};

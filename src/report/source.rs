@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use md5::{Digest, Md5};
+
 use super::contexts::{Contexts, FunctionId};
 use super::profiled_binary::ProfiledBinary;
 use crate::base::{Diagnostics, Guid, HashMap, Name, Printable, Result};
@@ -17,6 +19,9 @@ const MAX_LINE_BYTES: usize = 400;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// How many lines are shown past the last one with a count.
 const TRAILING_LINES: usize = 2;
+/// No function has this many lines in a row without code. A count past such a gap is of a line above the function or
+/// in another file, whose offset has wrapped round.
+const WIDEST_GAP: u32 = 1000;
 
 /// One function's source, from its declaration on.
 pub(super) struct SourceExcerpt<'a> {
@@ -28,6 +33,8 @@ pub(super) struct SourceExcerpt<'a> {
     pub lines: Vec<String>,
     /// Where the lines were read from.
     pub read_from: Option<PathBuf>,
+    /// The file is not the one that was compiled, so the counts may stand beside other lines.
+    pub was_edited: bool,
 }
 
 pub(super) fn excerpts<'a>(
@@ -56,7 +63,11 @@ pub(super) fn excerpts<'a>(
                 *line_count = count.max(*line_count);
             }
         }
-        let excerpt = SourceExcerpt { function, start, counts, lines: Vec::new(), read_from: None };
+        let previous = [0].into_iter().chain(counts.keys().copied());
+        if let Some((_, &past_gap)) = previous.zip(counts.keys()).find(|&(one, &next)| next - one > WIDEST_GAP) {
+            counts.retain(|&offset, _| offset < past_gap);
+        }
+        let excerpt = SourceExcerpt { function, start, counts, lines: Vec::new(), read_from: None, was_edited: false };
         if !excerpt.counts.is_empty() && excerpt.length() <= lines_left {
             lines_left -= excerpt.length();
             excerpts.push(excerpt);
@@ -146,6 +157,7 @@ fn probe_offsets(contexts: &Contexts, profiled: &ProfiledBinary) -> Result<HashM
 fn read_lines(excerpts: &mut [SourceExcerpt], binary_folder: &Path, diagnostics: &mut Diagnostics) {
     excerpts.sort_by_key(|it| &it.start.file);
     let mut missing = Vec::new();
+    let mut edited = Vec::new();
     for excerpts in excerpts.chunk_by_mut(|a, b| a.start.file == b.start.file) {
         let file = &excerpts[0].start.file;
         let mut places = [file.clone(), binary_folder.join(file)].into_iter();
@@ -154,11 +166,22 @@ fn read_lines(excerpts: &mut [SourceExcerpt], binary_folder: &Path, diagnostics:
             continue;
         };
         let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
+        let digest: [u8; 16] = Md5::digest(&text).into();
+        if excerpts.iter().any(|excerpt| excerpt.start.md5.is_some_and(|compiled| compiled != digest)) {
+            edited.push(file);
+        }
         for excerpt in excerpts {
+            excerpt.was_edited = edited.last() == Some(&file);
             let wanted = lines.iter().skip(excerpt.start.line as usize - 1).take(excerpt.length());
             excerpt.lines = wanted.map(|line| display_line(line)).collect();
             excerpt.read_from = Some(place.clone());
         }
+    }
+    if let [first, ..] = edited[..] {
+        let (count, first) = (edited.len(), first.display());
+        diagnostics.warn(format!(
+            "{count} of the source files changed since the build, such as {first}; counts may stand beside the wrong lines"
+        ));
     }
     if let [first, ..] = missing[..] {
         let count = missing.len();

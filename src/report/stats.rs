@@ -10,8 +10,9 @@ use serde::Deserialize;
 
 use super::names::one_line;
 use crate::account::{Balance, Loss};
-use crate::base::{Cause, Error, Result};
+use crate::base::{Cause, Error, Printable, Result};
 use crate::files::Input;
+use crate::profile::{Profile, samples_of};
 
 /// A reason for which samples go unused: its field in the file, and its words for people.
 pub(crate) struct DropReasonLabel {
@@ -32,6 +33,15 @@ pub(crate) struct RecordingStats {
     pub(super) work: Option<Balance>,
     /// Where the work in other objects was, the busiest first.
     pub(super) work_by_object: Vec<ObjectWork>,
+    outputs: Vec<OutputCounts>,
+}
+
+/// What the conversion wrote into one file. Older files have no count of the samples.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OutputCounts {
+    profiles: Option<usize>,
+    samples: Option<u64>,
 }
 
 pub(super) struct UnusedSamples {
@@ -77,6 +87,7 @@ struct StatsFile {
     other_objects: Vec<OtherObject>,
     warnings: Vec<String>,
     work: Option<WorkCounts>,
+    outputs: Vec<OutputCounts>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +104,7 @@ struct SampleCounts {
 pub(crate) enum BadStats {
     NotJson(String),
     MissingCount(&'static str),
+    OfAnotherProfile,
 }
 
 impl Cause for BadStats {}
@@ -101,6 +113,7 @@ impl fmt::Display for BadStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotJson(error) => write!(f, "not JSON ({error})"),
+            Self::OfAnotherProfile => f.write_str("is of a conversion that wrote another profile"),
             Self::MissingCount(field) => write!(f, "has no count samples.{field}"),
         }
     }
@@ -111,12 +124,13 @@ impl RecordingStats {
     pub fn read(path: &Path, reasons: Vec<DropReasonLabel>) -> Result<Self> {
         let refuse = |why: BadStats| Error::caused_by(why).about(path);
         let reader = BufReader::new(Input::open(path)?.source.into_reader());
-        let StatsFile { samples: counts, mut other_objects, warnings, work } = match serde_json::from_reader(reader) {
-            Ok(file) => file,
-            // JSON of another shape, such as a report's own, has none of the counts.
-            Err(error) if error.is_data() => StatsFile::default(),
-            Err(error) => return Err(refuse(BadStats::NotJson(error.to_string()))),
-        };
+        let StatsFile { samples: counts, mut other_objects, warnings, work, outputs } =
+            match serde_json::from_reader(reader) {
+                Ok(file) => file,
+                // JSON of another shape, such as a report's own, has none of the counts.
+                Err(error) if error.is_data() => StatsFile::default(),
+                Err(error) => return Err(refuse(BadStats::NotJson(error.to_string()))),
+            };
         let mut unused = Vec::new();
         for DropReasonLabel { json_field, description } in reasons {
             if let Some(samples @ 1..) = counts.unused.get(json_field).copied() {
@@ -139,9 +153,23 @@ impl RecordingStats {
             unused,
             lost_by_kernel: required(counts.lost_by_kernel, "lost_by_kernel")?,
             other_objects,
-            warnings: warnings.iter().map(|warning| one_line(warning)).collect(),
+            warnings: warnings.iter().map(|warning| Printable(warning).to_string()).collect(),
             work: balance,
             work_by_object,
+            outputs,
         })
+    }
+
+    /// Fails if the conversion wrote other profiles than this one, in whichever format it is now.
+    pub fn require_to_be_of(&self, profile: &Profile, path: &Path) -> Result<()> {
+        let samples = samples_of(profile);
+        let is_it = |output: &OutputCounts| match output.samples {
+            Some(written) => written == samples,
+            None => output.profiles == Some(profile.functions.len()),
+        };
+        if self.outputs.is_empty() || self.outputs.iter().any(is_it) {
+            return Ok(());
+        }
+        Err(Error::caused_by(BadStats::OfAnotherProfile).about(path))
     }
 }

@@ -44,7 +44,8 @@ impl Analysis<'_> {
     fn function_table(&self, hottest: &[&FunctionTotals], top: usize) -> String {
         let row = |function: &&FunctionTotals| {
             let share = format!("{:.1}%", percent(function.samples, self.contexts.samples));
-            [share, with_commas(function.samples), with_commas(function.entries), function.display_name.clone()]
+            let entries = with_commas(function.entries) + if function.has_uncounted_entries { "+" } else { "" };
+            [share, with_commas(function.samples), entries, function.display_name.clone()]
         };
         let header = ["share", "samples", "entries", "function"];
         table(&title("Hottest functions", top, hottest.len()), header, hottest.iter().take(top).map(row))
@@ -52,7 +53,8 @@ impl Analysis<'_> {
 
     fn indirect_call_table(&self, top: usize) -> String {
         let rows = |call: &IndirectCall| {
-            let site = format!("at {} in {}", call.site.location, self.contexts[call.site.caller].display_name);
+            let place = call.source.clone().unwrap_or_else(|| call.site.location.to_string());
+            let site = format!("at {place} in {}", self.contexts[call.site.caller].display_name);
             let mut rows = vec![[with_commas(call.calls), String::new(), site]];
             for target in call.targets.iter().take(MAX_TARGETS) {
                 let share = format!("{:.1}%", percent(target.calls, call.calls));
@@ -64,7 +66,7 @@ impl Analysis<'_> {
             }
             rows
         };
-        let subject = if self.traits.probe_based { "Indirect calls" } else { "Lines with several call targets" };
+        let subject = if self.calls.are_surely_indirect { "Indirect calls" } else { "Lines with several call targets" };
         let calls = &self.calls.indirect;
         let header = ["calls", "share", "site and targets"];
         table(&title(subject, top, calls.len()), header, calls.iter().take(top).flat_map(rows))

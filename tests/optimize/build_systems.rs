@@ -176,3 +176,22 @@ fn a_dry_run_prints_the_plan_and_does_nothing() {
     }
     assert_eq!(project.must("ls"), "main.c\nwork.c\n");
 }
+
+#[test]
+fn a_kept_profile_is_checked_and_remapped_to_edited_source() {
+    if !have(&["clang-22", "gcc"]) {
+        return;
+    }
+    for compiler in COMPILERS {
+        let project = Project::new();
+        let build = format!("{compiler} -O2 work.c main.c -o app");
+        project.optimize(&build, "app", "").fails_with(&["no profile is kept"]);
+        project.run_loop(&build, "app", "none");
+        project.must("rm -r fast.profgen/work");
+        assert!(!project.optimize(&build, "app", "").succeeds().stderr.contains("remapped"));
+        project.write("work.c", &crate::WORK_C.replace("sum = 0;\n", &format!("sum = 0;{}", "\n".repeat(9))));
+        project.optimize(&build, "app", "").succeeds().says(&["now that it is remapped"]);
+        assert!(project.has_hot_function_first("fast"));
+        project.optimize(&build, "app", "").succeeds().says(&["100.0% of it fits\n"]);
+    }
+}

@@ -104,6 +104,8 @@ fn the_steps_work_one_by_one_for_a_bench() {
     let expected = project.must("./recorded-here 1000");
     assert_eq!(project.must("./recorded-elsewhere 1000"), expected);
     project.must("cmp recorded-elsewhere from-the-kept-profile");
+    project.must("sed -i '/^name = .app./a version = \"2.0.0\"' Cargo.toml");
+    step("use -o of-a-new-version").succeeds().says(&["100.0% now that it is remapped"]);
 }
 
 #[test]

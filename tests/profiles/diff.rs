@@ -57,6 +57,7 @@ fn similarity_of_random_profiles_is_llvms() {
 fn hotter_and_colder() {
     let scratch = scratch_with(&[BEFORE, AFTER]);
     let expected = "\
+Same work:  72.500%
 Similarity: 60.938%
 
 Hotter
@@ -69,7 +70,7 @@ Colder
 ";
     assert_eq!(scratch.must("profgen diff before after"), expected);
     let change = |name, after| json!([{ "name": name, "demangled": name, "before": 50.0, "after": after }]);
-    let expected = json!({ "similarity": 60.938, "hotter": change("g", 75.0), "colder": change("f", 25.0) });
+    let expected = json!({ "work_similarity": 72.5, "only_before": [], "only_after": [], "similarity": 60.938, "hotter": change("g", 75.0), "colder": change("f", 25.0) });
     assert_eq!(json_of(&scratch, "diff before after"), expected);
 }
 
@@ -77,7 +78,7 @@ Colder
 fn size_format_and_hashing_make_no_difference() {
     let scratch = scratch_with(&[("p", NESTED)]);
     scratch.must("profgen merge --weighted-input 7,p --use-md5 -o q");
-    assert_eq!(scratch.must("profgen diff p q --fail-below 100"), "Similarity: 100.000%\n");
+    assert_eq!(scratch.must("profgen diff p q --fail-below 100"), "Same work:  100.000%\nSimilarity: 100.000%\n");
 }
 
 #[test]
@@ -142,9 +143,34 @@ fn edits_to_the_source_show() {
     for profile in ["flat", "hybrid", "hybrid.contexts"] {
         let diff = json_of(&scratch, &format!("diff expected/walk.probe.{profile}.txt --binary new"));
         let stale = diff["stale"][0]["functions"].as_array().unwrap().iter();
-        let stale: Vec<_> = stale.map(|it| (it["name"].as_str().unwrap(), it["state"].as_str().unwrap())).collect();
-        assert_eq!(stale, [("sum", "changed"), ("second", "gone")], "{profile}");
+        let mut stale: Vec<_> = stale.map(|it| (it["name"].as_str().unwrap(), it["state"].as_str().unwrap())).collect();
+        stale.sort();
+        assert_eq!(stale, [("second", "gone"), ("sum", "changed")], "{profile}");
     }
     scratch.must("clang-22 walk.c walk_more.c -o bare && strip bare");
     scratch.profgen("diff expected/walk.probe.flat.txt --binary bare").fails_with(&["bare: has no debug information"]);
+}
+
+#[test]
+fn the_same_work_is_blind_to_inlining_and_to_length() {
+    let plain = "main:0:1\n 1: 10\n 2: 100 f:100\nf:0:100\n 1: 100\n 2.1: 300\n 2.2: 200\n";
+    // The call has become an inlined copy, and the run is three times as long.
+    let inlined = "main:0:3\n 1: 30\n 2: f:0\n  1: 300\n  2.1: 900\n";
+    // Of the lines' 400 runs in `f` and 10 in `main`, those of f's second line are now f's first.
+    let other = "main:0:1\n 1: 10\n 2: f:0\n  1: 400\n  2.1: 0\n";
+    let scratch = scratch_with(&[("plain", plain), ("inlined", inlined), ("other", other)]);
+    assert_eq!(json_of(&scratch, "diff plain inlined")["work_similarity"], 100.0);
+    assert_eq!(json_of(&scratch, "diff plain other")["work_similarity"], (110.0 / 410.0 * 1e5_f64).round() / 1e3);
+}
+
+#[test]
+fn missing_handlers_are_listed_first_though_they_are_cheap() {
+    let without = "serve:0:1\n 1: 90000\nread:0:1000\n 1: 9000\n";
+    let with = format!("{without}get:0:700\n 1: 700\n 2: hash:0\n  1: 700\nset:0:300\n 1: 300\nrare:0:1\n 1: 1\n");
+    let scratch = scratch_with(&[("with", &with), ("without", without)]);
+    let diff = json_of(&scratch, "diff with without");
+    let names: Vec<_> = diff["only_before"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
+    assert_eq!((names, &diff["only_after"]), (vec!["get", "set"], &json!([])));
+    let text = scratch.must("profgen diff without with");
+    assert!(text.find("Only after").unwrap() < text.find("Hotter").unwrap(), "{text}");
 }

@@ -1,4 +1,4 @@
-//! What is done with finished profiles: `report`, `diff`, `merge` and GCC's format; and the completions and man page.
+//! What is done with finished profiles: `report`, `diff`, `check`, `remap`, `merge` and GCC's format; and the completions and man page.
 
 mod diff;
 mod gcc;
@@ -7,6 +7,7 @@ mod merge;
 mod names;
 mod page;
 mod report;
+mod stale;
 #[path = "../support/mod.rs"]
 mod support;
 

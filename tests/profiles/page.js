@@ -20,7 +20,10 @@ function type(text) {
 }
 
 function clickOn(text, selector) {
-  [...document.querySelectorAll(selector)].find(it => it.textContent === text).click();
+  const control = [...document.querySelectorAll(selector)].find(it => it.textContent === text);
+  // A real click moves the focus too.
+  control.focus({ preventScroll: true });
+  control.click();
 }
 
 /** The boxes of the last drawing, each with its label. */
@@ -81,17 +84,17 @@ function smallProfile() {
     ["lex(int)", "lex(int)"],
   );
   press("Enter", "n");
-  expect(texts("#frame-facts"), ["200 samples (20.0%) · 200 of them its own · inlined in the binary"]);
+  expect(texts("#frame-facts"), ["200 samples (20.0%) · 200 of them its own · inlined in the binary · match 2 of 2"]);
 
   press("2");
-  expect(rowsOf("#functions"), [["60.0%", "600", "60.0%", "245", "2", "lex(int)"]]);
+  expect(rowsOf("#functions"), [["60.0%", "600", "60.0%", "45+", "2", "lex(int)"]]);
   press("Escape");
   const order = () => rowsOf("#functions").map(row => row[5]);
   expect(order(), ["lex(int)", "parse()", "main"]);
   clickOn("Entries", "#functions th button");
-  expect(order(), ["parse()", "lex(int)", "main"]);
+  expect(order(), ["lex(int)", "main", "parse()"]);
   clickOn("Entries", "#functions th button");
-  expect(order(), ["main", "lex(int)", "parse()"]);
+  expect(order(), ["parse()", "main", "lex(int)"]);
   press("3");
   expect(rowsOf("#indirect"), [["60", "main", "2", "75.0%lex(int)25.0%parse()"]]);
   clickOn("parse()", "#indirect button");
@@ -161,12 +164,124 @@ function largeProfile() {
   expect(rowsOf("#functions").length, 1200);
 }
 
-function run(scenario) {
+/** The rest are of `NESTED` too, unless they say otherwise. */
+function steppingAndKeys() {
+  const facts = () => texts("#frame-facts")[0].split(" · ").at(-1);
+  expect($("#match-next").hidden, true);
+  press("/");
+  type("lex");
+  clickOn("Next", "button");
+  expect(facts(), "match 1 of 2");
+  clickOn("Next", "button");
+  expect(facts(), "match 2 of 2");
+  clickOn("Previous", "button");
+  expect(facts(), "match 1 of 2");
+  for (const control of ["Previous", "Light / dark", "Flame graph"]) {
+    clickOn(control, "button");
+    const before = facts();
+    press("n");
+    expect([control, facts() === before], [control, false]);
+    press("N");
+    expect(facts(), before);
+  }
+}
+
+const goBack = () => new Promise(done => (addEventListener("popstate", done, { once: true }), history.back()));
+
+async function addressAndBack() {
+  press("Escape");
+  const whole = picture();
+  point("click", "parse()");
+  const zoomed = picture();
+  press("/");
+  type("pars");
+  press("Enter", "2");
+  expect(location.hash.replace(/&frame=\d+/, ""), "#view=functions&search=pars&zoom=2");
+  await goBack();
+  expect([$("#flame").hidden, $("#search").value, picture()], [false, "pars", zoomed]);
+  await goBack();
+  expect([$("#search").value, picture()], ["", whole]);
+}
+
+/** Opened at the address that the last scenario reaches. */
+function reloaded() {
+  expect([$("#functions").hidden, $("#search").value, rowsOf("#functions").length], [false, "pars", 1]);
+  press("1");
+  expect(picture(), ["0 all 0+100", "1 main 0+100", "2 parse() 0+100", "3 lex(int) 0+40"]);
+}
+
+/** Opened at #function=parse(). */
+function linkToFunction() {
+  expect([texts("#frame-name"), $("#search").value], [["parse()"], "parse()"]);
+}
+
+/** Of the large profile. */
+async function placeInTable() {
+  press("2");
+  $("#functions .more").click();
+  $("#functions .scroll").scrollTop = 9000;
+  clickOn(rowsOf("#functions")[350][5], "#functions button");
+  expect($("#functions").hidden, true);
+  await goBack();
+  expect([rowsOf("#functions").length, $("#functions .scroll").scrollTop], [1200, 9000]);
+}
+
+/** Of two functions of one long name, and a warning of two lines. */
+function narrowWindow() {
+  expect(texts("#verdict b"), ["This profile is not good enough yet."]);
+  expect(texts("#advice li")[0].startsWith("Record 2.5 times"), true);
+  press("2");
+  const names = [...document.querySelectorAll("#functions .name")];
+  expect(new Set(names.map(it => it.textContent)).size, 2);
+  for (const name of names) {
+    const isWhole = name.scrollWidth <= name.clientWidth && name.getBoundingClientRect().right <= innerWidth;
+    expect([innerWidth <= 500, isWhole], [true, true]);
+  }
+  clickOn("Recording", "[role=tab]");
+  expect($("#recording .warning").innerText, "one\ntwo");
+}
+
+/** Of `dispatch` in page.rs, whose source was edited after the build. */
+function callsAndEditedSource() {
+  clickOn("Indirect calls", "[role=tab]");
+  expect(rowsOf("#indirect"), [["50", "dispatch", "calls.c:5", "60.0%f40.0%g"]]);
+  expect($("#indirect-caveat").hidden, true);
+  clickOn("Functions", "[role=tab]");
+  expect(rowsOf("#functions").find(row => row[5] === "loop")[3], "0+");
+  clickOn("calls.c:3", "#functions button");
+  expect([$("#source-edited").hidden, document.querySelectorAll(".lines div").length < 10], [false, true]);
+}
+
+const redness = label => {
+  const probe = new OffscreenCanvas(1, 1).getContext("2d");
+  probe.fillStyle = boxes.find(it => it.label === label).color;
+  probe.fillRect(0, 0, 1, 1);
+  const [red, , blue] = probe.getImageData(0, 0, 1, 1).data;
+  return Math.sign(Math.trunc((red - blue) / 30));
+};
+
+function differential() {
+  press("Escape");
+  expect(["up", "same", "down"].map(redness), [1, 0, -1]);
+  expect(texts("#verdict b"), ["The work in after is 50.0% like that in before."]);
+  clickOn("Changes", "[role=tab]");
+  expect(rowsOf("#findings")[0], ["20.0%", "only in before", "lost"]);
+}
+
+function checked() {
+  press("Escape");
+  expect(["old", "main"].map(redness), [1, 0]);
+  expect(texts("#verdict b"), ["60.00% of p fits walk.dwarf."]);
+  press("2");
+  expect(rowsOf("#findings"), [["40.0%", "gone", "old"]]);
+}
+
+async function run(scenario) {
   // Errors in event handlers do not reach the caller.
   const errors = [];
   addEventListener("error", event => errors.push(event.error));
   try {
-    scenario();
+    await scenario();
     expect(performance.getEntriesByType("resource").length, 0);
   } catch (error) {
     errors.push(error);

@@ -3,16 +3,22 @@
 use crate::support::{Scratch, have};
 use crate::{NESTED, after, scratch_with};
 
-/// Writes the page for `arguments`, and runs `scenario` in it.
+/// Writes the report's page for `arguments`, and runs `scenario` in it.
 #[track_caller]
 fn check(scratch: &Scratch, arguments: &str, scenario: &str, browser_options: &str) {
-    let page = scratch.profgen(&format!("report {arguments} --html -")).succeeds().text();
+    check_at(scratch, &format!("report {arguments}"), "", scenario, browser_options);
+}
+
+/// The same for any subcommand, with `fragment` at the end of the page's address.
+#[track_caller]
+fn check_at(scratch: &Scratch, command: &str, fragment: &str, scenario: &str, browser_options: &str) {
+    let page = scratch.profgen(&format!("{command} --html -")).succeeds().text();
     scratch.write("page.html", format!("{page}<script>{}\nrun({scenario});</script>", include_str!("page.js")));
     // Chromium's sandbox does not start for root or in most containers. No host name resolves.
     let dom = scratch.must(&format!(
         "timeout 120 chromium --headless --no-sandbox --disable-gpu --disable-background-networking \
          --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=browser --window-size=1200,800 {browser_options} \
-         --dump-dom \"file://$PWD/page.html\""
+         --virtual-time-budget=20000 --dump-dom \"file://$PWD/page.html{fragment}\""
     ));
     assert_eq!(after(&dom, "\nVERDICT:"), "passed");
 }
@@ -50,7 +56,7 @@ fn markup_shows_as_text() {
     });
     scratch.write("stats", stats.to_string());
     scratch.write("walk.c", format!("{markup}\n").repeat(100));
-    let profile = format!("main:0:0\n 1: 9 {markup}:5 <!--<script>:4\n 2: {markup}:0\n  1: 50\n  !Attributes: 2\n");
+    let profile = format!("main:0:0\n 5: 9 {markup}:5 <!--<script>:4\n 2: {markup}:0\n  1: 50\n  !Attributes: 2\n");
     scratch.write("<img src=x>", profile);
     check(&scratch, "'<img src=x>' --binary walk.dwarf --stats-json stats", "markup", "");
 }
@@ -64,6 +70,68 @@ fn a_hundred_thousand_contexts_take_little_drawing() {
     let profile: String =
         (0..100).flat_map(|outer| [format!("f{outer}:0:0\n")].into_iter().chain(leaves(outer))).collect();
     check(&scratch_with(&[("p", &profile)]), "p", "largeProfile", "");
+    check(&scratch_with(&[("p", &profile)]), "p", "placeInTable", "");
+}
+
+#[test]
+fn matches_are_stepped_through_by_mouse_and_by_keys_after_any_click() {
+    if have(&["chromium"]) {
+        check(&scratch_with(&[("p", NESTED)]), "p", "steppingAndKeys", "");
+    }
+}
+
+#[test]
+fn the_address_holds_the_view_for_back_for_reload_and_for_links() {
+    if have(&["chromium"]) {
+        let scratch = scratch_with(&[("p", NESTED)]);
+        check(&scratch, "p", "addressAndBack", "");
+        check_at(&scratch, "report p", "#view=functions&search=pars&zoom=2", "reloaded", "");
+        check_at(&scratch, "report p", "#function=parse()", "linkToFunction", "");
+    }
+}
+
+#[test]
+fn a_narrow_window_shows_whole_names_and_tells_namesakes_apart() {
+    if have(&["chromium"]) {
+        let name = "a_function_whose_name_is_far_too_long_to_fit_on_one_line_of_a_narrow_window";
+        let profile = format!("{name}.__uniq.111:0:0\n 1: 20\n{name}.__uniq.222:0:0\n 1: 20\n");
+        let stats = r#"{ "samples": { "read": 1, "used": 1, "lost_by_kernel": 0 }, "warnings": ["one\ntwo"] }"#;
+        let scratch = scratch_with(&[("p", &profile), ("stats", stats)]);
+        check(&scratch, "p --stats-json stats", "narrowWindow", "--window-size=500,800");
+    }
+}
+
+#[test]
+fn the_binary_tells_indirect_calls_from_direct_ones_and_edited_source_from_its_own() {
+    if !have(&["chromium", "clang-22"]) {
+        return;
+    }
+    let source = "int f(void) { return 1; }\nint g(void) { return 2; }\nint dispatch(int (*to)(void)) {\n\
+                  int sum = f() + g();\nreturn sum + to();\n}\nint main(void) { return dispatch(f); }\n";
+    // One count's offset has wrapped round, and the first line of `loop` runs 1,000 times for each entry.
+    let profile = "dispatch:0:50\n 1: 50 f:50 g:50\n 2: 50 f:30 g:20\n 23700: 5\n 3: loop:0\n  1: 50000\n";
+    let scratch = scratch_with(&[("calls.c", source), ("p", profile)]);
+    scratch.must("clang-22 -gdwarf-5 calls.c -o calls");
+    assert!(!scratch.profgen("report p --binary calls --html -").stderr.contains("changed since"));
+    scratch.must("seq 30000 >>calls.c");
+    scratch.profgen("report p --binary calls --html -").says(&["changed since the build", "calls.c"]);
+    check(&scratch, "p --binary calls", "callsAndEditedSource", "");
+}
+
+#[test]
+fn diff_and_check_tint_the_graph_and_list_their_findings() {
+    if !have(&["chromium"]) {
+        return;
+    }
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    let profile = |counts: &[(&str, u32)]| {
+        String::from_iter(counts.iter().map(|(name, count)| format!("{name}:0:0\n 1: {count}\n")))
+    };
+    scratch.write("before", profile(&[("up", 100), ("same", 300), ("down", 400), ("lost", 200)]));
+    scratch.write("after", profile(&[("up", 600), ("same", 300), ("down", 100)]));
+    check_at(&scratch, "diff before after", "", "differential", "");
+    scratch.write("p", profile(&[("main", 60), ("old", 40)]));
+    check_at(&scratch, "check p --binary walk.dwarf --fail-below 0", "", "checked", "");
 }
 
 /// What the page is given to show as the source of `function`: its counts by the lines' text.

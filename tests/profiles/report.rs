@@ -15,8 +15,8 @@ p: by source lines, flat
 
 Hottest functions (2 of 3)
   share  samples  entries  function
-  60.0%      600      245  lex(int)
-  30.0%      300      300  parse()
+  60.0%      600      45+  lex(int)
+  30.0%      300       0+  parse()
 
 Lines with several call targets
   calls  share  site and targets
@@ -41,9 +41,9 @@ fn json_fields() {
         "probes": false, "contexts": "flat", "preinlined": false,
         "samples": 1000, "density": 150.0, "enough_samples": true,
         "functions": [
-            { "name": "_Z3lexi", "demangled": "lex(int)", "samples": 600, "entries": 245 },
-            { "name": "_Z5parsev", "demangled": "parse()", "samples": 300, "entries": 300 },
-            { "name": "main", "demangled": "main", "samples": 100, "entries": 1 },
+            { "name": "_Z3lexi", "demangled": "lex(int)", "samples": 600, "entries": 45, "has_uncounted_entries": true },
+            { "name": "_Z5parsev", "demangled": "parse()", "samples": 300, "entries": 0, "has_uncounted_entries": true },
+            { "name": "main", "demangled": "main", "samples": 100, "entries": 1, "has_uncounted_entries": false },
         ],
         "indirect_calls": [{
             "caller": "main", "location": "2",
@@ -181,4 +181,18 @@ fn bad_input() {
         scratch.profgen(&format!("report {arguments} --html page")).fails_with(parts);
         assert_eq!(scratch.read_text("page"), "old");
     }
+}
+
+#[test]
+fn the_statistics_of_another_conversion_are_refused() {
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    for kind in ["flat", "hybrid"] {
+        scratch.must(&format!(
+            "profgen convert walk.dwarf.{kind}.data --binary walk.dwarf -o {kind} --stats-json {kind}.json"
+        ));
+    }
+    scratch.must("profgen merge flat --format gcc -o flat.afdo && profgen report flat.afdo --stats-json flat.json");
+    scratch
+        .profgen("report flat --stats-json hybrid.json")
+        .fails_with(&["hybrid.json: is of a conversion that wrote another"]);
 }

@@ -45,7 +45,7 @@ pub use model::{
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::error::Reason;
-    pub use crate::formats::has_binary_magic;
     pub use crate::formats::text::{TextReader, parse_context, push_context};
+    pub use crate::formats::{encoding_of, has_binary_magic};
     pub use crate::summary::Summary;
 }

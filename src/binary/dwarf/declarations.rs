@@ -12,27 +12,28 @@ use super::entry::Entry;
 use super::units::{Unit, UnitId};
 use crate::base::{Name, Result};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SourceLine {
     pub file: PathBuf,
     pub line: u32,
+    /// DWARF 5 may have the digest of the file as it was compiled.
+    pub md5: Option<[u8; 16]>,
 }
 
-/// Picks functions by their names in DWARF, and says under which name to return each.
-type Select<'a> = &'a (dyn Fn(&[u8]) -> Option<Name> + Sync);
-
-type Found = Vec<(Name, Option<SourceLine>)>;
+pub(crate) struct Declared {
+    pub name: Name,
+    pub source_name: String,
+    pub line: Option<SourceLine>,
+}
 
 impl DebugInfo {
-    /// The selected functions in the order of their units, some of them many times.
-    pub fn declarations(&self, select: Select) -> Result<Found> {
+    /// The functions in the order of their units, some of them many times.
+    pub fn declarations(&self) -> Result<Vec<Declared>> {
         let units = self.units()?;
         let search = |&id: &UnitId| {
-            self.visit(&units, id, |unit| {
-                match self.split_files.visit(unit, |split| find(split, Some(unit), select))? {
-                    Some(found) => Ok(found),
-                    None => Ok(find(unit, None, select)?),
-                }
+            self.visit(&units, id, |unit| match self.split_files.visit(unit, |split| find(split, Some(unit)))? {
+                Some(found) => Ok(found),
+                None => Ok(find(unit, None)?),
             })
         };
         let found: Vec<_> = units.ids().par_iter().with_max_len(1).map(search).collect();
@@ -41,7 +42,7 @@ impl DebugInfo {
 }
 
 /// A split unit has no line table, and so no list of files, but its `skeleton`'s.
-fn find(unit: &Unit, skeleton: Option<&Unit>, select: Select) -> gimli::Result<Found> {
+fn find(unit: &Unit, skeleton: Option<&Unit>) -> gimli::Result<Vec<Declared>> {
     let mut entries = unit.parsed.entries_raw(None)?;
     let mut found = Vec::new();
     while !entries.is_empty() {
@@ -52,13 +53,15 @@ fn find(unit: &Unit, skeleton: Option<&Unit>, select: Select) -> gimli::Result<F
             continue;
         }
         let declaration = Entry::read(&mut entries, abbreviation)?.declaration(unit)?;
-        let Some(name) = declaration.name.and_then(select) else { continue };
-        let file = Entry::at(unit, offset)?.declared_file(unit)?.and_then(|(owner, index)| match skeleton {
-            Some(skeleton) => file_path(skeleton, index),
-            None => file_path(&owner, index),
-        });
-        let line = declaration.line;
-        found.push((name, file.filter(|_| line != 0).map(|file| SourceLine { file, line })));
+        let Some(name) = declaration.name.map(Name::new) else { continue };
+        let line = Entry::at(unit, offset)?.declared_file(unit)?.filter(|_| declaration.line != 0).and_then(
+            |(owner, index)| match skeleton {
+                Some(skeleton) => source_line(skeleton, index, declaration.line),
+                None => source_line(&owner, index, declaration.line),
+            },
+        );
+        let source_name = Entry::at(unit, offset)?.source_name(unit)?.unwrap_or_default();
+        found.push(Declared { name, source_name: String::from_utf8_lossy(source_name).into_owned(), line });
     }
     Ok(found)
 }
@@ -69,7 +72,7 @@ fn is_definition(abbreviation: &Abbreviation) -> bool {
 }
 
 /// Of the build folder, the file's folder and its name, an absolute one replaces those before it.
-fn file_path(unit: &Unit, index: u64) -> Option<PathBuf> {
+fn source_line(unit: &Unit, index: u64, line: u32) -> Option<SourceLine> {
     let header = unit.line_table()?;
     let file = header.file(index)?;
     let build_folder = unit.parsed.comp_dir.map(|it| it.slice());
@@ -79,5 +82,6 @@ fn file_path(unit: &Unit, index: u64) -> Option<PathBuf> {
         0 => [None, build_folder.or(folder)],
         _ => [build_folder, folder],
     };
-    Some(parts.into_iter().flatten().chain([unit.string(file.path_name())?]).map(OsStr::from_bytes).collect())
+    let path = parts.into_iter().flatten().chain([unit.string(file.path_name())?]).map(OsStr::from_bytes).collect();
+    Some(SourceLine { file: path, line, md5: header.file_has_md5().then(|| *file.md5()).filter(|md5| *md5 != [0; 16]) })
 }

@@ -119,11 +119,25 @@ impl<'a> Entry<'a> {
 
     /// The index of the function's source file, and the unit whose line table it indexes.
     pub fn declared_file<'u>(self, home: &Unit<'u, 'a>) -> gimli::Result<Option<(Unit<'u, 'a>, u64)>> {
+        self.inherited(home, |entry| entry.declared_file)
+    }
+
+    /// The function's name as the source spells it.
+    pub fn source_name(self, home: &Unit<'_, 'a>) -> gimli::Result<Option<&'a [u8]>> {
+        Ok(self.inherited(home, |entry| entry.name)?.and_then(|(unit, name)| unit.string(name)))
+    }
+
+    /// An attribute of this entry or else of one that it refers to, and the unit of that entry.
+    fn inherited<'u, T>(
+        self,
+        home: &Unit<'u, 'a>,
+        attribute: impl Fn(&Self) -> Option<T>,
+    ) -> gimli::Result<Option<(Unit<'u, 'a>, T)>> {
         let mut unit = home.clone();
         let mut entry = self;
         for _ in 0..MAX_ORIGINS {
-            if let Some(file) = entry.declared_file {
-                return Ok(Some((unit, file)));
+            if let Some(value) = attribute(&entry) {
+                return Ok(Some((unit, value)));
             }
             let Some(origin) = entry.specification.or(entry.abstract_origin) else { break };
             let Some((next_unit, offset)) = unit.follow(origin)? else { break };

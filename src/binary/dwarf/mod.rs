@@ -5,6 +5,7 @@
 //!
 //! Damage costs only the unit that it is in. `headers` finds the units after it, and `salvage` the code that it described.
 
+mod columns;
 mod debug_info;
 mod declarations;
 mod entry;

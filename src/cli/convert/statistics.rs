@@ -88,6 +88,8 @@ struct Output {
     profiles: Option<usize>,
     density: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     counters: Option<Counters>,
 }
 
@@ -104,10 +106,10 @@ impl Output {
     fn of(written: &Written) -> Self {
         let binary = written.binary.to_string_lossy().into_owned();
         let path = written.output.to_string_lossy().into_owned();
-        let plain = Self { binary, path, profiles: None, density: None, counters: None };
+        let plain = Self { binary, path, profiles: None, samples: None, density: None, counters: None };
         match &written.contents {
-            &Contents::Profile { functions, density } => {
-                Self { profiles: Some(functions), density: Some(density), ..plain }
+            &Contents::Profile { functions, samples, density } => {
+                Self { profiles: Some(functions), samples: Some(samples), density: Some(density), ..plain }
             }
             Contents::Counters { build, period } => {
                 let seconds = |nanoseconds: &u64| Duration::from_nanos(*nanoseconds).as_secs_f64();

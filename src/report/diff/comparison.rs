@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::work::{self, Absent};
 use crate::base::{Name, percent};
 use crate::report::contexts::{Contexts, FunctionTotals};
 
@@ -9,6 +10,10 @@ use crate::report::contexts::{Contexts, FunctionTotals};
 const LEAST_CHANGE: f64 = 0.005;
 
 pub(super) struct Comparison {
+    /// This is blind to inlining. It is in percent, and rounded as the other.
+    pub work_similarity: f64,
+    pub only_before: Vec<Absent>,
+    pub only_after: Vec<Absent>,
     /// This is in percent, rounded to the three decimals that are shown.
     pub similarity: f64,
     /// The largest change comes first, whichever way it goes.
@@ -25,7 +30,7 @@ pub(super) struct Change {
 
 impl Comparison {
     /// `similarity` is from 0 to 1.
-    pub fn new(similarity: Option<f64>, before: &Contexts, after: &Contexts) -> Self {
+    pub(super) fn new(similarity: Option<f64>, before: &Contexts, after: &Contexts) -> Self {
         let mut by_name = BTreeMap::new();
         for function in before.hottest() {
             let change = by_name.entry(function.name).or_insert_with(|| Change::none(function));
@@ -37,7 +42,14 @@ impl Comparison {
         }
         let mut changes: Vec<_> = by_name.into_values().collect();
         changes.sort_by(|a, b| b.points().abs().total_cmp(&a.points().abs()));
-        Self { similarity: (similarity.unwrap_or(0.0) * 100_000.0).round() / 1000.0, changes }
+        let rounded = |share: f64| (share * 100_000.0).round() / 1000.0;
+        Self {
+            work_similarity: rounded(work::similarity(before, after)),
+            only_before: work::absent_from(after, before),
+            only_after: work::absent_from(before, after),
+            similarity: rounded(similarity.unwrap_or(0.0)),
+            changes,
+        }
     }
 
     pub fn hotter(&self) -> impl Iterator<Item = &Change> {

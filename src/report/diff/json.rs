@@ -3,23 +3,38 @@
 use serde::Serialize;
 
 use super::comparison::{Change, Comparison};
-use super::staleness::{StaleFunction, Staleness};
+use super::state_of;
+use super::work::Absent;
 use crate::base::percent;
+use crate::fit::Misfit;
+use crate::report::check::Check;
 use crate::report::json::printable_json;
+use crate::report::names::display_name;
 
 #[derive(Serialize)]
 struct DiffJson<'a> {
     #[serde(flatten)]
     comparison: Option<ComparisonJson<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    stale: Vec<StalenessJson<'a>>,
+    stale: Vec<StalenessJson>,
 }
 
 #[derive(Serialize)]
 struct ComparisonJson<'a> {
+    work_similarity: f64,
     similarity: f64,
+    only_before: Vec<AbsentJson<'a>>,
+    only_after: Vec<AbsentJson<'a>>,
     hotter: Vec<ChangeJson<'a>>,
     colder: Vec<ChangeJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct AbsentJson<'a> {
+    name: String,
+    demangled: &'a str,
+    share_of_samples: f64,
+    share_of_calls: f64,
 }
 
 #[derive(Serialize)]
@@ -31,21 +46,21 @@ struct ChangeJson<'a> {
 }
 
 #[derive(Serialize)]
-struct StalenessJson<'a> {
+struct StalenessJson {
     profile: String,
     share: f64,
-    functions: Vec<StaleFunctionJson<'a>>,
+    functions: Vec<StaleFunctionJson>,
 }
 
 #[derive(Serialize)]
-struct StaleFunctionJson<'a> {
+struct StaleFunctionJson {
     name: String,
-    demangled: &'a str,
+    demangled: String,
     state: &'static str,
     samples: u64,
 }
 
-pub(super) fn render(comparison: Option<&Comparison>, staleness: &[Staleness], top: usize) -> String {
+pub(super) fn render(comparison: Option<&Comparison>, staleness: &[Check], top: usize) -> String {
     printable_json(&DiffJson {
         comparison: comparison.map(|comparison| comparison_json(comparison, top)),
         stale: staleness.iter().map(|profile| staleness_json(profile, top)).collect(),
@@ -54,7 +69,10 @@ pub(super) fn render(comparison: Option<&Comparison>, staleness: &[Staleness], t
 
 fn comparison_json(comparison: &Comparison, top: usize) -> ComparisonJson<'_> {
     ComparisonJson {
+        work_similarity: comparison.work_similarity,
         similarity: comparison.similarity,
+        only_before: comparison.only_before.iter().take(top).map(absent_json).collect(),
+        only_after: comparison.only_after.iter().take(top).map(absent_json).collect(),
         hotter: comparison.hotter().take(top).map(change_json).collect(),
         colder: comparison.colder().take(top).map(change_json).collect(),
     }
@@ -69,19 +87,28 @@ fn change_json(change: &Change) -> ChangeJson<'_> {
     }
 }
 
-fn staleness_json(staleness: &Staleness, top: usize) -> StalenessJson<'_> {
-    StalenessJson {
-        profile: staleness.profile.to_string_lossy().into_owned(),
-        share: percent(staleness.stale_samples(), staleness.all_samples),
-        functions: staleness.functions.iter().take(top).map(stale_function_json).collect(),
+fn absent_json(absent: &Absent) -> AbsentJson<'_> {
+    AbsentJson {
+        name: absent.name.to_string(),
+        demangled: &absent.display_name,
+        share_of_samples: absent.share_of_samples,
+        share_of_calls: absent.share_of_calls,
     }
 }
 
-fn stale_function_json(function: &StaleFunction) -> StaleFunctionJson<'_> {
+fn staleness_json(check: &Check, top: usize) -> StalenessJson {
+    StalenessJson {
+        profile: check.profile.to_string_lossy().into_owned(),
+        share: percent(check.fit.lost_samples(), check.fit.samples),
+        functions: check.fit.misfits.iter().take(top).map(stale_function_json).collect(),
+    }
+}
+
+fn stale_function_json(misfit: &Misfit) -> StaleFunctionJson {
     StaleFunctionJson {
-        name: function.name.to_string(),
-        demangled: &function.display_name,
-        state: function.reason.word(),
-        samples: function.samples,
+        name: misfit.function.to_string(),
+        demangled: display_name(&misfit.function),
+        state: state_of(misfit.cause),
+        samples: misfit.samples,
     }
 }

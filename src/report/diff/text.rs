@@ -1,17 +1,24 @@
 //! A diff as text.
 
 use super::comparison::{Change, Comparison};
-use super::staleness::{StaleFunction, StaleReason, Staleness};
-use crate::base::percent;
-use crate::report::names::display_path;
+use super::state_of;
+use super::work::Absent;
+use crate::fit::Misfit;
+use crate::report::check::Check;
+use crate::report::names::{display_name, display_path};
 use crate::report::table::{table, title, with_commas};
 
-pub(super) fn render(comparison: Option<&Comparison>, staleness: &[Staleness], top: usize) -> String {
+pub(super) fn render(comparison: Option<&Comparison>, staleness: &[Check], top: usize) -> String {
     let mut parts = Vec::new();
     if let Some(comparison) = comparison {
         let hotter = change_table("Hotter", comparison.hotter().collect(), top);
         let colder = change_table("Colder", comparison.colder().collect(), top);
-        parts.push(format!("Similarity: {:.3}%\n{hotter}{colder}", comparison.similarity));
+        let only_before = absent_table("Only before", &comparison.only_before, top);
+        let only_after = absent_table("Only after", &comparison.only_after, top);
+        let Comparison { work_similarity, similarity, .. } = comparison;
+        parts.push(format!(
+            "Same work:  {work_similarity:.3}%\nSimilarity: {similarity:.3}%\n{only_before}{only_after}{hotter}{colder}"
+        ));
     }
     parts.extend(staleness.iter().map(|profile| staleness_text(profile, top)));
     parts.join("\n")
@@ -30,19 +37,26 @@ fn change_table(subject: &str, changes: Vec<&Change>, top: usize) -> String {
     table(&title(subject, top, changes.len()), header, changes.iter().take(top).map(row))
 }
 
-fn staleness_text(staleness: &Staleness, top: usize) -> String {
-    let share = |samples| format!("{:.2}%", percent(samples, staleness.all_samples));
-    let row = |StaleFunction { display_name, reason, samples, .. }: &StaleFunction| {
-        [share(*samples), with_commas(*samples), reason.word().into(), display_name.clone()]
+fn absent_table(subject: &str, absent: &[Absent], top: usize) -> String {
+    let row = |it: &Absent| {
+        [format!("{:.2}%", it.share_of_samples), format!("{:.2}%", it.share_of_calls), it.display_name.clone()]
     };
-    let functions = &staleness.functions;
+    table(&title(subject, top, absent.len()), ["samples", "calls", "function"], absent.iter().take(top).map(row))
+}
+
+fn staleness_text(check: &Check, top: usize) -> String {
+    let row = |Misfit { function, cause, samples }: &Misfit| {
+        [check.share(*samples), with_commas(*samples), state_of(*cause).into(), display_name(function)]
+    };
+    let misfits = &check.fit.misfits;
+    let count = |state| misfits.iter().filter(|misfit| state_of(misfit.cause) == state).count();
     let header = ["share", "samples", "state", "function"];
     format!(
         "{}: {} of the samples are stale (functions gone: {}, changed: {})\n{}",
-        display_path(&staleness.profile),
-        share(staleness.stale_samples()),
-        staleness.count(StaleReason::Gone),
-        staleness.count(StaleReason::Changed),
-        table(&title("Stale functions", top, functions.len()), header, functions.iter().take(top).map(row))
+        display_path(&check.profile),
+        check.share(check.fit.lost_samples()),
+        count("gone"),
+        count("changed"),
+        table(&title("Stale functions", top, misfits.len()), header, misfits.iter().take(top).map(row))
     )
 }

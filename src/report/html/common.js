@@ -2,15 +2,21 @@
 
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const functions = data.functions.map(([name, samples, entries, contexts], id) => ({
+const functions = data.functions.map(([name, samples, entries, contexts, hasUncountedEntries, symbol], id) => ({
   id,
-  name,
+  // Functions of one name differ in a hash or a suffix at the end of their symbols.
+  name: symbol && symbol !== name ? `${name} #${symbol.replace(/E$/, "").slice(-6)}` : name,
+  /** No other function has this key. */
+  key: symbol ?? name,
+  hasUncountedEntries,
   samples,
   entries,
   contexts,
   total: 0,
   matches: true,
 }));
+
+for (const [id, tint, finding] of data.findings.tints) Object.assign(functions[id], { tint, finding });
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -43,14 +49,18 @@ const largestOf = numbers => numbers.reduce((a, b) => Math.max(a, b), 0);
 /** Sets each function's `matches`. */
 const search = {
   isActive: false,
+  /** The one function that matches, if the search is for one. */
+  wanted: null,
   /** A name matches if it holds the text, in either case. */
   forText(text) {
     const wanted = text.trim().toLowerCase();
     this.isActive = wanted !== "";
+    this.wanted = null;
     for (const it of functions) it.matches = (it.lowerCase ??= it.name.toLowerCase()).includes(wanted);
   },
   forFunction(wanted) {
     this.isActive = true;
+    this.wanted = wanted;
     for (const it of functions) it.matches = it === wanted;
   },
 };
@@ -58,6 +68,7 @@ const search = {
 /** Runs the action that `actionFor(key)` returns, if any. The browser's own shortcuts stay as they are. */
 function onKeys(target, actionFor) {
   target.addEventListener("keydown", event => {
+    if (event.defaultPrevented) return;
     const action = !event.ctrlKey && !event.metaKey && !event.altKey && actionFor(event.key, event.target);
     if (!action) return;
     event.preventDefault();

@@ -3,11 +3,13 @@
 
 use serde::Serialize;
 
+use super::findings::Findings;
+use crate::base::HashMap;
 use crate::report::analysis::Analysis;
 use crate::report::calls::IndirectCall;
 use crate::report::contexts::{FunctionId, FunctionTotals};
 use crate::report::flame;
-use crate::report::names::display_path;
+use crate::report::names::{display_path, one_line};
 use crate::report::source::SourceExcerpt;
 use crate::report::stats::RecordingStats;
 
@@ -20,18 +22,21 @@ pub(super) struct PageData<'a> {
     samples: u64,
     density: f64,
     has_enough_samples: bool,
+    findings: Findings,
     advice: Vec<String>,
     functions: Vec<FunctionRow<'a>>,
     frames: FrameColumns,
     indirect: Vec<IndirectCallRow>,
+    are_surely_indirect: bool,
     decisions: Option<Vec<DecisionRow>>,
     recording: Option<RecordingData<'a>>,
     sources: Vec<SourceData<'a>>,
 }
 
-/// A function's name, samples, entries and number of contexts.
+/// A function's name, samples, entries, number of contexts, and whether it has uncounted entries. The last is the
+/// name in the profile, where other functions have the same name for people.
 #[derive(Serialize)]
-struct FunctionRow<'a>(&'a str, u64, u64, usize);
+struct FunctionRow<'a>(&'a str, u64, u64, usize, bool, Option<String>);
 
 /// A call's caller, location and count, and its targets with their counts.
 #[derive(Serialize)]
@@ -76,10 +81,11 @@ struct SourceData<'a> {
     line: u32,
     counts: Vec<(&'a u32, &'a u64)>,
     text: &'a [String],
+    edited: bool,
 }
 
 impl<'a> PageData<'a> {
-    pub fn new(analysis: &'a Analysis, sources: &'a [SourceExcerpt]) -> Self {
+    pub fn new(analysis: &'a Analysis, findings: Findings, sources: &'a [SourceExcerpt]) -> Self {
         Self {
             title: display_path(analysis.path),
             kind: analysis.kind(),
@@ -87,8 +93,10 @@ impl<'a> PageData<'a> {
             samples: analysis.contexts.samples,
             density: analysis.density,
             has_enough_samples: analysis.has_enough_samples(),
+            findings,
+            are_surely_indirect: analysis.calls.are_surely_indirect,
             advice: analysis.advice(),
-            functions: analysis.contexts.functions.iter().map(function_row).collect(),
+            functions: function_rows(&analysis.contexts.functions),
             frames: frame_columns(analysis),
             indirect: analysis.calls.indirect.iter().map(indirect_call_row).collect(),
             decisions: analysis.traits.preinlined.then(|| decision_rows(analysis)),
@@ -98,8 +106,14 @@ impl<'a> PageData<'a> {
     }
 }
 
-fn function_row<'a>(function: &'a FunctionTotals) -> FunctionRow<'a> {
-    FunctionRow(&function.display_name, function.samples, function.entries, function.contexts)
+fn function_rows<'a>(functions: &'a [FunctionTotals]) -> Vec<FunctionRow<'a>> {
+    let mut bearers = HashMap::<&str, usize>::default();
+    functions.iter().for_each(|function| *bearers.entry(&function.display_name).or_default() += 1);
+    let row = |it: &'a FunctionTotals| {
+        let symbol = (bearers[it.display_name.as_str()] > 1).then(|| one_line(&it.name.to_string()));
+        FunctionRow(&it.display_name, it.samples, it.entries, it.contexts, it.has_uncounted_entries, symbol)
+    };
+    functions.iter().map(row).collect()
 }
 
 fn frame_columns(analysis: &Analysis) -> FrameColumns {
@@ -114,7 +128,8 @@ fn frame_columns(analysis: &Analysis) -> FrameColumns {
 
 fn indirect_call_row(call: &IndirectCall) -> IndirectCallRow {
     let targets = call.targets.iter().map(|target| (target.function, target.calls)).collect();
-    IndirectCallRow(call.site.caller, call.site.location.to_string(), call.calls, targets)
+    let place = call.source.clone().unwrap_or_else(|| call.site.location.to_string());
+    IndirectCallRow(call.site.caller, place, call.calls, targets)
 }
 
 fn decision_rows(analysis: &Analysis) -> Vec<DecisionRow> {
@@ -162,5 +177,6 @@ fn source_data<'a>(excerpt: &'a SourceExcerpt) -> SourceData<'a> {
         line: excerpt.start.line,
         counts: excerpt.counts.iter().collect(),
         text: &excerpt.lines,
+        edited: excerpt.was_edited,
     }
 }

@@ -31,18 +31,20 @@ const flame = {
     const shades = ([hue, saturation, lightness]) =>
       [0, -1, 1, -2, 2].map(step => `hsl(${+hue + 2 * step} ${saturation}% ${+lightness + 1.6 * step}%)`);
     this.colors = { shades: ENTERED.map(it => shades(read(it.color).split(" "))) };
-    for (const name of ["match", "match-text", "dimmed", "faint", "frame-text", "text"])
+    for (const name of ["match", "match-text", "dimmed", "faint", "frame-text", "text", "hotter", "colder"])
       this.colors[name] = read(`--${name}`);
+    for (const id of ["match-previous", "match-next"]) byId(id).hidden = !list.length;
     const present = new Set(frames.entered);
+    const legend = data.findings.legend.length
+      ? data.findings.legend.map((text, index) => [this.tinted(index ? -1 : 1), text])
+      : ENTERED.map((it, kind) => [this.colors.shades[kind][0], it.legend]).filter((_, kind) => present.has(kind));
     setChildren(
       byId("legend"),
-      [...ENTERED.keys()]
-        .filter(kind => present.has(kind))
-        .map(kind => {
-          const swatch = element("i");
-          swatch.style.background = this.colors.shades[kind][0];
-          return element("li", {}, swatch, ENTERED[kind].legend);
-        }),
+      legend.map(([color, text]) => {
+        const swatch = element("i");
+        swatch.style.background = color;
+        return element("li", {}, swatch, text);
+      }),
     );
     this.draw();
   },
@@ -98,6 +100,13 @@ const flame = {
     byId("flame-reset").disabled = this.zoomed === 0;
     byId("flame-source").disabled = !frames.function[this.selected]?.source;
     this.describe(this.selected);
+    address.write();
+  },
+
+  /** From -1 for the colder colour, through grey, to 1 for the hotter one. */
+  tinted(tint = 0) {
+    const { hotter, colder, dimmed } = this.colors;
+    return `color-mix(in srgb, ${tint < 0 ? colder : hotter} ${Math.round(100 * Math.abs(tint))}%, ${dimmed})`;
   },
 
   drawFrame(pen, frame, x, y, width, letter) {
@@ -118,7 +127,7 @@ const flame = {
   },
 
   drawRest(pen, first, x, y, width) {
-    pen.fillStyle = search.isActive ? this.colors.dimmed : this.colors.shades[frames.entered[first]][0];
+    pen.fillStyle = search.isActive || data.findings.legend.length ? this.colors.dimmed : this.colors.shades[frames.entered[first]][0];
     pen.globalAlpha = 0.5;
     pen.fillRect(x, y, width, ROW - 1);
     pen.globalAlpha = 1;
@@ -130,6 +139,7 @@ const flame = {
     if (frames.matches(frame)) return [colors.match, colors["match-text"]];
     if (frame === 0 || search.isActive || frames.depth[frame] < frames.depth[this.zoomed])
       return [colors.dimmed, colors.faint];
+    if (data.findings.legend.length) return [this.tinted(frames.function[frame].tint), colors["frame-text"]];
     const shades = colors.shades[frames.entered[frame]];
     return [shades[frames.function[frame].id % shades.length], colors["frame-text"]];
   },
@@ -138,6 +148,9 @@ const flame = {
     const total = frames.total[frame];
     const facts = [`${grouped(total)} samples (${percent(total)})`];
     if (frame !== 0) facts.push(`${grouped(frames.own[frame])} of them its own`, ENTERED[frames.entered[frame]].fact);
+    facts.push(frames.function[frame]?.finding);
+    const match = this.found.indexOf(frame) + 1;
+    if (match) facts.push(`match ${grouped(match)} of ${grouped(this.found.length)}`);
     byId("frame-name").textContent = byId("frame-name").title = frames.name(frame);
     byId("frame-facts").textContent = facts.filter(Boolean).join(" · ");
   },
@@ -173,9 +186,11 @@ const flame = {
     scroller.scrollTop = Math.min(top, Math.max(scroller.scrollTop, lowest));
   },
 
-  nextMatch() {
-    const { found } = this;
-    if (found.length) this.select(found[(found.indexOf(this.selected) + 1) % found.length], LEGIBLE);
+  /** Goes to the next match (1) or the previous one (-1). */
+  stepThroughMatches(step) {
+    const { found } = this,
+      at = found.indexOf(this.selected);
+    if (found.length) this.select(found.at((at < 0 ? Math.min(step, 0) : at + step) % found.length), LEGIBLE);
   },
 
   showSource() {
@@ -183,7 +198,7 @@ const flame = {
     if (it?.source) page.showSource(it);
   },
 
-  /** What each key does while the graph has the focus. */
+  /** What each key does while the graph is shown. */
   actionFor(key) {
     const at = this.selected,
       isAbove = frames.holds(at, this.zoomed) && at !== this.zoomed;
@@ -198,8 +213,8 @@ const flame = {
       ArrowLeft: () => this.select(frames.beside(at, -1, this.zoomed)),
       ArrowRight: () => this.select(frames.beside(at, 1, this.zoomed)),
       Enter: () => this.zoom(at),
-      Escape: () => this.zoom(0),
-      n: () => this.nextMatch(),
+      n: () => this.stepThroughMatches(1),
+      N: () => this.stepThroughMatches(-1),
       s: () => this.showSource(),
     }[key];
   },
@@ -208,7 +223,8 @@ const flame = {
     const { scroller, canvas } = this;
     scroller.onscroll = () => this.draw();
     new ResizeObserver(() => scroller.clientWidth && this.draw()).observe(scroller);
-    onKeys(scroller, key => this.actionFor(key));
+    byId("match-previous").onclick = () => this.stepThroughMatches(-1);
+    byId("match-next").onclick = () => this.stepThroughMatches(1);
     canvas.onmousemove = event => this.describe(this.frameAt(event) ?? this.selected);
     canvas.onmouseleave = () => this.describe(this.selected);
     canvas.onclick = event => this.zoom(this.frameAt(event) ?? this.zoomed);

@@ -3,6 +3,7 @@
 /** By section. Each view that has something to show is made when it is first opened. */
 const makers = {
   flame: () => (flame.listen(), flame),
+  findings: data.findings.rows.length && findingTable,
   functions: functionTable,
   indirect: data.indirect.length && indirectCallTable,
   decisions: data.decisions && decisionTable,
@@ -17,6 +18,7 @@ const page = {
 
   open(name) {
     const hadFocus = byId(this.current).contains(document.activeElement);
+    this.views[this.current]?.leave?.();
     this.current = name;
     for (const other in makers) byId(other).hidden = other !== name;
     for (const other of this.names) {
@@ -25,19 +27,24 @@ const page = {
     }
     (this.views[name] ??= makers[name]()).show();
     if (hadFocus) this.focusView();
+    address.write();
   },
 
   refresh() {
     this.views[this.current].show();
+    address.write();
   },
   focusView() {
-    byId(this.current).querySelector("[tabindex], select, th button").focus();
+    byId(this.current).querySelector("[tabindex], select, th button").focus({ preventScroll: true });
   },
 
   showFrames(it) {
     byId("search").value = it.name;
     search.forFunction(it);
+    // The view and the frame are one step in the history.
+    address.isFollowing = true;
     this.open("flame");
+    address.isFollowing = false;
     flame.select(flame.found[0], LEGIBLE);
   },
 
@@ -82,7 +89,7 @@ function setUpSearch() {
     box,
     key =>
       ({
-        Enter: () => (page.focusView(), page.current === "flame" && flame.nextMatch()),
+        Enter: () => (page.focusView(), page.current === "flame" && flame.stepThroughMatches(1)),
         Escape: () => (page.setSearch(""), page.focusView()),
       })[key],
   );
@@ -90,9 +97,14 @@ function setUpSearch() {
     if (target === box) return null;
     const name = /^\d$/.test(key) && page.names[key - 1];
     if (name) return () => (page.open(name), page.focusView());
-    return { "/": () => (box.focus(), box.select()), t: () => page.toggleTheme(), Escape: () => page.setSearch("") }[
-      key
-    ];
+    // The graph's keys work wherever the focus is, but Enter on a button presses that.
+    const inGraph = page.current === "flame" && !(key === "Enter" && target.matches("button")) && flame.actionFor(key);
+    const everywhere = {
+      "/": () => (box.focus(), box.select()),
+      t: () => page.toggleTheme(),
+      Escape: () => (page.current === "flame" && flame.zoom(0), page.setSearch("")),
+    };
+    return inGraph || everywhere[key];
   });
 }
 
@@ -104,11 +116,13 @@ function setUpTheme() {
   follow();
 }
 
+byId("findings").dataset.title = data.findings.title;
 showHeader();
 setUpTheme();
 setUpTabs();
 setUpSearch();
 byId("flame-source").hidden = !data.sources.length;
 byId("last-view").textContent = page.names.length;
-page.open("flame");
-byId("flame-scroll").focus({ focusVisible: false });
+address.follow();
+addEventListener("popstate", () => address.follow());
+if (page.current === "flame") byId("flame-scroll").focus({ focusVisible: false });

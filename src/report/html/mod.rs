@@ -1,10 +1,13 @@
 //! The report as one web page that needs no other file. Its scripts draw the data that is embedded in it as JSON.
 
 mod data;
+mod findings;
 
 use std::path::PathBuf;
 
 use self::data::PageData;
+pub(crate) use self::findings::Findings;
+pub(super) use self::findings::Row;
 use super::analysis::Analysis;
 use super::profiled_binary::ProfiledBinary;
 use super::source::excerpts;
@@ -13,13 +16,14 @@ use crate::base::{Diagnostics, Result};
 const HEAD: &str = include_str!("head.html");
 const STYLE: &str = include_str!("style.css");
 const BODY: &str = include_str!("body.html");
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("common.js"),
     include_str!("frames.js"),
     include_str!("flame.js"),
     include_str!("tables.js"),
     include_str!("source.js"),
     include_str!("overview.js"),
+    include_str!("address.js"),
     include_str!("main.js"),
 ];
 
@@ -31,12 +35,18 @@ pub(crate) struct Page {
 
 impl Analysis<'_> {
     /// With `binary`, the page shows source lines too.
-    pub fn html(&self, binary: Option<&ProfiledBinary>, diagnostics: &mut Diagnostics) -> Result<Page> {
+    pub fn html(
+        &self,
+        findings: Findings,
+        binary: Option<&ProfiledBinary>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Page> {
         let sources = match binary {
             Some(binary) => excerpts(&self.contexts, self.traits, binary, diagnostics)?,
             None => Vec::new(),
         };
-        let json = serde_json::to_string(&PageData::new(self, &sources)).expect("the page's data has no maps");
+        let json =
+            serde_json::to_string(&PageData::new(self, findings, &sources)).expect("the page's data has no maps");
         // Without a `<`, nothing in the data can end its element or start a comment.
         let data = json.replace('<', "\\u003c");
         let text = format!(

@@ -6,6 +6,8 @@ function showHeader() {
     byId("kind"),
     data.kind.map(text => element("li", {}, text)),
   );
+  const { isGood, verdict, nextStep } = data.findings;
+  byId("verdict").append(element("b", { className: isGood ? "good" : "warn" }, verdict), " ", nextStep);
   setChildren(
     byId("advice"),
     data.advice.map(text => element("li", {}, text)),
@@ -58,6 +60,6 @@ function recordingView() {
   if (!work) addTable("Where the samples outside the binary were", objects, read);
   if (lost) view.append(element("p", {}, `The kernel dropped ${grouped(lost)} more.`));
   if (warnings.length) view.append(element("h2", {}, "The conversion's warnings"));
-  for (const text of warnings) view.append(element("p", { className: "faint" }, text));
+  for (const text of warnings) view.append(element("p", { className: "faint warning" }, text));
   return { show() {} };
 }

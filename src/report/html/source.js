@@ -17,7 +17,13 @@ const source = {
       listed.map(it => element("option", { value: it.id, title: it.name }, label(it))),
     );
     this.list.onchange = () => this.open(functions[this.list.value]);
-    this.open(this.current ?? listed[0] ?? this.functions[0]);
+    const wanted = this.current ?? listed[0] ?? this.functions[0];
+    this.open(wanted);
+    if (this.left?.from === wanted) byId("source-scroll").scrollTop = this.left.top;
+  },
+
+  leave() {
+    this.left = { from: this.current, top: byId("source-scroll").scrollTop };
   },
 
   open(it) {
@@ -28,6 +34,8 @@ const source = {
       hottest = largestOf([...counts.values()]);
     byId("source-name").textContent = byId("source-name").title = it.name;
     Object.assign(byId("source-file"), { title: file, textContent: text.length ? place : `${file} (not found)` });
+    byId("source-edited").hidden = !it.source.edited;
+    address.write();
     const offsets = text.length ? [...text.keys()] : [...counts.keys()];
     const rows = offsets.map(offset => {
       const count = counts.get(offset);

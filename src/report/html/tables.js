@@ -17,21 +17,29 @@ class Table {
     this.body = element("tbody");
     this.more = element("button", { className: "more", onclick: () => this.show(this.limit + 5 * ROWS_AT_A_TIME) });
     const table = element("table", {}, element("thead", {}, element("tr", {}, ...this.headers)), this.body);
-    byId(section).append(element("div", { className: "scroll" }, table, this.more));
+    this.scroller = element("div", { className: "scroll" }, table, this.more);
+    byId(section).append(this.scroller);
     this.sort(sortedBy);
   }
 
   /** Numbers descend at first and text ascends; sorting by the same column again turns the order round. */
   sort(index) {
     const { key, className } = this.columns[index];
-    this.direction = index === this.sortedBy ? -this.direction : className === "number" ? -1 : 1;
+    this.direction = index === this.sortedBy ? -this.direction : className.startsWith("number") ? -1 : 1;
     this.sortedBy = index;
     this.rows.sort((a, b) => this.direction * (key(a) < key(b) ? -1 : key(a) > key(b) ? 1 : 0));
     for (const header of this.headers) header.removeAttribute("aria-sort");
     this.headers[index].setAttribute("aria-sort", this.direction > 0 ? "ascending" : "descending");
   }
 
-  show(limit = ROWS_AT_A_TIME) {
+  /** A hidden element forgets how far it was scrolled. */
+  leave() {
+    this.place = this.scroller.scrollTop;
+  }
+
+  show(limit = this.limit) {
+    const place = this.place ?? this.scroller.scrollTop;
+    this.place = null;
     const rows = this.rows.filter(this.matches);
     const line = row =>
       element("tr", {}, ...this.columns.map(({ className, cell }) => element("td", { className }, cell(row))));
@@ -44,12 +52,13 @@ class Table {
     this.limit = limit;
     this.more.hidden = rows.length <= limit;
     this.more.textContent = `Show more (${grouped(rows.length - limit)} left)`;
+    this.scroller.scrollTop = place;
   }
 }
 
 /** A function's name, which leads to its frames if it has any. */
 function functionLink(it) {
-  const properties = { className: "name", title: it.name };
+  const properties = { className: "name", title: it.key === it.name ? it.name : `${it.name}\n${it.key}` };
   return it.total
     ? element("button", { ...properties, onclick: () => page.showFrames(it) }, it.name)
     : element("span", properties, it.name);
@@ -64,7 +73,7 @@ const functionColumn = (title, of) => ({
 });
 const siteColumn = {
   title: data.probes ? "Probe" : "Line offset",
-  className: "short",
+  className: "short minor",
   key: row => parseFloat(row.site),
   cell: row => row.site,
 };
@@ -74,25 +83,47 @@ function shareColumn(title, rows, key) {
   return { title, className: "number", key, cell: row => shareBar(key(row), data.samples, largest) };
 }
 
+/** What `diff` or `check` found, in their order. */
+function findingTable() {
+  const rows = data.findings.rows.map(([share, what, name, id], rank) => ({ share, what, name, rank, it: functions[id] }));
+  const columns = [
+    { title: "Share", className: "number", key: row => -row.rank, cell: row => percent(row.share, 100) },
+    { title: "Finding", className: "finding", key: row => row.what, cell: row => row.what },
+    {
+      title: "Function",
+      className: "wide",
+      key: row => row.name,
+      cell: row => (row.it ? functionLink(row.it) : element("span", { className: "name", title: row.name }, row.name)),
+    },
+  ];
+  const matches = row => row.it?.matches ?? row.name.toLowerCase().includes(byId("search").value.trim().toLowerCase());
+  return new Table("findings", { rows, columns, sortedBy: 0, matches });
+}
+
 function functionTable() {
   const rows = functions.filter(it => it.total > 0);
   const sourceLink = it =>
     it.source ? element("button", { className: "name", onclick: () => page.showSource(it) }, it.source.place) : "";
   const columns = [
     shareColumn("Own", rows, it => it.samples),
-    numberColumn("Samples", it => it.samples),
+    { ...numberColumn("Samples", it => it.samples), className: "number minor" },
     { title: "Total", className: "number", key: it => it.total, cell: it => percent(it.total) },
-    numberColumn("Entries", it => it.entries),
-    numberColumn("Contexts", it => it.contexts),
+    {
+      title: "Entries",
+      className: "number minor",
+      key: it => it.entries,
+      cell: it => grouped(it.entries) + (it.hasUncountedEntries ? "+" : ""),
+    },
+    { ...numberColumn("Contexts", it => it.contexts), className: "number minor" },
     functionColumn("Function", it => it),
   ];
   if (data.sources.length)
-    columns.push({ title: "Source", className: "short", key: it => it.source?.place ?? "~", cell: sourceLink });
+    columns.push({ title: "Source", className: "short minor", key: it => it.source?.place ?? "~", cell: sourceLink });
   return new Table("functions", { rows, columns, sortedBy: 0, matches: it => it.matches });
 }
 
 function indirectCallTable() {
-  byId("indirect-caveat").hidden = data.probes;
+  byId("indirect-caveat").hidden = data.areSurelyIndirect;
   const rows = data.indirect.map(([caller, site, calls, targets]) => ({
     caller: functions[caller],
     site,
@@ -113,7 +144,7 @@ function indirectCallTable() {
   const columns = [
     numberColumn("Calls", row => row.calls),
     functionColumn("Caller", row => row.caller),
-    siteColumn,
+    data.areSurelyIndirect && !data.probes ? { ...siteColumn, title: "Source", key: row => row.site } : siteColumn,
     { title: "Targets", className: "wide", key: row => row.targets.length, cell: targetList },
   ];
   const matches = row => row.caller.matches || row.targets.some(([id]) => functions[id].matches);
@@ -139,9 +170,9 @@ function decisionTable() {
     element("span", { className: !row.samples ? "faint" : row.kept ? "warn" : "good" }, row.decision);
   const columns = [
     shareColumn("Samples inlined", rows, row => row.samples),
-    { title: "Decision", className: "short", key: row => row.decision, cell: decision },
-    numberColumn("Calls inlined", row => row.inlined),
-    numberColumn("Calls kept", row => row.kept),
+    { title: "Decision", className: "finding", key: row => row.decision, cell: decision },
+    { ...numberColumn(data.probes ? "Calls inlined" : "Calls inlined (estimate)", row => row.inlined), className: "number minor" },
+    { ...numberColumn("Calls kept", row => row.kept), className: "number minor" },
     functionColumn("Caller", row => row.caller),
     siteColumn,
     functionColumn("Callee", row => row.callee),

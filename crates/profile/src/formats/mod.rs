@@ -56,3 +56,16 @@ fn encode(profile: &Profile, encoding: Encoding) -> Result<Vec<u8>, Error> {
 pub fn has_binary_magic(head: &[u8]) -> bool {
     binary::has_magic(head) || gcov::has_magic(head)
 }
+
+/// The format of a file that starts with `head`, and its version if it is GCC's.
+pub fn encoding_of(head: &[u8]) -> Encoding {
+    if gcov::has_magic(head) {
+        let number = profgen_common::bytes::Cursor::new(head.get(4..).unwrap_or_default()).u32().unwrap_or(0);
+        Encoding { gcov_version: GcovVersion::from_number(number).unwrap_or_default(), ..Format::Gcc.into() }
+    } else if binary::has_magic(head) {
+        // The first byte is the magic number's lowest, which tells the two apart.
+        if head[0] == 0xff { Format::Binary } else { Format::ExtBinary }.into()
+    } else {
+        Format::Text.into()
+    }
+}

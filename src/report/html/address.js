@@ -1,0 +1,43 @@
+// Keeps what is shown in the page's address, so that reload, Back and a link lead to the same place:
+//   #view=flame&search=parse&zoom=12&frame=14      #function=NAME      #view=source&source=NAME
+
+const address = {
+  /** While the page catches up with the address, it does not write to it. */
+  isFollowing: true,
+
+  /** A new view or zoom is a step that Back undoes. Typing and selecting are not. */
+  write() {
+    if (this.isFollowing) return;
+    const fields = {
+      view: page.current === "flame" ? "" : page.current,
+      function: search.wanted?.key,
+      search: search.wanted ? "" : byId("search").value,
+      zoom: flame.zoomed,
+      frame: flame.selected,
+      source: page.current === "source" && source.current?.key,
+    };
+    const next = new URLSearchParams(Object.entries(fields).filter(([, value]) => value)),
+      now = new URLSearchParams(location.hash.slice(1));
+    if (`${next}` === `${now}`) return;
+    const isStep = ["view", "function", "zoom"].some(field => next.get(field) !== now.get(field));
+    history[isStep ? "pushState" : "replaceState"](null, "", `#${next}`);
+  },
+
+  follow() {
+    const fields = new URLSearchParams(location.hash.slice(1));
+    const named = key => functions.find(it => it.key === key) ?? functions.find(it => it.name === key);
+    const frameIn = field => (frames.function[Number(fields.get(field))] ? Number(fields.get(field)) : 0);
+    const wanted = fields.has("function") && named(fields.get("function")),
+      withSource = fields.has("source") && named(fields.get("source"));
+    this.isFollowing = true;
+    byId("search").value = wanted ? wanted.name : (fields.get("search") ?? fields.get("function") ?? "");
+    if (wanted) search.forFunction(wanted);
+    else search.forText(byId("search").value);
+    if (withSource?.source) source.current = withSource;
+    [flame.zoomed, flame.selected] = [frameIn("zoom"), frameIn("frame")];
+    page.open(page.names.includes(fields.get("view")) ? fields.get("view") : "flame");
+    if (page.current === "flame" && flame.selected) flame.select(flame.selected);
+    else if (page.current === "flame" && wanted) flame.stepThroughMatches(1);
+    this.isFollowing = false;
+  },
+};
