@@ -27,7 +27,8 @@ const ALIKE: i32 = -2;
 
 /// Shifts up to this size are always tried. Larger ones must be suggested by a call or by columns.
 const NEAR: i32 = 12;
-const MOST_SUGGESTED_SHIFTS: usize = 100;
+/// This bounds the suggested shifts of a long function, and so the time and the memory.
+const MOST_LINES_TIMES_SHIFTS: usize = 4_000_000;
 /// A call or a set of columns that more lines than this have suggests nothing.
 const MOST_LOOKALIKES: usize = 8;
 
@@ -163,7 +164,7 @@ fn shifts_to_try(old: &[(u16, &Line)], new: &Lines) -> Vec<i32> {
     }
     let mut far: Vec<_> = votes.into_iter().filter(|(shift, _)| shift.abs() > NEAR).collect();
     far.sort_unstable_by_key(|&(shift, votes)| (std::cmp::Reverse(votes), shift));
-    let far = far.into_iter().take(MOST_SUGGESTED_SHIFTS).map(|(shift, _)| shift);
+    let far = far.into_iter().take(MOST_LINES_TIMES_SHIFTS / old.len()).map(|(shift, _)| shift);
     (0..=NEAR).chain(-NEAR..0).chain(far).collect()
 }
 
@@ -232,13 +233,14 @@ mod tests {
 
     #[test]
     fn drawn_insertions_are_followed() {
-        for seed in 0..200 {
+        for seed in 0..60 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (mut old, mut new, mut expected) = (Lines::new(), Lines::new(), Vec::new());
             let mut shift = 0;
-            for offset in 0..40 {
+            // The first function has hundreds of different shifts.
+            for offset in 0..if seed == 0 { 1200 } else { 40 } {
                 shift += if offset % 4 == 0 && rng.bool() { rng.u16(1..30) } else { 0 };
-                let line = Line { columns: [offset, 50 + offset, 100 + rng.u16(..9)].into(), ..Line::default() };
+                let line = Line { columns: [offset, 2000 + offset, 4000 + rng.u16(..9)].into(), ..Line::default() };
                 old.insert(offset, line.clone());
                 new.insert(offset + shift, line);
                 expected.push(Some(offset + shift));

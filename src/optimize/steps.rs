@@ -284,7 +284,10 @@ impl<'a> Optimizer<'a> {
         if share >= MOST_PERCENT_UNREACHED {
             self.observer.warn_of(OptimizeProblem::FlagsMissedSome { percent: share }.into());
         }
-        self.observer.detail(&format!("it has {:.1}% of the recorded work", balance.percent(balance.kept())));
+        let kept = balance.percent(balance.kept());
+        let largest =
+            balance.losses().first().map(|&loss| format!("; {:.1}% is {loss}", balance.percent(balance.lost(loss))));
+        self.observer.detail(&format!("it has {kept:.1}% of the recorded work{}", largest.unwrap_or_default()));
         Ok(())
     }
 

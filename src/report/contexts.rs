@@ -34,6 +34,8 @@ pub(super) struct FunctionTotals<'a> {
     pub entries: u64,
     /// Whether it has such copies, so that it was entered more often than that.
     pub has_uncounted_entries: bool,
+    /// It has samples, if only in what is nested in it.
+    has_run: bool,
     /// How many of its contexts have samples.
     pub contexts: usize,
 }
@@ -119,8 +121,8 @@ impl<'a> Contexts<'a> {
         self.function_ids.get(name).copied()
     }
 
-    pub fn has_samples_of(&self, name: &Name) -> bool {
-        self.find(name).is_some_and(|id| self[id].samples != 0)
+    pub fn has_run(&self, name: &Name) -> bool {
+        self.find(name).is_some_and(|id| self[id].has_run)
     }
 
     pub fn child(&self, parent: Option<ContextId>, site: Location, name: &Name) -> Option<ContextId> {
@@ -153,6 +155,7 @@ impl<'a> Contexts<'a> {
                 samples: 0,
                 entries: 0,
                 has_uncounted_entries: false,
+                has_run: false,
                 contexts: 0,
             });
             FunctionId(self.functions.len() - 1)
@@ -214,8 +217,9 @@ impl<'a> Contexts<'a> {
     }
 
     fn sum_by_function(&mut self) {
-        for context in &self.contexts {
+        for (context, inclusive) in self.contexts.iter().zip(self.inclusive_samples()) {
             let function = &mut self.functions[context.function.0];
+            function.has_run |= inclusive != 0;
             function.samples = function.samples.saturating_add(context.samples);
             function.has_uncounted_entries |= !context.are_entries_counted;
             if context.profile.is_some()

@@ -34,11 +34,11 @@ pub(super) fn similarity(before: &Contexts, after: &Contexts) -> f64 {
     let [before_counts, after_counts] = [before, after].map(counts_by_place);
     let mut pairs: Vec<[f64; 2]> = Vec::new();
     for (place, &count) in &before_counts {
-        let other = after_counts.get(place).copied().or((!after.has_samples_of(place.0)).then_some(0.0));
+        let other = after_counts.get(place).copied().or((!after.has_run(place.0)).then_some(0.0));
         pairs.extend(other.map(|other| [count, other]));
     }
     let only_after = after_counts.iter().filter(|(place, _)| !before_counts.contains_key(place));
-    pairs.extend(only_after.filter(|(place, _)| !before.has_samples_of(place.0)).map(|(_, &count)| [0.0, count]));
+    pairs.extend(only_after.filter(|(place, _)| !before.has_run(place.0)).map(|(_, &count)| [0.0, count]));
     // Floating-point sums depend on their order.
     pairs.sort_by(|one, other| one[0].total_cmp(&other[0]).then(one[1].total_cmp(&other[1])));
     let totals = [0, 1].map(|side| pairs.iter().map(|pair| pair[side]).sum::<f64>().max(1.0));
@@ -61,7 +61,7 @@ pub(super) fn absent_from(theirs: &Contexts, ours: &Contexts) -> Vec<Absent> {
     for (context, inclusive) in ours.iter().zip(ours.inclusive_samples()) {
         let is_covered = context.parent.is_some_and(|parent| is_within_absent[parent.0]);
         let function = &ours[context.function];
-        let is_absent = function.samples != 0 && !theirs.has_samples_of(function.name);
+        let is_absent = function.samples != 0 && !theirs.has_run(function.name);
         if is_absent && !is_covered {
             let sum = samples.entry(context.function).or_default();
             *sum = sum.saturating_add(inclusive);
