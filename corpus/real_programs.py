@@ -39,7 +39,7 @@ PROGRAMS = [
         '$CC -O2 -DSQLITE_THREADSAFE=0 -Isqlite3 "$CORPUS/sqlite-queries.c" sqlite3/sqlite3.c -lm -o queries',
         "queries",
         '"$PROFGEN_BINARY" 30000 1',
-        '"$PROFGEN_BINARY" 45000 2',
+        '"$PROFGEN_BINARY" 150000 2',
     ),
     Program(
         "mujs",

@@ -1,6 +1,6 @@
 //! What a binary knows of its functions, by the names that a profile may have for them.
 
-use super::dwarf::SourceLine;
+use super::dwarf::{Select, SourceLine};
 use super::indexed::Binary;
 use super::{probes, suffixes};
 use crate::base::{HashMap, Name, Result};
@@ -17,10 +17,10 @@ pub(crate) struct FunctionDescription {
 }
 
 impl Binary {
-    /// Describes every function that the binary has, if only as inlined copies.
-    pub fn describe(&self) -> Result<HashMap<Name, FunctionDescription>> {
+    /// Describes the selected functions that the binary has, if only as inlined copies.
+    pub fn describe(&self, select: Select) -> Result<HashMap<Name, FunctionDescription>> {
         let mut found = HashMap::<Name, FunctionDescription>::default();
-        for function in self.unless_changed(self.debug_info.declarations())? {
+        for function in self.unless_changed(self.debug_info.declarations(select))? {
             let description = found.entry(function.name).or_default();
             if description.declared.is_none() {
                 (description.declared, description.source_name) = (function.line, function.source_name);
@@ -31,7 +31,8 @@ impl Binary {
         });
         self.unless_changed(checksums)?;
         let symbols = &self.image.symbols;
-        for spelling in symbols.in_code().flat_map(|symbol| spellings(symbols.name(symbol))) {
+        for spelling in symbols.in_code().flat_map(|symbol| spellings(symbols.name(symbol))).filter(|name| select(name))
+        {
             let is_function = self.functions.named(&Name::new(spelling)).is_some();
             let description = || FunctionDescription { is_copy: !is_function, ..FunctionDescription::default() };
             found.entry(Name::new(spelling)).or_insert_with(description);

@@ -1,5 +1,6 @@
 //! What a binary shows of its source: which lines of each function have code, at which columns, and what they call.
 
+use super::functions::FunctionId;
 use super::indexed::Binary;
 use super::isa::Flow;
 use super::scope::Position;
@@ -16,11 +17,15 @@ pub(crate) enum LineFact {
 }
 
 impl Binary {
-    /// Calls `visit` with a function, the offset of a line in it, and a fact, for all code and all inlined copies.
+    /// Calls `visit` with a function, the offset of a line in it, and a fact, for the code of `functions` and all that is
+    /// inlined there.
     /// A fact may come many times.
-    pub fn for_each_line_fact(&self, mut visit: impl FnMut(&Name, u16, LineFact)) -> Result<()> {
-        let ids: Vec<_> = self.functions.ids().collect();
-        let stacks = self.inline_stacks(self.functions.ranges_of(&ids).collect(), Vec::new())?;
+    pub fn for_each_line_fact(
+        &self,
+        functions: &[FunctionId],
+        mut visit: impl FnMut(&Name, u16, LineFact),
+    ) -> Result<()> {
+        let stacks = self.inline_stacks(self.functions.ranges_of(functions).collect(), Vec::new())?;
         let rows = self.unless_changed(self.debug_info.columns())?;
         let mut rows = rows.iter().peekable();
         let mut visit_at = |at: Position, fact| visit(&stacks[at.scope].name, at.offset, fact);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::base::{Diagnostics, Error, Guid, HashMap, HashSet, Name, Result};
-use crate::binary::{Binary, BinaryOptions, Image, LineFact, SourceLine};
+use crate::binary::{Binary, BinaryOptions, FunctionId, Image, LineFact, SourceLine};
 use crate::profile::{Profile, bare_name, names_in};
 
 /// A line is known by how far it is below its function's declaration, modulo 65536.
@@ -44,14 +44,30 @@ pub(crate) struct Outline {
     pub has_probes: bool,
 }
 
+/// How much of a binary is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// Another build may have renamed the profile's functions, and inlined them anywhere.
+    Whole,
+    /// In the profiled build itself, they are where the profile has them. That is far less to read.
+    Sampled,
+}
+
 impl Outline {
     /// Also gives `profiles` back the names that they have only hashes of.
-    pub fn of(binary: &Binary, profiles: &mut [Profile], diagnostics: &mut Diagnostics) -> Result<Self> {
-        let mut all = binary.describe()?;
+    pub fn of(
+        binary: &Binary,
+        extent: Extent,
+        profiles: &mut [Profile],
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let guids: HashSet<Guid> = profiles.iter().flat_map(names_in).map(Name::guid).collect();
+        let mut all = binary.describe(&|name| extent == Extent::Whole || guids.contains(&Guid::of(name)))?;
         restore_names(profiles, all.keys());
         let named: HashSet<&Name> = profiles.iter().flat_map(names_in).collect();
         let bare_names: HashSet<String> = named.par_iter().map(|name| bare_name(name)).collect();
-        let is_related = |name: &&Name| named.contains(name) || bare_names.contains(&bare_name(name));
+        let is_related =
+            |name: &&Name| named.contains(name) || (extent == Extent::Whole && bare_names.contains(&bare_name(name)));
         let related: Vec<Name> = all.par_iter().map(|(name, _)| name).filter(is_related).cloned().collect();
 
         let mut functions = HashMap::default();
@@ -64,7 +80,9 @@ impl Outline {
                     .insert(name, FunctionOutline { declared, source_name, checksums: described.checksums, lines });
             }
         }
-        binary.for_each_line_fact(|name, offset, fact| {
+        let is_read =
+            |&id: &FunctionId| extent == Extent::Whole || named.contains(&binary.functions[id].canonical_name());
+        binary.for_each_line_fact(&Vec::from_iter(binary.functions.ids().filter(is_read)), |name, offset, fact| {
             let Some(function) = functions.get_mut(name) else { return };
             if function.offset_of_no_line() == Some(offset) {
                 return;

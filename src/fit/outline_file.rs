@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::outline::{FunctionOutline, Line, Outline, open_binary, restore_names};
+use super::outline::{Extent, FunctionOutline, Line, Outline, open_binary, restore_names};
 use crate::base::{Diagnostics, Error, Name, Result};
 use crate::binary::{SourceLine, is_binary};
 use crate::files::Input;
@@ -74,7 +74,7 @@ impl Outline {
     /// Reads a binary, or an outline that was stored. Also gives `profiles` back the names that they have only hashes of.
     pub fn read(path: &Path, profiles: &mut [Profile], diagnostics: &mut Diagnostics) -> Result<Self> {
         let Some(outline) = read_stored(path)? else {
-            return Self::of(&open_binary(path)?, profiles, diagnostics);
+            return Self::of(&open_binary(path)?, Extent::Whole, profiles, diagnostics);
         };
         restore_names(profiles, outline.functions.keys());
         Ok(outline)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::base::{Diagnostics, Name, Result};
 use crate::binary::Binary;
-use crate::fit::{FunctionOutline, Outline, open_binary};
+use crate::fit::{Extent, FunctionOutline, Outline, open_binary};
 use crate::profile::Profile;
 
 pub(crate) struct ProfiledBinary {
@@ -16,7 +16,7 @@ impl ProfiledBinary {
     /// Also gives `profiles` back the names that they have only hashes of.
     pub fn open(path: &Path, profiles: &mut [Profile], diagnostics: &mut Diagnostics) -> Result<Self> {
         let binary = open_binary(path)?;
-        Ok(Self { outline: Outline::of(&binary, profiles, diagnostics)?, binary })
+        Ok(Self { outline: Outline::of(&binary, Extent::Sampled, profiles, diagnostics)?, binary })
     }
 
     pub(super) fn function(&self, name: &Name) -> Option<&FunctionOutline> {

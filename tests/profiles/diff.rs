@@ -166,11 +166,13 @@ fn the_same_work_is_blind_to_inlining_and_to_length() {
 #[test]
 fn missing_handlers_are_listed_first_though_they_are_cheap() {
     let without = "serve:0:1\n 1: 90000\nread:0:1000\n 1: 9000\n";
-    let with = format!("{without}get:0:700\n 1: 700\n 2: hash:0\n  1: 700\nset:0:300\n 1: 300\nrare:0:1\n 1: 1\n");
+    let with = format!(
+        "{without}find:0:700\n 1: 9000\nget:0:700\n 1: 700 find:700\n 2: hash:0\n  1: 700\nset:0:300\n 1: 300\nrare:0:1\n 1: 1\n"
+    );
     let scratch = scratch_with(&[("with", &with), ("without", without)]);
     let diff = json_of(&scratch, "diff with without");
     let names: Vec<_> = diff["only_before"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
-    assert_eq!((names, &diff["only_after"]), (vec!["get", "set"], &json!([])));
+    assert_eq!((names, &diff["only_after"]), (vec!["get", "set", "find"], &json!([])));
     let text = scratch.must("profgen diff without with");
     assert!(text.find("Only after").unwrap() < text.find("Hotter").unwrap(), "{text}");
 }

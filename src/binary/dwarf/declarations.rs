@@ -26,14 +26,19 @@ pub(crate) struct Declared {
     pub line: Option<SourceLine>,
 }
 
+/// Picks functions by their names.
+pub(crate) type Select<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
+
 impl DebugInfo {
-    /// The functions in the order of their units, some of them many times.
-    pub fn declarations(&self) -> Result<Vec<Declared>> {
+    /// The selected functions in the order of their units, some of them many times.
+    pub fn declarations(&self, select: Select) -> Result<Vec<Declared>> {
         let units = self.units()?;
         let search = |&id: &UnitId| {
-            self.visit(&units, id, |unit| match self.split_files.visit(unit, |split| find(split, Some(unit)))? {
-                Some(found) => Ok(found),
-                None => Ok(find(unit, None)?),
+            self.visit(&units, id, |unit| {
+                match self.split_files.visit(unit, |split| find(split, Some(unit), select))? {
+                    Some(found) => Ok(found),
+                    None => Ok(find(unit, None, select)?),
+                }
             })
         };
         let found: Vec<_> = units.ids().par_iter().with_max_len(1).map(search).collect();
@@ -42,7 +47,7 @@ impl DebugInfo {
 }
 
 /// A split unit has no line table, and so no list of files, but its `skeleton`'s.
-fn find(unit: &Unit, skeleton: Option<&Unit>) -> gimli::Result<Vec<Declared>> {
+fn find(unit: &Unit, skeleton: Option<&Unit>, select: Select) -> gimli::Result<Vec<Declared>> {
     let mut entries = unit.parsed.entries_raw(None)?;
     let mut found = Vec::new();
     while !entries.is_empty() {
@@ -53,7 +58,7 @@ fn find(unit: &Unit, skeleton: Option<&Unit>) -> gimli::Result<Vec<Declared>> {
             continue;
         }
         let declaration = Entry::read(&mut entries, abbreviation)?.declaration(unit)?;
-        let Some(name) = declaration.name.map(Name::new) else { continue };
+        let Some(name) = declaration.name.filter(|name| select(name)).map(Name::new) else { continue };
         let line = Entry::at(unit, offset)?.declared_file(unit)?.filter(|_| declaration.line != 0).and_then(
             |(owner, index)| match skeleton {
                 Some(skeleton) => source_line(skeleton, index, declaration.line),

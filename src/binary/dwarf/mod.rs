@@ -22,6 +22,7 @@ mod unit_map;
 mod units;
 
 pub(super) use debug_info::DebugInfo;
+pub(super) use declarations::Select;
 pub(crate) use declarations::SourceLine;
 pub(super) use folded::Twin;
 pub(super) use skim::Definition;

@@ -9,7 +9,7 @@ use crate::report::analysis::Analysis;
 use crate::report::html::{Findings, Row};
 use crate::report::names::{display_name, display_path};
 
-/// Profiles of one workload are at least this similar, in percent, however their builds were optimized.
+/// Profiles that are at least this similar, in percent, are taken to be of one workload.
 const SAME_WORK: f64 = 85.0;
 
 impl Findings {

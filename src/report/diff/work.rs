@@ -54,7 +54,8 @@ pub(super) struct Absent {
     pub share_of_calls: f64,
 }
 
-/// What `ours` has and `theirs` lacks, the largest share first. What is only nested in such a function is not listed.
+/// What `ours` has and `theirs` lacks, the largest share first. The functions at which the two part ways, such as a
+/// server's handlers, come before those that only they call. What is only nested in them is not listed.
 pub(super) fn absent_from(theirs: &Contexts, ours: &Contexts) -> Vec<Absent> {
     let mut samples = HashMap::<FunctionId, u64>::default();
     let mut is_within_absent = Vec::new();
@@ -79,6 +80,14 @@ pub(super) fn absent_from(theirs: &Contexts, ours: &Contexts) -> Vec<Absent> {
     };
     let mut list: Vec<_> = samples.into_iter().map(absent).collect();
     list.retain(|it| is_telling(it.share_of_samples, theirs.samples) || is_telling(it.share_of_calls, their_calls));
-    list.sort_by_key(|it| (Reverse(it.share_of_samples.max(it.share_of_calls).to_bits()), it.name.clone()));
+    let mut has_shared_caller = HashMap::<&Name, bool>::default();
+    for (caller, profile) in ours.profiles() {
+        let is_shared = theirs.has_run(ours[caller].name);
+        profile.callees().for_each(|callee| *has_shared_caller.entry(callee).or_default() |= is_shared);
+    }
+    list.sort_by_key(|it| {
+        let is_further_down = has_shared_caller.get(&it.name) == Some(&false);
+        (is_further_down, Reverse(it.share_of_samples.max(it.share_of_calls).to_bits()), it.name.clone())
+    });
     list
 }
