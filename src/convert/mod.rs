@@ -41,7 +41,7 @@ pub use library::{Conversion, Converted};
 pub(crate) use output::Contents;
 pub(crate) use problems::{ConvertProblem, Doubt};
 pub(crate) use settings::{Destination, InputKind, OffsetBase, Product, RecordedAs, Settings, WhenEmpty};
-pub(crate) use threads::with_threads;
+pub(crate) use threads::{on_workers, with_threads};
 pub(crate) use writing::Written;
 
 use self::catalog::Catalog;

@@ -19,3 +19,8 @@ pub(crate) fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> Resul
         Err(error) => Err(Error::caused_by(ConvertProblem::CannotStartThreads { threads, why: error.to_string() })),
     }
 }
+
+/// Profiles are read, walked and dropped by recursion, which takes the workers' large stacks.
+pub(crate) fn on_workers<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    with_threads(std::thread::available_parallelism().map_or(1, usize::from), work)
+}

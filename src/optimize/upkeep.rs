@@ -1,10 +1,10 @@
 //! Keeps a folder's profiles fit for today's source. They are kept with the outline of the build that they fit.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::folder::Folder;
 use crate::base::{Diagnostics, Result};
-use crate::convert::with_threads;
+use crate::convert::on_workers;
 use crate::files::write_output;
 use crate::fit::{Fit, Outline, remap};
 use crate::profile::{self, Profile};
@@ -27,19 +27,15 @@ fn kept_profiles(folder: &Folder) -> Vec<PathBuf> {
         .collect()
 }
 
-/// A library without debug information adds nothing.
+/// The first of the files is the program. Any of them may lack debug information, as long as one has it.
 fn outline_of(files: &[PathBuf], profiles: &mut [Profile]) -> Result<Outline> {
-    let mut read = |file: &Path| Outline::read(file, profiles, &mut Diagnostics::default());
-    let mut outlines = files.iter().map(|file| read(file));
-    let mut joined = outlines.next().unwrap_or_else(|| Ok(Outline::default()));
-    for outline in outlines.flatten() {
-        joined = Ok(joined.unwrap_or_default().joined_with(outline));
-    }
-    joined
-}
-
-fn on_workers<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    with_threads(std::thread::available_parallelism().map_or(1, usize::from), work)
+    let read = |file: &PathBuf| Outline::read(file, profiles, &mut Diagnostics::default());
+    let join = |one: Result<Outline>, next: Result<Outline>| match (one, next) {
+        (Ok(one), Ok(next)) => Ok(one.joined_with(next)),
+        (Err(_), Ok(next)) => Ok(next),
+        (one, Err(_)) => one,
+    };
+    files.iter().map(read).reduce(join).unwrap_or_else(|| Ok(Outline::default()))
 }
 
 /// `files` are the build that the profiles were just made from.
