@@ -111,7 +111,7 @@ static void ignored(void) {
   struct epoll_event event;
   for (int i = 0; i < 300; i++) {
     if (fork() == 0) usleep(500), _exit(0);
-    spin(rand() % 300000);
+    spin(rand() % 2000000);
     CHECK(epoll_wait(poller, &event, 1, 2) == 0);
     wait(NULL);
   }
