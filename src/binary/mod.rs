@@ -33,6 +33,7 @@ mod listing;
 mod names;
 mod object_file;
 mod options;
+mod packed_section;
 mod patches;
 mod probes;
 mod problem;

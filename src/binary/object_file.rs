@@ -4,10 +4,10 @@ use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use object::{CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
-use profgen_common::compressed::expand;
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
 
 use super::layout::SectionAddresses;
+use super::packed_section::PackedSection;
 use crate::base::{Address, BuildId, Error, InFile, Result};
 use crate::files::{CHANGED_WHILE_READ, FileContents};
 
@@ -119,6 +119,12 @@ impl ObjectFile {
         self.read_section(name).map_err(|error| self.check_unchanged().err().unwrap_or(error))
     }
 
+    /// The section as it is stored, if that is compressed and needs no relocating.
+    pub fn packed_section(&self, name: &str) -> Option<PackedSection<'_>> {
+        let file = self.parse().ok().filter(|file| file.kind() != ObjectKind::Relocatable)?;
+        PackedSection::new(&self.data, find_section(&file, name)?.compressed_data().ok()?)
+    }
+
     /// The contents of all sections of this name.
     pub fn sections(&self, name: &str) -> Result<Vec<Bytes>> {
         let file = self.parse()?;
@@ -135,17 +141,10 @@ impl ObjectFile {
         let damaged =
             |error: &dyn std::fmt::Display| Error::in_file(&self.path, format!("section {name} is damaged: {error}"));
         let stored = section.compressed_data().map_err(|error| damaged(&error))?;
-        let (packed_size, size) = (stored.data.len(), stored.uncompressed_size);
-        let bytes = match stored.format {
-            CompressionFormat::None => Ok(self.share(stored.data)),
-            CompressionFormat::Zlib => {
-                expand(flate2::bufread::ZlibDecoder::new(stored.data), packed_size, size).map(Bytes::from)
-            }
-            _ => zstd::Decoder::with_buffer(stored.data)
-                .and_then(|decoder| expand(decoder, packed_size, size))
-                .map(Bytes::from),
+        let bytes = match PackedSection::new(&self.data, stored) {
+            Some(packed) => packed.unpack().map_err(|error| damaged(&error))?.into(),
+            None => self.share(stored.data),
         };
-        let bytes = bytes.map_err(|error| damaged(&error))?;
         self.data.release(stored.data);
         if file.kind() == ObjectKind::Relocatable && section.relocations().next().is_some() {
             return relocate(file, section, bytes.to_vec()).map(Bytes::from).in_file(&self.path);

@@ -8,6 +8,11 @@ pub const MAX_EXPANDED_BYTES: u64 = 64 << 30;
 /// Debug information shrinks about fivefold. A claim up to this is believed, which spares copying as it grows.
 const PLAUSIBLE_RATIO: u64 = 16;
 
+/// Whether `packed_size` bytes can be believed to expand to `size`.
+pub fn is_plausible(packed_size: usize, size: u64) -> bool {
+    size <= MAX_EXPANDED_BYTES.min(packed_size as u64 * PLAUSIBLE_RATIO)
+}
+
 /// Decompresses `packed_size` bytes that claim to expand to `size`. Memory follows the real data, not the claim.
 pub fn expand(decoder: impl Read, packed_size: usize, size: u64) -> Result<Vec<u8>> {
     if size > MAX_EXPANDED_BYTES {

@@ -7,11 +7,14 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use gimli::SectionId;
+
 use super::sections::Sections;
 use super::skim::{self, Definition, Skimmed, Subprogram};
 use super::split::{self, Failure, SplitFiles};
 use super::unit_map::{self, UnitMap};
 use super::units::{Unit, UnitId, Units};
+use super::unpacking::{self, EarlyResults};
 use super::{salvage, scopes};
 use crate::account::Loss;
 use crate::base::parallel::map_largest_first;
@@ -64,6 +67,19 @@ struct SkimmedUnit {
 }
 
 impl SkimmedUnit {
+    fn of(unit: &Unit, split_files: &SplitFiles, lowest: Address) -> Result<Self, Failure> {
+        let own = skim::skim(unit, lowest)?;
+        let split = split_files.visit(unit, |split| skim::skim(split, lowest))?;
+        Ok(Self {
+            ranges: unit.ranges()?,
+            line_table_offset: unit.line_table().map(|header| header.offset().0),
+            missing_split_file: if split.is_none() { split::file_name(unit) } else { None },
+            is_assembly: unit.root()?.is_assembly,
+            own,
+            split,
+        })
+    }
+
     fn into_indexed(self, others_are_damaged: bool) -> IndexedUnit {
         let functions = self.split.unwrap_or(self.own);
         let cause_of_gaps = if functions.has_nameless && others_are_damaged {
@@ -90,11 +106,20 @@ impl DebugInfo {
         diagnostics: &mut Diagnostics,
     ) -> Result<(Self, Vec<Definition>)> {
         let supplement = debug_file::find_supplement(&image.debug_file, options)?;
+        let split_files = SplitFiles::find(image, options)?;
+        let lowest = image.layout.preferred_base;
+        let (sections, mut skimmed_early) = match supplement {
+            // `dwz` leaves hardly a unit that can be read alone.
+            Some(_) => (Sections::load(&image.debug_file)?, EarlyResults::default()),
+            None => {
+                unpacking::load_and_work(&image.debug_file, |unit| SkimmedUnit::of(unit, &split_files, lowest).ok())?
+            }
+        };
         let mut info = Self {
             file: image.debug_file.clone(),
-            sections: Sections::load(&image.debug_file)?,
+            sections,
             supplement: supplement.as_ref().map(Sections::load).transpose()?,
-            split_files: SplitFiles::find(image, options)?,
+            split_files,
             unit_map: UnitMap::default(),
             unreadable_code: UnitMap::default(),
             indexed: Vec::new(),
@@ -103,8 +128,13 @@ impl DebugInfo {
         };
         let units = Units::with_supplement(info.sections.borrow(), info.supplement.as_ref().map(Sections::borrow));
         info.damage = units.ids().iter().map(|_| OnceLock::new()).collect();
-        let skim = |id| info.visit(&units, id, |unit| info.skim(unit, image.layout.preferred_base));
-        let skimmed = map_largest_first(units.ids(), |&id| units.bytes(id).len(), skim);
+        let with_early_result = |id| (id, units.extent(id).and_then(|extent| skimmed_early.remove(&extent)));
+        let skim = |(id, early_result)| match early_result {
+            Some(skimmed) => Ok(Some(skimmed)),
+            None => info.visit(&units, id, |unit| SkimmedUnit::of(unit, &info.split_files, lowest)),
+        };
+        let tasks = units.ids().into_iter().map(with_early_result).collect();
+        let skimmed = map_largest_first(tasks, |&(id, _)| units.bytes(id).len(), skim);
         let skimmed = skimmed.into_iter().collect::<Result<Vec<_>>>()?;
         let mut skimmed: Vec<_> = skimmed.into_iter().map(Option::unwrap_or_default).collect();
         let (unit_map, unreadable_code) = info.map_code(&units, &mut skimmed);
@@ -216,8 +246,14 @@ impl DebugInfo {
         if self.is_damaged(id) {
             return Ok(None);
         }
-        let result = units.open(id).map_err(Failure::from).and_then(|unit| work(&unit));
-        self.sections.release(units.bytes(id));
+        let result = units.open(id).map_err(Failure::from).and_then(|unit| {
+            let result = work(&unit);
+            if let Some(lines) = unit.line_table() {
+                self.sections.release(SectionId::DebugLine, lines.raw_program_buf().slice());
+            }
+            result
+        });
+        self.sections.release(SectionId::DebugInfo, units.bytes(id));
         match result {
             Ok(done) => Ok(Some(done)),
             Err(Failure::Damage(why)) => {
@@ -256,19 +292,6 @@ impl DebugInfo {
 
     fn is_damaged(&self, id: UnitId) -> bool {
         self.damage[id.index()].get().is_some()
-    }
-
-    fn skim(&self, unit: &Unit, lowest: Address) -> Result<SkimmedUnit, Failure> {
-        let own = skim::skim(unit, lowest)?;
-        let split = self.split_files.visit(unit, |split| skim::skim(split, lowest))?;
-        Ok(SkimmedUnit {
-            ranges: unit.ranges()?,
-            line_table_offset: unit.line_table().map(|header| header.offset().0),
-            missing_split_file: if split.is_none() { split::file_name(unit) } else { None },
-            is_assembly: unit.root()?.is_assembly,
-            own,
-            split,
-        })
     }
 }
 

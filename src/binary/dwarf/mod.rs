@@ -1,7 +1,8 @@
 //! Functions and inline stacks from DWARF, with the answers that LLVM's symbolizer gives.
 //!
 //! Indexing skims every unit once for the entries of functions. Symbolizing goes back to the units that hold wanted
-//! addresses, and reads only their line tables and the wanted functions' entries. Both work on units in parallel.
+//! addresses, and reads only their line tables and the wanted functions' entries. Both work on units in parallel, and
+//! indexing starts on compressed ones during their `unpacking`.
 //!
 //! Damage costs only the unit that it is in. `headers` finds the units after it, and `salvage` the code that it described.
 
@@ -16,10 +17,12 @@ mod salvage;
 mod scopes;
 mod sections;
 mod skim;
+mod skips;
 mod slice;
 mod split;
 mod unit_map;
 mod units;
+mod unpacking;
 
 pub(super) use debug_info::DebugInfo;
 pub(super) use declarations::Select;

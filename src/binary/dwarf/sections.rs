@@ -36,6 +36,16 @@ impl Sections {
         Self::load_named(file, &WANTED, |id| Some(id.name()))
     }
 
+    /// Loads what [`Self::with_info`] completes.
+    pub fn load_without_info(file: &ObjectFile) -> Result<Self> {
+        Self::load_named(file, &WANTED, |id| (id != DebugInfo).then(|| id.name()))
+    }
+
+    pub fn with_info(mut self, info: Bytes) -> Self {
+        self.loaded.push((DebugInfo, info));
+        self
+    }
+
     /// Loads a `.dwo` or `.dwp` file.
     pub fn load_split(file: &ObjectFile) -> Result<Self> {
         Self::load_named(file, &[&WANTED[..], &INDEXED].concat(), SectionId::dwo_name)
@@ -57,10 +67,10 @@ impl Sections {
         dwarf
     }
 
-    /// Takes a part of `.debug_info` out of the resident set, if that is large: each time interrupts the other threads.
-    pub fn release(&self, part: &[u8]) {
+    /// Takes `part` of a section out of the resident set, if either is large: each time interrupts the other threads.
+    pub fn release(&self, section: SectionId, part: &[u8]) {
         for (id, bytes) in &self.loaded {
-            if *id == DebugInfo && bytes.len() > 16 << 20 {
+            if *id == section && (bytes.len() > 16 << 20 || part.len() > 256 << 10) {
                 bytes.release(part);
             }
         }

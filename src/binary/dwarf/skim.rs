@@ -3,18 +3,14 @@
 
 use std::ops::Range;
 
-use gimli::{Abbreviation, Reader, UnitHeader, UnitOffset, constants as dw};
+use gimli::{Abbreviation, Reader, UnitOffset, constants as dw};
 
 use super::entry::{Declaration, Entry};
 use super::headers::is_root;
-use super::slice::Slice;
+use super::skips::Skips;
 use super::units::Unit;
-use crate::base::bytes::Cursor;
 use crate::base::{Address, Name};
 use crate::binary::scope::EntryKey;
-
-/// Abbreviation codes are normally dense; larger ones take the slow path.
-const MAX_TABULATED_CODE: u64 = 1 << 16;
 
 /// One address range of a named function.
 pub(crate) struct Definition {
@@ -35,17 +31,6 @@ pub(in crate::binary) struct UnlinkedEntries {
 pub(super) struct Subprogram {
     pub entry: UnitOffset,
     pub range: Range<Address>,
-}
-
-/// How to get past the attributes of one abbreviation.
-#[derive(Clone, Copy)]
-enum Skip {
-    /// The abbreviation has not been met, or is a function's.
-    Unknown,
-    /// Most have a fixed size.
-    Bytes { size: u16, depth_change: i8 },
-    /// The others go through gimli, which costs several times as much.
-    Slowly,
 }
 
 /// The functions of a unit.
@@ -69,26 +54,25 @@ pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<Skimmed> {
     let bytes = bytes.slice();
     let mut skimmed = Skimmed::default();
     let mut ranges = Vec::new();
-    // This is indexed by abbreviation code, and filled as codes are met. The code 0 ends a list of children.
-    let mut skips = vec![Skip::Bytes { size: 0, depth_change: -1 }];
+    let mut skips = Skips::default();
     let mut at = 0;
     let mut depth = 0;
-    while at != bytes.len() {
-        let mut cursor = Cursor::at(bytes, at).ok_or(cut_short)?;
-        let code = cursor.uleb().ok_or(cut_short)?;
-        // Only padding can follow the root's children. Stray zeros have ended their list if anything else does.
-        if depth <= 0 && at != 0 && code != 0 {
-            return Err(gimli::Error::MissingUnitDie);
-        }
-        let skip = skips.get(code as usize).copied().unwrap_or(Skip::Unknown);
-        if let Skip::Bytes { size, depth_change } = skip {
-            at = cursor.position() + usize::from(size);
-            depth += isize::from(depth_change);
-            continue;
+    loop {
+        at = skips.pass_known_entries(bytes, at, &mut depth).ok_or(cut_short)?;
+        if at == bytes.len() {
+            return Ok(skimmed);
         }
         let offset = UnitOffset(root.0 + at);
         let mut entries = unit.parsed.entries_raw(Some(offset))?;
-        let Some(abbreviation) = entries.read_abbreviation()? else { break };
+        let Some(abbreviation) = entries.read_abbreviation()? else {
+            at = entries.next_offset().0 - root.0;
+            depth -= 1;
+            continue;
+        };
+        // Only padding can follow the root's children. Stray zeros have ended their list if anything else does.
+        if depth <= 0 && at != 0 {
+            return Err(gimli::Error::MissingUnitDie);
+        }
         if at == 0 && !is_root(abbreviation.tag()) {
             return Err(gimli::Error::MissingUnitDie);
         }
@@ -103,24 +87,10 @@ pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<Skimmed> {
             ranges.clear();
         } else {
             entries.skip_attributes(abbreviation.attributes())?;
-            if matches!(skip, Skip::Unknown) && code < MAX_TABULATED_CODE {
-                skips.resize(skips.len().max(code as usize + 1), Skip::Unknown);
-                skips[code as usize] = Skip::of(abbreviation, header);
-            }
+            skips.learn(abbreviation, header);
         }
         at = entries.next_offset().0 - root.0;
         depth += isize::from(abbreviation.has_children());
-    }
-    Ok(skimmed)
-}
-
-impl Skip {
-    fn of(abbreviation: &Abbreviation, header: &UnitHeader<Slice>) -> Self {
-        let size: Option<usize> = abbreviation.attributes().iter().map(|attribute| attribute.size(header)).sum();
-        match size.and_then(|size| size.try_into().ok()) {
-            Some(size) => Self::Bytes { size, depth_change: abbreviation.has_children().into() },
-            None => Self::Slowly,
-        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! The units of one file, and references between them.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use gimli::{AttributeValue, DebugInfoOffset, UnitOffset};
+use gimli::{AttributeValue, DebugInfoOffset, SectionId, UnitHeader, UnitOffset, UnitSectionOffset};
 
 use super::headers::{self, Listed};
 use super::slice::Slice;
@@ -24,6 +26,8 @@ pub(super) struct Units<'a> {
     /// Only the units that others refer to are kept parsed.
     referenced: Vec<OnceLock<gimli::Result<Parsed<'a>>>>,
     supplement: Option<Box<Units<'a>>>,
+    /// This is present for a lone unit, and says whether another one was asked for.
+    has_missed_another: Option<AtomicBool>,
 }
 
 /// A parsed unit and the file that it is in.
@@ -36,7 +40,29 @@ pub(super) struct Unit<'u, 'a> {
 impl<'a> Units<'a> {
     pub fn new(dwarf: gimli::Dwarf<Slice<'a>>) -> Self {
         let listed = headers::list(&dwarf);
-        Self { dwarf, referenced: listed.iter().map(|_| OnceLock::new()).collect(), listed, supplement: None }
+        let referenced = listed.iter().map(|_| OnceLock::new()).collect();
+        Self { dwarf, referenced, listed, supplement: None, has_missed_another: None }
+    }
+
+    /// Lists only the unit that consists of `bytes`, and lies at `offset` in a `.debug_info` that `dwarf` lacks.
+    pub fn of_lone_unit(dwarf: gimli::Dwarf<Slice<'a>>, offset: usize, bytes: &'a [u8]) -> gimli::Result<Self> {
+        let unplaced = gimli::DebugInfo::from(Slice::new(bytes)).header_from_offset(DebugInfoOffset(0))?;
+        let header = UnitHeader::new(
+            unplaced.encoding(),
+            unplaced.unit_length(),
+            unplaced.type_(),
+            unplaced.debug_abbrev_offset(),
+            SectionId::DebugInfo,
+            UnitSectionOffset(offset),
+            Slice::new(bytes.get(unplaced.header_size()..).unwrap_or_default()),
+        );
+        let listed = vec![Listed { offset, header: Ok(header) }];
+        Ok(Self { dwarf, listed, referenced: Vec::new(), supplement: None, has_missed_another: Some(false.into()) })
+    }
+
+    /// Whether this is a lone unit, and a reference that leads out of it could not be followed.
+    pub fn has_missed_another(&self) -> bool {
+        self.has_missed_another.as_ref().is_some_and(|has_missed| has_missed.load(Relaxed))
     }
 
     pub fn with_supplement(dwarf: gimli::Dwarf<Slice<'a>>, supplement: Option<gimli::Dwarf<Slice<'a>>>) -> Self {
@@ -59,8 +85,13 @@ impl<'a> Units<'a> {
         self.listed[id.0].offset
     }
 
-    pub fn header(&self, id: UnitId) -> gimli::Result<gimli::UnitHeader<Slice<'a>>> {
+    pub fn header(&self, id: UnitId) -> gimli::Result<UnitHeader<Slice<'a>>> {
         self.listed[id.0].header
+    }
+
+    /// Where the unit lies in its section, unless its header is damaged.
+    pub fn extent(&self, id: UnitId) -> Option<Range<usize>> {
+        Some(self.offset(id)..self.offset(id) + self.header(id).ok()?.length_including_self())
     }
 
     /// The unit's entries.
@@ -78,6 +109,10 @@ impl<'a> Units<'a> {
     }
 
     fn entry_at(&self, offset: DebugInfoOffset) -> gimli::Result<Option<(Unit<'_, 'a>, UnitOffset)>> {
+        if let Some(has_missed_another) = &self.has_missed_another {
+            has_missed_another.store(true, Relaxed);
+            return Ok(None);
+        }
         let Some(id) = self.containing(offset) else { return Ok(None) };
         let parsed = self.referenced[id.0].get_or_init(|| Ok(self.open(id)?.parsed)).clone()?;
         Ok(offset.to_unit_offset(&parsed.header).map(|offset| (Unit { file: self, parsed }, offset)))
