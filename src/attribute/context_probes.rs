@@ -1,5 +1,7 @@
 //! A context-sensitive profile by pseudo probes.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -8,35 +10,43 @@ use super::frames::push_probe_frames;
 use super::ranges::RangesAndBranches;
 use super::records::covered_probes;
 use super::tail_calls::{TailCallGraph, TailCalls};
-use crate::base::parallel::in_runs;
-use crate::base::{Address, HashMap, HashSet};
+use crate::base::parallel::in_runs_mut;
+use crate::base::{Address, HashMap};
 use crate::binary::{Binary, FunctionId, InstanceId, Probe, ProbeKind, Probes};
-use crate::profile::{Attributes, ContextTree, FrameRef, FunctionProfile, Location, NodeId, Walk};
+use crate::profile::{Attributes, ContextTree, FrameRef, FunctionProfile, Location, NodeId, Record, SmallMap, Walk};
 
-/// Each of `contexts` is known by the addresses of its calls, outermost first.
+/// Neighbouring probes mostly have the same node. One that is not among this many latest is found anew.
+const RECENT_NODES: usize = 32;
+
+/// Each of `contexts` is known by the addresses of its calls, outermost first. `together` is the sum of their counts.
 pub(super) fn attribute(
     binary: &Binary,
     probes: &Probes,
-    contexts: &[(Vec<Address>, RangesAndBranches)],
+    mut contexts: Vec<(Vec<Address>, RangesAndBranches)>,
+    together: &RangesAndBranches,
     options: AttributeOptions,
 ) -> ContextTree {
-    let graph = TailCallGraph::new(binary, contexts.par_iter().map(|(_, counts)| counts), options.tail_call_depth);
-    let partial_trees = in_runs(contexts).map(|contexts| {
+    let graph = TailCallGraph::new(binary, together, options.tail_call_depth);
+    let partial_trees = in_runs_mut(&mut contexts).map(|contexts| {
         let mut builder = Builder::new(binary, probes, &graph, options);
-        for (calls, counts) in contexts {
-            builder.add(calls, counts);
+        // Each context is freed as it is used, so that the tree can have its memory.
+        for (calls, counts) in contexts.iter_mut().map(std::mem::take) {
+            builder.add(&calls, &counts);
         }
         builder.tree
     });
-    partial_trees.reduce_with(join).unwrap_or_default()
-}
+    let partial_trees: Vec<_> = partial_trees.collect();
+    drop(contexts);
 
-fn join(mut tree: ContextTree, other: ContextTree) -> ContextTree {
-    tree.absorb(other, |ours, theirs| {
-        ours.add_counts(theirs, FunctionProfile::add);
-        ours.attributes.insert(theirs.attributes);
-        ours.checksum = theirs.checksum;
-    });
+    let mut tree = ContextTree::default();
+    tree.reserve(partial_trees.iter().map(ContextTree::node_count).sum());
+    for part in partial_trees {
+        tree.absorb(part, |ours, theirs| {
+            ours.add_counts(theirs, FunctionProfile::add);
+            ours.attributes.insert(theirs.attributes);
+            ours.checksum = theirs.checksum;
+        });
+    }
     tree
 }
 
@@ -48,14 +58,31 @@ struct Builder<'a> {
     tail_calls: TailCalls<'a>,
     tree: ContextTree,
     walk: Walk<'a>,
-    /// The innermost call of the current context.
-    last_call: Option<Address>,
-    /// The frames of the current context, with those of inlined and tail calls.
+    /// The calls of the current context. The contexts are sorted, so the next one shares most of them.
+    calls: Vec<EnteredCall>,
+    /// The frames of those calls, with those of inlined and tail calls.
+    frames: Vec<FrameRef<'a>>,
+    /// This is room for the callers of one node.
     callers: Vec<FrameRef<'a>>,
-    /// The nodes found under the current context, by a probe's instance and the function whose code holds the probe.
-    nodes: HashMap<(InstanceId, Option<FunctionId>), NodeId>,
-    /// The profiles that have a record for each probe of an instance.
-    filled: HashSet<(NodeId, InstanceId)>,
+    /// The nodes found under the current context. The one that was last used comes last.
+    nodes: Vec<FoundNode>,
+    /// For each instance, a record of 0 for each of its probes.
+    zeros: HashMap<InstanceId, SmallMap<Location, Record>>,
+}
+
+struct EnteredCall {
+    address: Address,
+    /// The frames of the context that ends with this call. An unknown caller cuts off those before it.
+    frames: Range<usize>,
+}
+
+struct FoundNode {
+    instance: InstanceId,
+    /// The function whose code holds the instance's probes.
+    function: Option<FunctionId>,
+    id: NodeId,
+    /// Whether the current context has given it the zeros of its instance.
+    is_filled: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -67,10 +94,11 @@ impl<'a> Builder<'a> {
             tail_calls: TailCalls::new(graph),
             tree: ContextTree::default(),
             walk: Walk::default(),
-            last_call: None,
+            calls: Vec::new(),
+            frames: Vec::new(),
             callers: Vec::new(),
-            nodes: HashMap::default(),
-            filled: HashSet::default(),
+            nodes: Vec::new(),
+            zeros: HashMap::default(),
         }
     }
 
@@ -91,50 +119,69 @@ impl<'a> Builder<'a> {
 
     /// Makes `calls` the current context.
     fn enter(&mut self, calls: &[Address]) {
-        self.callers.clear();
         self.nodes.clear();
-        self.last_call = None;
-        for &call in calls {
-            for &jump in self.tail_calls.between(self.last_call, self.binary.functions.function_at(call)) {
-                push_call(&mut self.callers, self.probes, jump);
+        let shared = self.calls.iter().zip(calls).take_while(|&(entered, &call)| entered.address == call).count();
+        self.calls.truncate(shared);
+        self.frames.truncate(self.calls.last().map_or(0, |last| last.frames.end));
+        for &address in &calls[shared..] {
+            let outer = self.calls.last();
+            let mut start = outer.map_or(0, |outer| outer.frames.start);
+            let function = self.binary.functions.function_at(address);
+            for &call in self.tail_calls.between(outer.map(|outer| outer.address), function).iter().chain([&address]) {
+                start = start.max(push_call(&mut self.frames, self.probes, call));
             }
-            push_call(&mut self.callers, self.probes, call);
-            self.last_call = Some(call);
+            self.calls.push(EnteredCall { address, frames: start..self.frames.len() });
         }
     }
 
     /// The node of a probe's function under the current context. Its profile exists afterwards.
-    fn node(&mut self, probe: &Probe) -> NodeId {
+    #[inline]
+    fn node(&mut self, probe: &Probe) -> &mut FoundNode {
         let function = self.binary.functions.function_at(probe.address);
-        *self.nodes.entry((probe.instance, function)).or_insert_with(|| {
-            let mut callers = self.callers.clone();
-            for &jump in self.tail_calls.between(self.last_call, function) {
-                push_call(&mut callers, self.probes, jump);
+        let is_wanted = |found: &FoundNode| found.instance == probe.instance && found.function == function;
+        let found = match self.nodes.iter().rev().take(RECENT_NODES).position(is_wanted) {
+            Some(age) => self.nodes.remove(self.nodes.len() - 1 - age),
+            None => {
+                let id = self.find_node(probe, function);
+                FoundNode { instance: probe.instance, function, id, is_filled: false }
             }
-            // The last of a probe's frames is its own, and the others are callers.
-            push_probe_frames(&mut callers, self.probes, probe);
-            callers.pop();
-            self.options.limits.shorten(&mut callers);
+        };
+        self.nodes.push_mut(found)
+    }
 
-            let instance = &self.probes[probe.instance];
-            let node = self.tree.walk(&mut self.walk, &callers, &instance.name);
-            let profile = self.tree.profile_mut(node);
-            profile.checksum = instance.checksum;
-            if instance.inlined_at.is_some() {
-                profile.attributes.insert(Attributes::WAS_INLINED);
-            }
-            node
-        })
+    fn find_node(&mut self, probe: &Probe, function: Option<FunctionId>) -> NodeId {
+        let last = self.calls.last();
+        self.callers.clear();
+        self.callers.extend_from_slice(last.map_or(&[], |last| &self.frames[last.frames.clone()]));
+        let mut start = 0;
+        for &jump in self.tail_calls.between(last.map(|last| last.address), function) {
+            start = start.max(push_call(&mut self.callers, self.probes, jump));
+        }
+        // The last of a probe's frames is its own, and the others are callers.
+        start = start.max(push_probe_frames(&mut self.callers, self.probes, probe));
+        self.callers.pop();
+        self.callers.drain(..start);
+        self.options.limits.shorten(&mut self.callers);
+
+        let instance = &self.probes[probe.instance];
+        let node = self.tree.walk(&mut self.walk, &self.callers, &instance.name);
+        let profile = self.tree.profile_mut(node);
+        profile.checksum = instance.checksum;
+        if instance.inlined_at.is_some() {
+            profile.attributes.insert(Attributes::WAS_INLINED);
+        }
+        node
     }
 
     fn count_block(&mut self, probe: &Probe, count: u64) {
-        let node = self.node(probe);
+        let found = self.node(probe);
+        let node = found.id;
+        let was_filled = std::mem::replace(&mut found.is_filled, true);
         let profile = self.tree.profile_mut(node);
         // Probes that survived and were not hit never ran. Those that were optimized away stay unknown.
-        if self.filled.insert((node, probe.instance)) {
-            for sibling in self.probes.of(probe.instance) {
-                profile.record(Location::new(sibling.index, sibling.discriminator));
-            }
+        if !was_filled {
+            profile
+                .fill_in(self.zeros.entry(probe.instance).or_insert_with(|| zeros_of(self.probes.of(probe.instance))));
         }
         profile.record(Location::new(probe.index, probe.discriminator)).add(count);
         profile.add_total(count);
@@ -159,7 +206,7 @@ impl<'a> Builder<'a> {
     }
 
     fn count_call(&mut self, probe: &Probe, target: Address, count: u64) {
-        let node = self.node(probe);
+        let node = self.node(probe).id;
         let profile = self.tree.profile_mut(node);
         profile.record(Location::new(probe.index, 0)).add(count);
         profile.add_total(count);
@@ -169,10 +216,18 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Appends the frames of a call. A call without a probe cuts off itself and all before it.
-fn push_call<'a>(frames: &mut Vec<FrameRef<'a>>, probes: &'a Probes, call: Address) {
+fn zeros_of(probes: &[Probe]) -> SmallMap<Location, Record> {
+    let mut zeros = SmallMap::default();
+    for probe in probes {
+        zeros.entry(Location::new(probe.index, probe.discriminator));
+    }
+    zeros
+}
+
+/// Does what [`push_probe_frames`] does, for a call. One without a probe cuts off itself and all before it.
+fn push_call<'a>(frames: &mut Vec<FrameRef<'a>>, probes: &'a Probes, call: Address) -> usize {
     match probes.call_at(call) {
         Some(probe) => push_probe_frames(frames, probes, probe),
-        None => frames.clear(),
+        None => frames.len(),
     }
 }

@@ -40,6 +40,7 @@ pub(super) fn attribute(
 
 fn add(top_level: &mut FunctionProfile, probes: &Probes, Credit { probe, callee, count }: Credit) {
     let mut frames = Vec::new();
+    // There are no earlier frames to cut off.
     push_probe_frames(&mut frames, probes, probe);
     let mut instances: Vec<_> = probe_instances(probes, probe).collect();
     instances.reverse();

@@ -31,8 +31,9 @@ pub(super) fn push_line_frames<'a>(
     frames[start..].reverse();
 }
 
-/// Appends the frames of `probe`, outermost first. An unknown call site cuts off all frames before it.
-pub(super) fn push_probe_frames<'a>(frames: &mut Vec<FrameRef<'a>>, probes: &'a Probes, probe: &Probe) {
+/// Appends the frames of `probe`, outermost first. An unknown call site cuts off all frames before it, and this
+/// returns how many those are.
+pub(super) fn push_probe_frames<'a>(frames: &mut Vec<FrameRef<'a>>, probes: &'a Probes, probe: &Probe) -> usize {
     let start = frames.len();
     frames.push(FrameRef { name: &probes[probe.instance].name, location: Location::new(probe.index, 0) });
     let mut is_cut_off = false;
@@ -44,9 +45,7 @@ pub(super) fn push_probe_frames<'a>(frames: &mut Vec<FrameRef<'a>>, probes: &'a 
         frames.push(FrameRef { name: &probes[call.caller].name, location: Location::new(call.call_probe, 0) });
     }
     frames[start..].reverse();
-    if is_cut_off {
-        frames.drain(..start);
-    }
+    if is_cut_off { start } else { 0 }
 }
 
 /// The instances of the frames that [`push_probe_frames`] appends, but innermost first.

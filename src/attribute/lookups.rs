@@ -47,11 +47,17 @@ impl Lookups {
 
 fn sampled_functions(binary: &Binary, unsymbolized: &Unsymbolized) -> Vec<FunctionId> {
     let probe_contexts = match unsymbolized {
-        Unsymbolized::ProbeContexts(contexts) => &contexts[..],
+        Unsymbolized::ProbeContexts { contexts, .. } => &contexts[..],
         Unsymbolized::Flat { .. } | Unsymbolized::LineContexts { .. } => &[],
     };
-    let calls = probe_contexts.par_iter().flat_map_iter(|(calls, _)| calls.iter().copied());
-    let counted = unsymbolized.all_counts().into_par_iter().flat_map_iter(RangesAndBranches::sampled_addresses);
+    // Neighbouring contexts share most of their calls.
+    let calls = (0..probe_contexts.len()).into_par_iter().flat_map_iter(|index| {
+        let (calls, _) = &probe_contexts[index];
+        let before = probe_contexts[..index].last().map_or(&[][..], |(calls, _)| calls);
+        let shared = calls.iter().zip(before).take_while(|(call, other)| call == other).count();
+        calls[shared..].iter().copied()
+    });
+    let counted = unsymbolized.all_counts().into_par_iter().flat_map(RangesAndBranches::sampled_addresses);
     binary.functions.containing(counted.chain(calls))
 }
 

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::ranges::RangesAndBranches;
 use super::unsymbolized::{LineContext, Unsymbolized};
 use crate::account::{Balance, Loss};
+use crate::base::parallel::in_runs;
 use crate::base::{Address, HashSet};
 use crate::binary::{Binary, Code, Flow, FunctionId, InlineStacks, Probes};
 use crate::count::{Counters, RunKind, Step, StepParts};
@@ -81,15 +82,10 @@ pub(super) fn of_attributing(binary: &Binary, unsymbolized: &Unsymbolized, descr
         Unsymbolized::Flat { timer_samples: Some(samples), .. } => {
             samples.iter().copied().fold(Balance::default(), book)
         }
-        Unsymbolized::Flat { counts, .. } => {
+        Unsymbolized::Flat { counts, .. } | Unsymbolized::ProbeContexts { together: counts, .. } => {
             let starts = counts.ranges.par_iter().map(|&(range, count)| (range.first, count));
             starts.fold(Balance::default, book).reduce(Balance::default, Balance::plus)
         }
-        Unsymbolized::ProbeContexts(contexts) => in_parallel(contexts, |balance, (_, counts)| {
-            for &(range, count) in &counts.ranges {
-                balance.book(described.loss_at(binary, range.first), count);
-            }
-        }),
         Unsymbolized::LineContexts { contexts, .. } => of_line_contexts(binary, contexts, described),
     }
 }
@@ -100,23 +96,19 @@ pub(crate) fn of_writing_unsymbolized(binary: &Binary, unsymbolized: &Unsymboliz
         Unsymbolized::LineContexts { contexts, stacks, .. } => {
             of_line_contexts(binary, contexts, &stacks.as_ref().map_or(Described::Functions, Described::Lines))
         }
-        Unsymbolized::Flat { .. } | Unsymbolized::ProbeContexts(_) => Balance::default(),
+        Unsymbolized::Flat { .. } | Unsymbolized::ProbeContexts { .. } => Balance::default(),
     }
 }
 
 fn of_line_contexts(binary: &Binary, contexts: &[(LineContext, RangesAndBranches)], described: &Described) -> Balance {
-    in_parallel(contexts, |balance, (context, counts)| {
-        let loss_of_context = (context.node == NodeId::ROOT).then_some(Loss::VoidedContext);
-        for (address, count) in ends_of_runs(&binary.image.code, counts) {
-            balance.book(described.loss_at(binary, address).or(loss_of_context), count);
-        }
-    })
-}
-
-fn in_parallel<Item: Sync>(items: &[Item], book: impl Fn(&mut Balance, &Item) + Sync) -> Balance {
-    let balances = crate::base::parallel::in_runs(items).map(|items| {
+    let balances = in_runs(contexts).map(|contexts| {
         let mut balance = Balance::default();
-        items.iter().for_each(|item| book(&mut balance, item));
+        for (context, counts) in contexts {
+            let loss_of_context = (context.node == NodeId::ROOT).then_some(Loss::VoidedContext);
+            for (address, count) in ends_of_runs(&binary.image.code, counts) {
+                balance.book(described.loss_at(binary, address).or(loss_of_context), count);
+            }
+        }
         balance
     });
     balances.reduce(Balance::default, Balance::plus)

@@ -165,10 +165,8 @@ pub(crate) fn attribute(
             };
             Attributed::Flat(flat::finish(functions, options))
         }
-        Unsymbolized::ProbeContexts(contexts) => {
-            let tree = context_probes::attribute(binary, &lookups.probes, &contexts, options);
-            drop_later(contexts);
-            Attributed::Contexts(tree)
+        Unsymbolized::ProbeContexts { contexts, together } => {
+            Attributed::Contexts(context_probes::attribute(binary, &lookups.probes, contexts, &together, options))
         }
         Unsymbolized::LineContexts { tree, contexts, .. } => {
             let tree = context_lines::attribute(binary, stacks, tree, &contexts, options);

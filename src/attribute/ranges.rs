@@ -62,9 +62,11 @@ impl RangesAndBranches {
     }
 
     /// The addresses that make their functions count as sampled.
-    pub(super) fn sampled_addresses(&self) -> impl Iterator<Item = Address> {
-        let starts = self.ranges.iter().map(|(range, _)| range.first);
-        starts.chain(self.branches.iter().flat_map(|(branch, _)| [branch.source, branch.target]))
+    pub(super) fn sampled_addresses(&self) -> impl ParallelIterator<Item = Address> {
+        let starts = self.ranges.par_iter().with_min_len(1000).map(|(range, _)| range.first);
+        starts.chain(
+            self.branches.par_iter().with_min_len(1000).flat_map_iter(|(branch, _)| [branch.source, branch.target]),
+        )
     }
 
     /// Splits the ranges wherever one starts or ends, and gives each piece the sum of the ranges that cover it.
@@ -89,7 +91,7 @@ impl RangesAndBranches {
         let mut boundaries: Vec<_> = counted.chain(zeros.map(|range| (range, 0))).flat_map(boundaries_of).collect();
         sort_by_key(&mut boundaries, |boundary| boundary.address);
 
-        let mut coverage = Vec::new();
+        let mut coverage = Vec::with_capacity(boundaries.len() / 2);
         let mut piece_start = Address(0);
         let mut open_ranges = 0;
         let mut count = 0i128;

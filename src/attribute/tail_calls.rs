@@ -74,13 +74,9 @@ pub(super) struct TailCallGraph {
 
 impl TailCallGraph {
     /// With no `max_jumps`, the graph is empty.
-    pub fn new<'a>(
-        binary: &Binary,
-        all_counts: impl ParallelIterator<Item = &'a RangesAndBranches>,
-        max_jumps: Option<u32>,
-    ) -> Self {
+    pub fn new(binary: &Binary, counts: &RangesAndBranches, max_jumps: Option<u32>) -> Self {
         let Some(max_jumps) = max_jumps else { return Self::default() };
-        let branches = all_counts.flat_map(|counts| &counts.branches);
+        let branches = counts.branches.par_iter();
         let mut graph = Self { max_jumps: max_jumps as usize, ..Self::default() };
         for transfer in distinct(branches.filter_map(|&(branch, _)| Transfer::of(branch, binary))) {
             graph.add(transfer);
@@ -165,6 +161,9 @@ impl<'a> TailCalls<'a> {
     /// The jumps that must have led from `call` into `function`. There are none if that is unknown or in doubt.
     pub fn between(&mut self, call: Option<Address>, function: Option<FunctionId>) -> &[Address] {
         let (Some(call), Some(function)) = (call, function) else { return &[] };
+        if self.graph.tail_calls.is_empty() {
+            return &[];
+        }
         self.known.entry((call, function)).or_insert_with(|| self.graph.only_chain(call, function).unwrap_or_default())
     }
 }
@@ -192,7 +191,7 @@ mod tests {
         fn graph(&self, max_jumps: u32) -> TailCallGraph {
             let branches = self.branches.iter().map(|&branch| (branch, 1)).collect();
             let counts = RangesAndBranches { ranges: Vec::new(), branches };
-            TailCallGraph::new(&self.walk.binary, [&counts].into_par_iter(), Some(max_jumps))
+            TailCallGraph::new(&self.walk.binary, &counts, Some(max_jumps))
         }
 
         fn function(&self, name: &str) -> FunctionId {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
-use profgen_profile::{Context, Frame, FunctionProfile, Location};
+use profgen_profile::{Context, Frame, FunctionProfile, Location, SmallMap};
 use rayon::prelude::*;
 
 use crate::base::trie::LastWalk;
@@ -37,7 +37,7 @@ pub(crate) struct ContextNode {
     /// Where the parent calls this function. It is 0 for a base context.
     pub site: Location,
     pub parent: NodeId,
-    pub children: BTreeMap<SiblingKey, NodeId>,
+    pub children: SmallMap<SiblingKey, NodeId>,
     pub profile: Option<Box<FunctionProfile>>,
 }
 
@@ -60,7 +60,9 @@ impl Default for ContextTree {
     fn default() -> Self {
         let name = Name::new("");
         let site = Location::default();
-        Self { nodes: vec![ContextNode { name, site, parent: NodeId::ROOT, children: BTreeMap::new(), profile: None }] }
+        Self {
+            nodes: vec![ContextNode { name, site, parent: NodeId::ROOT, children: SmallMap::default(), profile: None }],
+        }
     }
 }
 
@@ -80,11 +82,27 @@ impl ContextTree {
     pub fn child(&mut self, parent: NodeId, site: Location, name: &Name) -> NodeId {
         let site = if parent == NodeId::ROOT { Location::default() } else { site };
         let new = NodeId(self.nodes.len() as u32);
-        let id = *self[parent].children.entry(sibling_key(site, name)).or_insert(new);
+        let id = *self[parent].children.entry_or(sibling_key(site, name), || new);
         if id == new {
-            self.nodes.push(ContextNode { name: name.clone(), site, parent, children: BTreeMap::new(), profile: None });
+            self.nodes.push(ContextNode {
+                name: name.clone(),
+                site,
+                parent,
+                children: SmallMap::default(),
+                profile: None,
+            });
         }
         id
+    }
+
+    /// The child of `parent` that has the function and the site of `model`, created if need be.
+    pub fn child_like(&mut self, parent: NodeId, model: NodeId) -> NodeId {
+        let ContextNode { site, ref name, .. } = self[model];
+        let site = if parent == NodeId::ROOT { Location::default() } else { site };
+        match self[parent].children.get(&sibling_key(site, name)) {
+            Some(&child) => child,
+            None => self.child(parent, site, &name.clone()),
+        }
     }
 
     /// The node for `frames`, outermost first, created if need be.
@@ -121,8 +139,7 @@ impl ContextTree {
             self[parent].children.remove(&key);
             let mut pending = vec![(node, NodeId::ROOT)];
             while let Some((moved, new_parent)) = pending.pop() {
-                let name = self[moved].name.clone();
-                let kept = self.child(new_parent, self[moved].site, &name);
+                let kept = self.child_like(new_parent, moved);
                 if let Some(profile) = self[moved].profile.take() {
                     match &mut self[kept].profile {
                         Some(ours) => ours.add(&profile),
@@ -187,21 +204,25 @@ impl ContextTree {
         Context::new(callers, self[node].name.clone())
     }
 
+    /// Makes room for this many more nodes.
+    pub fn reserve(&mut self, nodes: usize) {
+        self.nodes.reserve_exact(nodes);
+    }
+
     /// Moves all of `other` into this tree, with `combine` for the contexts that have a profile in both.
     /// Returns the new ids by old index.
     pub fn absorb(&mut self, other: Self, combine: impl Fn(&mut FunctionProfile, &FunctionProfile)) -> Vec<NodeId> {
-        let mut theirs = other.nodes;
         let first = self.nodes.len() as u32;
-        let mut new_ids: Vec<_> = (first..).map(NodeId).take(theirs.len()).collect();
+        let mut new_ids: Vec<_> = (first..first + other.nodes.len() as u32).map(NodeId).collect();
         new_ids[0] = NodeId::ROOT;
-        if theirs.len() == 1 {
+        if other.nodes.len() == 1 {
             return new_ids;
         }
-        theirs.par_iter_mut().for_each(|node| {
+        self.nodes.par_extend(other.nodes.into_par_iter().with_min_len(1000).map(|mut node| {
             node.parent.0 += first;
             node.children.values_mut().for_each(|child| child.0 += first);
-        });
-        self.nodes.append(&mut theirs);
+            node
+        }));
         // Only the contexts that both trees have are visited. The others move with all that is beneath them.
         let mut twins = vec![(NodeId::ROOT, NodeId(first))];
         while let Some((kept, twin)) = twins.pop() {
@@ -212,8 +233,8 @@ impl ContextTree {
                     absent => *absent = Some(theirs),
                 }
             }
-            for (key, their_child) in std::mem::take(&mut self[twin].children) {
-                let our_child = *self[kept].children.entry(key).or_insert(their_child);
+            for (&key, &their_child) in std::mem::take(&mut self[twin].children).iter() {
+                let our_child = *self[kept].children.entry_or(key, || their_child);
                 if our_child == their_child {
                     self[their_child].parent = kept;
                 } else {

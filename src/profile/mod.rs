@@ -11,7 +11,8 @@ pub(crate) use names::{bare_name, display_name, one_line};
 pub use profgen_profile::Format;
 pub(crate) use profgen_profile::unstable::{Reason, Summary, parse_context, push_context};
 pub(crate) use profgen_profile::{
-    Attributes, CallSite, Context, Encoding, Frame, FunctionProfile, GcovVersion, Location, Profile, Traits,
+    Attributes, CallSite, Context, Encoding, Frame, FunctionProfile, GcovVersion, Location, Profile, Record, SmallMap,
+    Traits,
 };
 pub(crate) use read::{Weighted, read, read_sum, read_with_encoding};
 pub(crate) use walk::{for_each_instance, names_in, samples_in, samples_of};

@@ -1,6 +1,7 @@
 //! The last steps before a profile is written: pre-inlining, cold contexts, nesting, the name filter and density.
 //! Knows nothing of addresses.
 
+mod additions;
 mod call_order;
 mod candidate_heap;
 mod code_sizes;

@@ -78,7 +78,7 @@ struct Preinliner<'a> {
 
 impl Preinliner<'_> {
     fn call_graph(&self, mut nodes: Vec<NodeId>) -> CallGraph {
-        let tree = &self.contexts.tree;
+        let tree = self.contexts.tree();
         let call = |&node: &NodeId| {
             let parent = tree[node].parent;
             ContextCall {
@@ -113,11 +113,11 @@ impl Preinliner<'_> {
     }
 
     fn add_candidates(&self, caller: NodeId, candidates: &mut CandidateHeap<Rank, Candidate>) {
-        for node in self.contexts.tree.children(caller) {
+        for node in self.contexts.tree().children(caller) {
             let Some(profile) = self.contexts.profile(node) else { continue };
             let calls = self.call_count(node);
             let size = self.size(node);
-            let callee = self.contexts.tree[node].name.guid();
+            let callee = self.contexts.tree()[node].name.guid();
             candidates.push(
                 Rank {
                     is_free: size == 0,
@@ -132,7 +132,7 @@ impl Preinliner<'_> {
     }
 
     fn sites_down_to(&self, mut node: NodeId) -> Vec<Location> {
-        let tree = &self.contexts.tree;
+        let tree = self.contexts.tree();
         let mut sites = Vec::new();
         while self.options.ties_by_source_order && tree[node].parent != NodeId::ROOT {
             sites.push(tree[node].site);
@@ -161,7 +161,7 @@ impl Preinliner<'_> {
     /// How often a context was entered, by its own profile or by its caller's; 0 if it has no profile.
     fn call_count(&self, node: NodeId) -> u64 {
         let Some(profile) = self.contexts.profile(node) else { return 0 };
-        let context = &self.contexts.tree[node];
+        let context = &self.contexts.tree()[node];
         let call = self.contexts.profile(context.parent).and_then(|caller| caller.body.get(&context.site));
         let seen_by_caller = call.and_then(|record| record.targets.get(&context.name)).copied().unwrap_or(0);
         profile.entry_count().max(seen_by_caller)
@@ -170,7 +170,7 @@ impl Preinliner<'_> {
     fn size(&self, node: NodeId) -> u32 {
         match self.sizes {
             // With an empty table nothing is known to be small enough.
-            Some(sizes) => sizes.of_context(&self.contexts.tree, node).unwrap_or(u32::MAX),
+            Some(sizes) => sizes.of_context(self.contexts.tree(), node).unwrap_or(u32::MAX),
             None => self.contexts.profile(node).map_or(0, |profile| profile.body.len() as u32),
         }
     }

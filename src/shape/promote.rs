@@ -9,14 +9,17 @@
 //! b:7 @ f:2 @ g   30
 //! ```
 
-use std::ops::Bound;
 use std::slice::from_ref;
 
 use rayon::prelude::*;
 
+use super::additions::{Addition, Profiles};
 use crate::base::parallel::{drop_later, grouped};
 use crate::base::{HashMap, Name, prefetch};
 use crate::profile::{Attributes, ContextNode, ContextTree, FunctionProfile, Location, NodeId, sibling_key};
+
+/// This many contexts are moved while another thread adds up the profiles of those before.
+const BATCH: usize = if cfg!(debug_assertions) { 2 } else { 256 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Decision {
@@ -26,9 +29,10 @@ enum Decision {
     Merged,
 }
 
-struct TrackedProfile {
-    profile: Box<FunctionProfile>,
-    /// The node that holds the profile now.
+/// What has become of a profile.
+#[derive(Clone, Copy)]
+struct Fate {
+    /// The node that holds it now.
     node: NodeId,
     decision: Decision,
 }
@@ -36,13 +40,21 @@ struct TrackedProfile {
 /// Profiles are held apart from the nodes, since they keep their identity and their turn when they move. Each is known
 /// by the node that it started in, so those of a subtree lie together.
 pub(super) struct PromotionTree {
-    pub tree: ContextTree,
-    /// For each node, the profile that started in it.
-    profiles: Vec<Option<TrackedProfile>>,
-    /// For each node, the origin of the profile that it holds now.
-    held: Vec<Option<NodeId>>,
+    places: Places,
+    profiles: Profiles,
     /// Each function's profiles, breadth first in the original tree.
     by_function: HashMap<Name, Vec<NodeId>>,
+}
+
+/// Which profile is where. Moving them needs none of their counts.
+struct Places {
+    tree: ContextTree,
+    /// For each node, that of the profile which started in it.
+    fates: Vec<Fate>,
+    /// For each node, the origin of the profile that it holds now.
+    held: Vec<Option<NodeId>>,
+    /// The additions that the moves so far call for.
+    additions: Vec<Addition>,
 }
 
 impl PromotionTree {
@@ -50,36 +62,68 @@ impl PromotionTree {
         let with_profiles = breadth_first.par_iter().filter(|&&node| tree[node].profile.is_some());
         let by_function = grouped(with_profiles.map(|&node| (&tree[node].name, node)));
         let by_function = by_function.into_iter().map(|(name, nodes)| (name.clone(), nodes)).collect();
-        let take = |(node, context): (NodeId, &mut ContextNode)| match context.profile.take() {
-            Some(profile) => (Some(TrackedProfile { profile, node, decision: Decision::Undecided }), Some(node)),
-            None => (None, None),
+        let take = |(node, context): (NodeId, &mut ContextNode)| {
+            let held = context.profile.is_some().then_some(node);
+            (context.profile.take(), (Fate { node, decision: Decision::Undecided }, held))
         };
-        let (profiles, held) = tree.nodes_mut().map(take).unzip();
-        Self { tree, profiles, held, by_function }
+        let (profiles, (fates, held)) = tree.nodes_mut().map(take).unzip();
+        Self { places: Places { tree, fates, held, additions: Vec::new() }, profiles: Profiles(profiles), by_function }
+    }
+
+    pub fn tree(&self) -> &ContextTree {
+        &self.places.tree
     }
 
     pub fn profile(&self, node: NodeId) -> Option<&FunctionProfile> {
-        let origin = self.held[node.index()]?;
-        Some(&self.profiles[origin.index()].as_ref()?.profile)
+        self.profiles.get(self.places.held[node.index()]?)
     }
 
     pub fn mark_inlined(&mut self, node: NodeId) {
-        if let Some(origin) = self.held[node.index()]
-            && let Some(tracked) = &mut self.profiles[origin.index()]
+        if let Some(origin) = self.places.held[node.index()]
+            && let Some(profile) = &mut self.profiles.0[origin.index()]
         {
-            tracked.decision = Decision::Inlined;
-            tracked.profile.attributes.insert(Attributes::SHOULD_INLINE);
+            self.places.fates[origin.index()].decision = Decision::Inlined;
+            profile.attributes.insert(Attributes::SHOULD_INLINE);
         }
     }
 
     /// Promotes the function's undecided contexts, and returns its base context.
     pub fn promote_undecided(&mut self, function: &Name, keeps_recursive_counts: bool) -> Option<NodeId> {
-        let origins = self.by_function.remove(function).unwrap_or_default();
+        let Self { places, profiles, by_function } = self;
+        let origins = by_function.remove(function).unwrap_or_default();
+        for batch in origins.chunks(BATCH) {
+            let additions = std::mem::take(&mut places.additions);
+            let mut promote = || places.promote_all(batch, function, keeps_recursive_counts);
+            if additions.is_empty() {
+                promote();
+            } else {
+                rayon::join(promote, || profiles.add_all(&additions));
+            }
+        }
+        profiles.add_all(&std::mem::take(&mut places.additions));
+        places.tree[NodeId::ROOT].children.get(&sibling_key(Location::default(), function)).copied()
+    }
+
+    /// The tree with the base profiles and the inlined ones.
+    pub fn finish(self) -> ContextTree {
+        let Self { places: Places { mut tree, fates, held, .. }, profiles: Profiles(mut profiles), .. } = self;
+        for node in tree.breadth_first() {
+            let Some(origin) = held[node.index()] else { continue };
+            if tree[node].parent == NodeId::ROOT || fates[origin.index()].decision == Decision::Inlined {
+                tree[node].profile = profiles[origin.index()].take();
+            }
+        }
+        drop_later(profiles);
+        tree
+    }
+}
+
+impl Places {
+    /// Promotes the nodes that hold the undecided ones among some profiles of `function`.
+    fn promote_all(&mut self, origins: &[NodeId], function: &Name, keeps_recursive_counts: bool) {
         for (turn, origin) in origins.iter().enumerate() {
             self.fetch_ahead(&origins[turn..]);
-            let Some(TrackedProfile { node, decision: Decision::Undecided, .. }) = self.profiles[origin.index()] else {
-                continue;
-            };
+            let Fate { node, decision: Decision::Undecided } = self.fates[origin.index()] else { continue };
             let ContextNode { parent, site, .. } = self.tree[node];
             if parent == NodeId::ROOT {
                 continue;
@@ -93,27 +137,32 @@ impl PromotionTree {
                 self.tree[parent].children.remove(&key);
             }
         }
-        self.tree[NodeId::ROOT].children.get(&sibling_key(Location::default(), function)).copied()
     }
 
     /// A function's contexts lie all over the tree. Each stage here follows the pointers that the one before fetched.
     fn fetch_ahead(&self, origins: &[NodeId]) {
         let undecided = |turns_ahead: usize| {
-            let tracked = self.profiles[origins.get(turns_ahead)?.index()].as_ref()?;
-            (tracked.decision == Decision::Undecided).then_some(tracked)
+            let Fate { node, decision } = self.fates[origins.get(turns_ahead)?.index()];
+            (decision == Decision::Undecided).then_some(node)
         };
-        if let Some(origin) = origins.get(12) {
-            prefetch(&self.profiles, origin.index());
+        if let Some(origin) = origins.get(16) {
+            prefetch(&self.fates, origin.index());
         }
-        if let Some(TrackedProfile { profile, node, .. }) = undecided(6) {
-            prefetch(from_ref(&**profile), 0);
-            prefetch(from_ref(&profile.body), 0);
-            prefetch(from_ref(&self.tree[*node]), 0);
+        if let Some(node) = undecided(10) {
+            prefetch(from_ref(&self.tree[node].children), 0);
+            prefetch(from_ref(&self.tree[node].parent), 0);
             prefetch(&self.held, node.index());
         }
-        if let Some(TrackedProfile { profile, node, .. }) = undecided(2) {
-            profile.body.prefetch();
-            prefetch(from_ref(&self.tree[self.tree[*node].parent]), 0);
+        if let Some(node) = undecided(6) {
+            self.tree[node].children.prefetch();
+            prefetch(from_ref(&self.tree[self.tree[node].parent].children), 0);
+        }
+        if let Some(node) = undecided(3) {
+            self.tree[self.tree[node].parent].children.prefetch();
+            for child in self.tree.children(node).take(4) {
+                prefetch(from_ref(&self.tree[child].parent), 0);
+                prefetch(&self.held, child.index());
+            }
         }
     }
 
@@ -122,9 +171,8 @@ impl PromotionTree {
     /// llvm-profgen leaves the source in place meanwhile. In a context that repeats itself the destination can then lie
     /// within the source, and what is added there is lost with it.
     fn overlay(&mut self, source: NodeId, new_parent: NodeId) {
-        let name = self.tree[source].name.clone();
         let nodes_before = self.tree.node_count();
-        let destination = self.tree.child(new_parent, self.tree[source].site, &name);
+        let destination = self.tree.child_like(new_parent, source);
         self.held.resize(self.tree.node_count(), None);
         self.move_profile(source, destination);
         let destination_is_new = destination.index() >= nodes_before;
@@ -135,44 +183,29 @@ impl PromotionTree {
             return;
         }
         // The source can gain children during this loop, so each is looked up after the one before.
-        let mut after = Bound::Unbounded;
-        while let Some((&key, &child)) = self.tree[source].children.range((after, Bound::Unbounded)).next() {
+        let mut next = self.tree[source].children.iter().next();
+        while let Some((&key, &child)) = next {
             self.overlay(child, destination);
-            after = Bound::Excluded(key);
+            next = self.tree[source].children.first_above(&key);
         }
-        self.tree[source].children.clear();
+        self.tree[source].children = Default::default();
     }
 
     fn move_profile(&mut self, source: NodeId, destination: NodeId) {
         let Some(moved) = self.held[source.index()] else { return };
-        let Some(kept) = self.held[destination.index()] else {
-            self.held[destination.index()] = Some(moved);
-            if let Some(tracked) = &mut self.profiles[moved.index()] {
-                tracked.node = destination;
+        let fate = &mut self.fates[moved.index()];
+        match self.held[destination.index()] {
+            None => {
+                self.held[destination.index()] = Some(moved);
+                fate.node = destination;
             }
-            return;
-        };
-        if let Ok([Some(moved), Some(kept)]) = self.profiles.get_disjoint_mut([moved.index(), kept.index()]) {
-            kept.profile.add(&moved.profile);
-            if moved.profile.attributes.has(Attributes::SHOULD_INLINE) {
-                kept.profile.attributes.insert(Attributes::SHOULD_INLINE);
-            }
-            if moved.decision != Decision::Inlined {
-                moved.decision = Decision::Merged;
+            Some(kept) if kept == moved => {}
+            Some(kept) => {
+                self.additions.push(Addition { moved, kept });
+                if fate.decision != Decision::Inlined {
+                    fate.decision = Decision::Merged;
+                }
             }
         }
-    }
-
-    /// The tree with the base profiles and the inlined ones.
-    pub fn finish(self) -> ContextTree {
-        let Self { mut tree, mut profiles, held, .. } = self;
-        for node in tree.breadth_first() {
-            let Some(origin) = held[node.index()] else { continue };
-            let is_base = tree[node].parent == NodeId::ROOT;
-            let kept = profiles[origin.index()].take_if(|tracked| is_base || tracked.decision == Decision::Inlined);
-            tree[node].profile = kept.map(|tracked| tracked.profile);
-        }
-        drop_later(profiles);
-        tree
     }
 }

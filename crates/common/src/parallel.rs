@@ -23,7 +23,16 @@ pub fn map_largest_first<Task: Send, Done: Send>(
 
 /// Cuts `items` into enough runs to keep all threads busy to the end, and few enough that joining their results is cheap.
 pub fn in_runs<Item: Sync>(items: &[Item]) -> impl ParallelIterator<Item = &[Item]> {
-    items.par_chunks(items.len().div_ceil(rayon::current_num_threads() * 8).max(1)).with_max_len(1)
+    items.par_chunks(run_length(items.len())).with_max_len(1)
+}
+
+/// Does what [`in_runs`] does, for items that are changed or used up.
+pub fn in_runs_mut<Item: Send>(items: &mut [Item]) -> impl ParallelIterator<Item = &mut [Item]> {
+    items.par_chunks_mut(run_length(items.len())).with_max_len(1)
+}
+
+fn run_length(items: usize) -> usize {
+    items.div_ceil(rayon::current_num_threads() * 8).max(1)
 }
 
 /// Sorts in parallel only where that pays: on one thread the standard library's sort is faster than rayon's.

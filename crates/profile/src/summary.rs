@@ -99,7 +99,13 @@ fn add_up(contexts: &[&FunctionProfile]) -> FunctionProfile {
         if let Some(ahead) = contexts.get(turn + 3) {
             ahead.body.prefetch();
         }
-        sum.add(context);
+        // The targets of calls take most of the time of a whole sum, and a summary does not look at them.
+        if context.inlinees.is_empty() && context.checksum == sum.checksum {
+            sum.add_head(context.head);
+            sum.body.add_each(&context.body, |ours, theirs| ours.add(theirs.count));
+        } else {
+            sum.add(context);
+        }
     }
     sum
 }

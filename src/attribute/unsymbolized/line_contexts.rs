@@ -16,7 +16,7 @@ use crate::attribute::compress::ContextLimits;
 use crate::attribute::frames::push_line_frames;
 use crate::attribute::problems::AttributeProblem;
 use crate::attribute::ranges::{AddressRange, RangesAndBranches, join_equal_contexts};
-use crate::base::parallel::{distinct, in_runs};
+use crate::base::parallel::in_runs;
 use crate::base::trie::PathId;
 use crate::base::{Address, Diagnostics, HashMap, HashSet, Result};
 use crate::binary::{Binary, InlineStacks, Located, ScopeId};
@@ -24,18 +24,12 @@ use crate::count::CallPaths;
 use crate::profile::{ContextTree, FrameRef, NodeId, Walk};
 
 /// Symbolizes the calls and the sampled functions. It takes those whole, since the pre-inliner needs their sizes.
-pub(super) fn symbolize(
-    binary: &Binary,
-    paths: &CallPaths,
-    by_path: &[(PathId, RangesAndBranches)],
-) -> Result<InlineStacks> {
-    let all_counts = || by_path.par_iter().map(|(_, counts)| counts);
-    let mut points = distinct(all_counts().flat_map_iter(|counts| &counts.branches).map(|(branch, _)| branch.source));
-    points.extend(paths.all_calls());
-    let ranges = distinct(all_counts().flat_map_iter(|counts| &counts.ranges).map(|(range, _)| range.addresses()));
-    let sampled = binary.functions.containing(all_counts().flat_map_iter(RangesAndBranches::sampled_addresses));
-    let ranges = ranges.into_iter().chain(binary.functions.ranges_of(&sampled));
-    binary.inline_stacks(ranges.collect(), points.into_iter().collect())
+pub(super) fn symbolize(binary: &Binary, paths: &CallPaths, together: &RangesAndBranches) -> Result<InlineStacks> {
+    let sources = together.branches.iter().map(|(branch, _)| branch.source);
+    let points: HashSet<_> = sources.chain(paths.all_calls()).collect();
+    let sampled = binary.functions.containing(together.sampled_addresses());
+    let ranges = together.ranges.iter().map(|(range, _)| range.addresses());
+    binary.inline_stacks(ranges.chain(binary.functions.ranges_of(&sampled)).collect(), points.into_iter().collect())
 }
 
 pub(super) fn build(

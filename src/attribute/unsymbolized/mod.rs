@@ -25,8 +25,13 @@ pub(crate) enum Unsymbolized {
         /// The sampled addresses that the counts were estimated from, if there were no branches.
         timer_samples: Option<Vec<(Address, u64)>>,
     },
-    /// For a binary with probes. A context is the addresses of its calls, outermost first.
-    ProbeContexts(Vec<(Vec<Address>, RangesAndBranches)>),
+    /// For a binary with probes.
+    ProbeContexts {
+        /// A context is the addresses of its calls, outermost first.
+        contexts: Vec<(Vec<Address>, RangesAndBranches)>,
+        /// The counts of all contexts together, which are far fewer to go through.
+        together: RangesAndBranches,
+    },
     /// For a binary without probes.
     LineContexts {
         /// This has a node for each context, and no profiles yet.
@@ -65,7 +70,7 @@ impl Unsymbolized {
             return Ok(Self::Flat { counts, timer_samples: Some(addresses) });
         }
         let Some(contexts) = contexts else {
-            let counts = diagnostics.phase("merge counts", |_| split::flat(steps));
+            let counts = diagnostics.phase("merge counts", |_| split::flat(&steps));
             return Ok(Self::Flat { counts, timer_samples: None });
         };
         if has_flat_samples {
@@ -73,21 +78,23 @@ impl Unsymbolized {
         }
 
         let paths = &contexts.paths;
-        let by_path = diagnostics.phase("merge counts", |_| split::by_path(steps, contexts.steps));
+        let (together, by_path) = diagnostics
+            .phase("merge counts", |_| rayon::join(|| split::flat(&steps), || split::by_path(&steps, contexts.steps)));
         if binary.image.has_probes() {
-            return Ok(diagnostics.phase("build contexts", |_| probe_contexts::build(paths, by_path, options.limits)));
+            let contexts =
+                diagnostics.phase("build contexts", |_| probe_contexts::build(paths, by_path, options.limits));
+            return Ok(Self::ProbeContexts { contexts, together });
         }
-        let stacks = diagnostics.phase("symbolize", |_| line_contexts::symbolize(binary, paths, &by_path))?;
+        let stacks = diagnostics.phase("symbolize", |_| line_contexts::symbolize(binary, paths, &together))?;
         Ok(diagnostics.phase("build contexts", |diagnostics| {
             line_contexts::build(binary, stacks, paths, &by_path, options.limits, diagnostics)
         }))
     }
 
-    /// The counts of every context.
+    /// All counts, in as many parts as it has them.
     pub(super) fn all_counts(&self) -> Vec<&RangesAndBranches> {
         match self {
-            Self::Flat { counts, .. } => vec![counts],
-            Self::ProbeContexts(contexts) => contexts.iter().map(|(_, counts)| counts).collect(),
+            Self::Flat { counts, .. } | Self::ProbeContexts { together: counts, .. } => vec![counts],
             Self::LineContexts { contexts, .. } => contexts.iter().map(|(_, counts)| counts).collect(),
         }
     }

@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::Unsymbolized;
 use super::split::calls_of;
 use crate::attribute::compress::ContextLimits;
 use crate::attribute::ranges::{RangesAndBranches, join_equal_contexts};
+use crate::base::Address;
 use crate::base::trie::PathId;
 use crate::count::CallPaths;
 
@@ -13,7 +13,7 @@ pub(super) fn build(
     paths: &CallPaths,
     by_path: Vec<(PathId, RangesAndBranches)>,
     limits: ContextLimits,
-) -> Unsymbolized {
+) -> Vec<(Vec<Address>, RangesAndBranches)> {
     let limits = ContextLimits { depth: limits.depth.min(limits.call_depth), ..limits };
     let contexts = by_path.into_par_iter().map(|(path, counts)| {
         let mut calls = calls_of(paths, path);
@@ -23,5 +23,5 @@ pub(super) fn build(
     });
     let mut contexts = contexts.collect();
     join_equal_contexts(&mut contexts);
-    Unsymbolized::ProbeContexts(contexts)
+    contexts
 }

@@ -26,19 +26,21 @@ fn branch_of(step: Step) -> Option<TakenBranch> {
 }
 
 /// The ranges of `steps`, which must be in the counters' order. Equal ranges are neighbours then.
-fn ranges_of(steps: impl Iterator<Item = (Step, u64)>) -> Vec<(AddressRange, u64)> {
-    let mut ranges = steps.filter_map(|(step, count)| Some((range_of(step)?, count))).collect();
+fn ranges_of(steps: impl ExactSizeIterator<Item = (Step, u64)>) -> Vec<(AddressRange, u64)> {
+    let mut ranges = Vec::with_capacity(steps.len());
+    ranges.extend(steps.filter_map(|(step, count)| Some((range_of(step)?, count))));
     add_neighbours(&mut ranges);
     ranges
 }
 
-fn branches_of(steps: impl Iterator<Item = (Step, u64)>) -> Vec<(TakenBranch, u64)> {
-    let mut branches = steps.filter_map(|(step, count)| Some((branch_of(step)?, count))).collect();
+fn branches_of(steps: impl ExactSizeIterator<Item = (Step, u64)>) -> Vec<(TakenBranch, u64)> {
+    let mut branches = Vec::with_capacity(steps.len());
+    branches.extend(steps.filter_map(|(step, count)| Some((branch_of(step)?, count))));
     add_up(&mut branches);
     branches
 }
 
-pub(super) fn flat(steps: Vec<(Step, u64)>) -> RangesAndBranches {
+pub(super) fn flat(steps: &[(Step, u64)]) -> RangesAndBranches {
     let (ranges, branches) = rayon::join(|| ranges_of(steps.iter().copied()), || branches_of(steps.iter().copied()));
     RangesAndBranches { ranges, branches }
 }
@@ -46,7 +48,7 @@ pub(super) fn flat(steps: Vec<(Step, u64)>) -> RangesAndBranches {
 /// Puts each range under the callers in its run, and each branch under the callers at it. The paths come sorted, and
 /// none is without counts.
 pub(super) fn by_path(
-    steps: Vec<(Step, u64)>,
+    steps: &[(Step, u64)],
     mut in_contexts: Vec<(StepInContext, u64)>,
 ) -> Vec<(PathId, RangesAndBranches)> {
     let step_of = |&(in_context, count): &(StepInContext, u64)| (steps[in_context.step as usize].0, count);
@@ -66,6 +68,8 @@ pub(super) fn by_path(
         .par_chunk_by(|(one, _), (next, _)| one.callers_at_branch == next.callers_at_branch)
         .map(|in_path| (in_path[0].0.callers_at_branch, branches_of(in_path.iter().map(step_of))))
         .collect();
+
+    drop(in_contexts);
 
     // Both lists are sorted by path, so they are paired up in one pass.
     let mut paths = Vec::with_capacity(ranges.len().max(branches.len()));
@@ -87,7 +91,8 @@ pub(super) fn by_path(
 /// The calls of `path`, outermost first. As in llvm-profgen, a context ends at the innermost external frame, and passes
 /// over an unknown one.
 pub(super) fn calls_of(paths: &CallPaths, path: PathId) -> Vec<Address> {
-    let mut calls = Vec::new();
+    // Growing a list takes longer than filling it, and few stacks are deeper than this.
+    let mut calls = Vec::with_capacity(32);
     for caller in paths.outwards(path) {
         match caller {
             Caller::Call(call) => calls.push(call),
@@ -117,7 +122,7 @@ mod tests {
     #[test]
     fn only_sound_runs_and_branches_into_the_binary_count() {
         let outside = Address::EXTERNAL.0;
-        let counts = flat(vec![
+        let counts = flat(&[
             (step(28, outside, outside), 1),
             (step(outside, 10, 28), 2),
             (step(40, 10, 28), 7),

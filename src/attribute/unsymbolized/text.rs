@@ -26,7 +26,7 @@ impl Unsymbolized {
     pub fn to_text(&self, base: Address) -> Vec<u8> {
         let mut contexts: Vec<(Vec<u8>, &RangesAndBranches)> = match self {
             Self::Flat { counts, .. } => return counts_text(counts, base, ""),
-            Self::ProbeContexts(contexts) => {
+            Self::ProbeContexts { contexts, .. } => {
                 contexts.par_iter().map(|(calls, counts)| (calls_text(calls, base), counts)).collect()
             }
             Self::LineContexts { tree, contexts, .. } => {
@@ -268,7 +268,11 @@ impl Reader {
                 Header::Calls(calls) => (calls, counts),
                 Header::Empty | Header::Frames(_) => (Vec::new(), counts),
             });
-            return Unsymbolized::ProbeContexts(contexts.collect());
+            let contexts: Vec<_> = contexts.collect();
+            let mut together = RangesAndBranches::default();
+            contexts.iter().for_each(|(_, counts)| together.append(counts.clone()));
+            together.normalize();
+            return Unsymbolized::ProbeContexts { contexts, together };
         }
         let contexts = self.contexts.into_iter().map(|(header, counts)| {
             let node = match header {

@@ -1,6 +1,7 @@
 //! An ordered map for the many small ones that a profile consists of. A `BTreeMap` of one entry takes room for eleven.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use profgen_common::prefetch::prefetch;
 use rayon::iter::Either;
@@ -105,6 +106,13 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
     where
         Value: Default,
     {
+        self.entry_or(key, Value::default)
+    }
+
+    /// The key's value, which `new` makes if there is none yet.
+    #[doc(hidden)]
+    #[inline]
+    pub fn entry_or(&mut self, key: Key, new: impl FnOnce() -> Value) -> &mut Value {
         if let Storage::List(list) = &mut self.0
             && list.len() >= MAX_LISTED
         {
@@ -115,12 +123,23 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
                 let index = search(list, &key).unwrap_or_else(|index| {
                     // Many maps never get a second entry, and a `Vec` would start with room for four.
                     list.reserve_exact(usize::from(list.is_empty()));
-                    list.insert(index, (key, Value::default()));
+                    list.insert(index, (key, new()));
                     index
                 });
                 &mut list[index].1
             }
-            Storage::Tree(tree) => tree.entry(key).or_default(),
+            Storage::Tree(tree) => tree.entry(key).or_insert_with(new),
+        }
+    }
+
+    /// The entry with the least key above `key`.
+    #[doc(hidden)]
+    pub fn first_above(&self, key: &Key) -> Option<(&Key, &Value)> {
+        match &self.0 {
+            Storage::List(list) => {
+                list.get(list.partition_point(|(listed, _)| listed <= key)).map(|(key, value)| (key, value))
+            }
+            Storage::Tree(tree) => tree.range((Bound::Excluded(key), Bound::Unbounded)).next(),
         }
     }
 
@@ -159,7 +178,11 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
         {
             list.reserve_exact(other.len().min(MAX_LISTED));
         }
-        others.for_each(|(key, theirs)| add(self.entry(key.clone()), theirs));
+        // Cloning a name makes other threads wait, so that is done only for a new key.
+        others.for_each(|(key, theirs)| match self.get_mut(key) {
+            Some(ours) => add(ours, theirs),
+            None => add(self.entry(key.clone()), theirs),
+        });
     }
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = (Key, Value)> {
@@ -217,6 +240,7 @@ mod tests {
                     }
                 }
                 assert!(small.iter().eq(&tree) && small.len() == tree.len() && small.get(&key) == tree.get(&key));
+                assert_eq!(small.first_above(&key), tree.range(key + 1..).next());
             }
         }
     }
