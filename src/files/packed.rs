@@ -3,7 +3,7 @@
 use std::io::{Error, Read, Result};
 
 pub(super) const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-pub(super) const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+pub(crate) const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 
 /// This many bytes tell the kinds of file here apart.

@@ -1,9 +1,10 @@
 //! Reads an input on many threads.
 //!
 //! Each thread repeats three steps: it reads the next chunk; it lets the [`Framer`] cut that into batches of whole
-//! samples; and it parses the batches. Only the middle step is serial, and it looks at a sliver of the bytes. A chunk
-//! that arrives before its turn is left for whoever brings the one before it, since waking a thread that waited takes
-//! longer than a chunk does. Chunks are read, not mapped, and fit a core's cache, so memory does not grow with the input.
+//! samples; and it parses the batches. Only the middle step is serial, and it looks at a sliver of the bytes unless it
+//! has to unpack them. A chunk that arrives before its turn is left for whoever brings the one before it, since waking
+//! a thread that waited takes longer than a chunk does. Chunks are read, not mapped, and fit a core's cache, so memory
+//! does not grow with the input.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
@@ -22,6 +23,9 @@ const HEADROOM: usize = CHUNK_BYTES / 4;
 
 /// Threads stop reading ahead when this many chunks wait for their turn.
 const MAX_EARLY: usize = if cfg!(debug_assertions) { 2 } else { 32 };
+
+/// Framing comes before parsing while fewer batches than this are ready, so that unpacking keeps the parsers fed.
+const FEW_READY: usize = 32;
 
 /// A build with debug assertions starts each input with small chunks. So every test and fuzz target, even with a small
 /// input, has borders within records, lines and samples.
@@ -57,6 +61,14 @@ impl Chunk {
         }
     }
 
+    /// Keeps its buffer for another chunk to be read into, if that is of the right size.
+    fn keep_if_useful(self, spare_chunks: &mut Vec<Self>) {
+        const MAX_SPARE_CHUNKS: usize = 8;
+        if spare_chunks.len() < MAX_SPARE_CHUNKS && self.buffer.len() == HEADROOM + CHUNK_BYTES {
+            spare_chunks.push(self);
+        }
+    }
+
     /// Moves the bytes from `at` on into `rest`.
     pub fn cut(&mut self, at: usize, rest: &mut Vec<u8>) {
         rest.clear();
@@ -77,15 +89,16 @@ pub(super) trait Framer: Send {
     /// What can be learnt of a chunk before its turn.
     type Survey: Send;
 
-    fn survey(bytes: &[u8]) -> Self::Survey;
-
     /// Takes the next chunk, and adds the batches that can be parsed now to `ready`.
     fn frame(&mut self, chunk: Chunk, survey: Self::Survey, ready: &mut VecDeque<Self::Batch>) -> Result<()>;
 }
 
-pub(super) trait Parser<Batch>: Send {
+/// The part of reading that any thread can do.
+pub(super) trait Parser<F: Framer>: Send {
+    fn survey(&mut self, bytes: &[u8]) -> F::Survey;
+
     /// Returns the batch's chunk, to be used again.
-    fn parse(&mut self, batch: Batch) -> Result<Chunk>;
+    fn parse(&mut self, batch: F::Batch) -> Result<Chunk>;
 }
 
 /// The bytes to read.
@@ -112,13 +125,15 @@ struct Supply<'a> {
 }
 
 struct Turns<'f, F: Framer> {
-    framer: &'f mut F,
+    /// The thread that is framing has this for that time.
+    framer: Option<&'f mut F>,
     /// The ticket of the next chunk to frame.
     current: usize,
     /// The chunks that have been read and wait for their turn, by ticket.
     early: BTreeMap<usize, Result<(Chunk, F::Survey)>>,
-    /// The batches that framing the last chunk gave.
-    ready: VecDeque<F::Batch>,
+    /// The batches that can be parsed, each with the ticket of the chunk whose framing gave it.
+    ready: VecDeque<(usize, F::Batch)>,
+    waiting_threads: usize,
     failure: Option<Failure>,
 }
 
@@ -127,7 +142,39 @@ struct Failure {
     error: Error,
 }
 
-impl<F: Framer> Turns<'_, F> {
+/// What a thread does next.
+enum Task<'f, F: Framer> {
+    Frame { framer: &'f mut F, ticket: usize, surveyed: Result<(Chunk, F::Survey)> },
+    Parse { ticket: usize, batch: F::Batch },
+    Fetch,
+    Wait,
+    Stop,
+}
+
+impl<'f, F: Framer> Turns<'f, F> {
+    /// After a failure, the batches that are ready are still parsed, since an earlier error may be in one.
+    fn next_task(&mut self, may_fetch: bool) -> Task<'f, F> {
+        let may_frame =
+            self.failure.is_none() && self.ready.len() < FEW_READY && self.early.contains_key(&self.current);
+        if may_frame
+            && let Some(framer) = self.framer.take()
+            && let Some((ticket, surveyed)) = self.early.pop_first()
+        {
+            self.current += 1;
+            Task::Frame { framer, ticket, surveyed }
+        } else if let Some((ticket, batch)) = self.ready.pop_front() {
+            Task::Parse { ticket, batch }
+        } else if self.failure.is_some() {
+            Task::Stop
+        } else if may_fetch && self.early.len() < MAX_EARLY {
+            Task::Fetch
+        } else if self.early.is_empty() && self.framer.is_some() {
+            Task::Stop
+        } else {
+            Task::Wait
+        }
+    }
+
     /// Keeps the error that is earliest in the input, so that the message does not depend on the threads' timing.
     fn fail(&mut self, ticket: usize, error: Error) {
         if self.failure.as_ref().is_none_or(|known| ticket <= known.ticket) {
@@ -140,8 +187,8 @@ struct Pipeline<'a, 'f, F: Framer> {
     path: &'a Path,
     supply: Mutex<Supply<'a>>,
     turns: Mutex<Turns<'f, F>>,
-    /// Signalled when fewer than [`MAX_EARLY`] chunks wait, and at a failure.
-    room: Condvar,
+    /// Signalled when a chunk has been framed, and at a failure.
+    change: Condvar,
     progress: &'a (dyn Fn(u64) + Sync),
 }
 
@@ -154,14 +201,21 @@ pub(super) fn read<'a, F: Framer>(
     path: &'a Path,
     extent: Extent<'a>,
     framer: &mut F,
-    parsers: &mut [impl Parser<F::Batch>],
+    parsers: &mut [impl Parser<F>],
     progress: &'a (dyn Fn(u64) + Sync),
 ) -> Result<()> {
     let pipeline = Pipeline {
         path,
         supply: Mutex::new(Supply { extent, next_ticket: 0, position: 0, exhausted: false }),
-        turns: Mutex::new(Turns { framer, current: 0, early: BTreeMap::new(), ready: VecDeque::new(), failure: None }),
-        room: Condvar::new(),
+        turns: Mutex::new(Turns {
+            framer: Some(framer),
+            current: 0,
+            early: BTreeMap::new(),
+            ready: VecDeque::new(),
+            waiting_threads: 0,
+            failure: None,
+        }),
+        change: Condvar::new(),
         progress,
     };
     std::thread::scope(|scope| {
@@ -180,47 +234,54 @@ pub(super) fn read<'a, F: Framer>(
 }
 
 impl<F: Framer> Pipeline<'_, '_, F> {
-    /// One thread's loop. It parses if it can, else frames if it can, and only then reads another chunk.
-    fn work(&self, parser: &mut impl Parser<F::Batch>) {
-        const MAX_SPARE_CHUNKS: usize = 8;
-        let mut spare = Vec::new();
-        while let Some((ticket, fetched)) = self.fetch(spare.pop().unwrap_or_default()) {
-            let surveyed = fetched.map(|chunk| {
-                let survey = F::survey(chunk.bytes());
-                (chunk, survey)
-            });
-            let mut turns = lock(&self.turns);
-            turns.early.insert(ticket, surveyed);
-            while turns.failure.is_none() {
-                let Turns { framer, current, early, ready, .. } = &mut *turns;
-                if let Some(batch) = ready.pop_front() {
-                    let ticket = *current - 1;
+    /// One thread's loop. It holds the lock only between tasks.
+    fn work(&self, parser: &mut impl Parser<F>) {
+        let mut spare_chunks = Vec::new();
+        let mut batches = VecDeque::new();
+        let mut may_fetch = true;
+        let mut turns = lock(&self.turns);
+        loop {
+            match turns.next_task(may_fetch) {
+                Task::Frame { framer, ticket, surveyed } => {
                     drop(turns);
-                    let parsed = parser.parse(batch);
+                    let framed = surveyed.and_then(|(chunk, survey)| framer.frame(chunk, survey, &mut batches));
                     turns = lock(&self.turns);
-                    match parsed {
-                        Ok(chunk) if spare.len() < MAX_SPARE_CHUNKS => spare.push(chunk),
-                        Ok(_) => {}
-                        Err(error) => turns.fail(ticket, error),
-                    }
-                } else if let Some(surveyed) = early.remove(current) {
-                    if early.len() + 1 >= MAX_EARLY {
-                        self.room.notify_all();
-                    }
-                    let ticket = *current;
-                    *current += 1;
-                    if let Err(error) = surveyed.and_then(|(chunk, survey)| framer.frame(chunk, survey, ready)) {
+                    turns.framer = Some(framer);
+                    turns.ready.extend(batches.drain(..).map(|batch| (ticket, batch)));
+                    if let Err(error) = framed {
                         turns.fail(ticket, error);
                     }
-                } else if early.len() >= MAX_EARLY {
-                    turns = self.room.wait(turns).unwrap_or_else(PoisonError::into_inner);
-                } else {
-                    break;
+                    if turns.waiting_threads != 0 {
+                        self.change.notify_all();
+                    }
                 }
-            }
-            if turns.failure.is_some() {
-                self.room.notify_all();
-                return;
+                Task::Parse { ticket, batch } => {
+                    drop(turns);
+                    let parsed = parser.parse(batch).map(|chunk| chunk.keep_if_useful(&mut spare_chunks));
+                    turns = lock(&self.turns);
+                    if let Err(error) = parsed {
+                        turns.fail(ticket, error);
+                        self.change.notify_all();
+                    }
+                }
+                Task::Fetch => {
+                    drop(turns);
+                    let with_survey = |chunk: Chunk| {
+                        let survey = parser.survey(chunk.bytes());
+                        (chunk, survey)
+                    };
+                    let fetched = self.fetch(spare_chunks.pop().unwrap_or_default());
+                    let surveyed = fetched.map(|(ticket, chunk)| (ticket, chunk.map(with_survey)));
+                    may_fetch = surveyed.is_some();
+                    turns = lock(&self.turns);
+                    turns.early.extend(surveyed);
+                }
+                Task::Wait => {
+                    turns.waiting_threads += 1;
+                    turns = self.change.wait(turns).unwrap_or_else(PoisonError::into_inner);
+                    turns.waiting_threads -= 1;
+                }
+                Task::Stop => return,
             }
         }
     }

@@ -17,6 +17,7 @@ fn pipes_compression_and_every_sample_field() {
         Layout { pipe: true, ..plain },
         Layout { compressed: Some(kind::COMPRESSED), ..plain },
         Layout { compressed: Some(kind::COMPRESSED2), pipe: true, ..plain },
+        Layout { compressed: Some(kind::COMPRESSED), in_frames: true, ..plain },
         Layout { everything: true, ..plain },
         Layout { wrong_paths: true, ..plain },
     ] {

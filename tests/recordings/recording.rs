@@ -61,6 +61,8 @@ pub struct Layout {
     pub pipe: bool,
     /// The kind of the compressed records.
     pub compressed: Option<u32>,
+    /// Most compressed records are zstd frames of their own, and some frames take two.
+    pub in_frames: bool,
     /// A group of two events whose counters are read with each sample, raw data, `hw_idx`, branch counters, and an
     /// attribute from the future.
     pub everything: bool,
@@ -278,6 +280,14 @@ impl Recording {
         let plain =
             items.iter().map(|(time, item)| Self::item_record(*time, item, layout)).collect::<Vec<_>>().concat();
         let Some(kind) = layout.compressed else { return plain };
+        if layout.in_frames {
+            let compress = |(index, part): (usize, &[u8])| {
+                let frame = zstd::bulk::compress(part, 1).unwrap();
+                let record_bytes = if index % 7 == 6 { frame.len().div_ceil(2) } else { frame.len() };
+                frame.chunks(record_bytes).flat_map(|piece| record(kind, 0, piece)).collect::<Vec<_>>()
+            };
+            return plain.chunks(501).enumerate().flat_map(compress).collect();
+        }
         // One stream, flushed at places that have nothing to do with the records.
         let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
         let compress = |part: &[u8]| {

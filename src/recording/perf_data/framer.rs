@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use profgen_perf_format::record::{HEADER_BYTES, kind};
 
 use super::attributes::SampleLayout;
 use super::batch::{FoundSample, SampleBatch};
-use super::compression::Decompressor;
+use super::compression::{Decompressor, UnpackedAhead};
 use super::deferred::{ChainKey, DeferredChains};
 use super::features::is_from_guest;
 use super::findings::Findings;
@@ -64,10 +65,13 @@ struct FileState {
     /// The start of a record that straddles two compressed ones.
     expanded: Vec<u8>,
     expanded_in_chunk: usize,
+    unpacked_ahead: UnpackedAhead,
 }
 
 pub(super) struct DataFramer<'a> {
     history: &'a History<'a>,
+    /// This tells the parsers that compressed records can be unpacked ahead of their turn.
+    has_whole_frames: &'a AtomicBool,
     options: ReadOptions<'a>,
     pass: PassKind,
     is_unfinished: bool,
@@ -91,7 +95,13 @@ pub(super) struct DataFramer<'a> {
 }
 
 impl<'a> DataFramer<'a> {
-    pub fn new(header: &Header, history: &'a History, options: ReadOptions<'a>, pass: PassKind) -> Self {
+    pub fn new(
+        header: &Header,
+        history: &'a History,
+        has_whole_frames: &'a AtomicBool,
+        options: ReadOptions<'a>,
+        pass: PassKind,
+    ) -> Self {
         let findings = Findings {
             attributes: header.attributes.clone(),
             features: header.features.clone(),
@@ -99,6 +109,7 @@ impl<'a> DataFramer<'a> {
         };
         Self {
             history,
+            has_whole_frames,
             options,
             pass,
             is_unfinished: header.is_unfinished,
@@ -146,7 +157,9 @@ impl<'a> DataFramer<'a> {
                 kind::SAMPLE => {
                     samples.extend(self.sample(&record).map(|(layout, time)| FoundSample { body, layout, time }))
                 }
-                kind::COMPRESSED | kind::COMPRESSED2 if origin == Origin::File => self.expand(&record)?,
+                kind::COMPRESSED | kind::COMPRESSED2 if origin == Origin::File => {
+                    self.expand(&record, bytes.len() - at)?
+                }
                 _ => self.other(&record),
             }
         }
@@ -247,11 +260,21 @@ impl<'a> DataFramer<'a> {
         self.findings.events.push((time, event));
     }
 
-    fn expand(&mut self, record: &Record) -> Result<()> {
+    /// `bytes_after` follow the record in its chunk.
+    fn expand(&mut self, record: &Record, bytes_after: usize) -> Result<()> {
         let mut expanded = std::mem::take(&mut self.file.expanded);
         let before = expanded.len();
-        let room = MAX_EXPANSION_BYTES.saturating_sub(self.file.expanded_in_chunk);
-        let is_whole = self.file.decompressor.expand(record, &mut expanded, room).is_some();
+        let FileState { decompressor, unpacked_ahead, expanded_in_chunk, .. } = &mut self.file;
+        let mut is_whole = true;
+        match unpacked_ahead.take(record, bytes_after).filter(|_| !decompressor.is_within_frame()) {
+            Some(contents) if expanded.is_empty() => expanded = contents,
+            Some(contents) => expanded.extend(contents),
+            None => {
+                let room = MAX_EXPANSION_BYTES.saturating_sub(*expanded_in_chunk);
+                is_whole = decompressor.expand(record, &mut expanded, room).is_some();
+                self.has_whole_frames.store(!decompressor.is_within_frame(), Relaxed);
+            }
+        }
         self.file.expanded_in_chunk += expanded.len() - before;
         if self.file.expanded_in_chunk > MAX_EXPANSION_BYTES {
             let why = format!(
@@ -326,16 +349,15 @@ impl<'a> DataFramer<'a> {
 
 impl Framer for DataFramer<'_> {
     type Batch = SampleBatch;
-    type Survey = ();
+    type Survey = UnpackedAhead;
 
-    fn survey(_: &[u8]) {}
-
-    fn frame(&mut self, mut chunk: Chunk, (): (), ready: &mut VecDeque<SampleBatch>) -> Result<()> {
+    fn frame(&mut self, mut chunk: Chunk, unpacked: UnpackedAhead, ready: &mut VecDeque<SampleBatch>) -> Result<()> {
         let is_last = chunk.is_last;
         if !self.file.is_broken {
             let mut unfinished = std::mem::take(&mut self.file.unfinished);
             chunk.prepend(&unfinished);
             self.file.expanded_in_chunk = 0;
+            self.file.unpacked_ahead = unpacked;
             self.file.left.start += self.walk(chunk, Origin::File, &mut unfinished)? as u64;
             self.file.unfinished = unfinished;
         }

@@ -17,6 +17,7 @@ mod samples;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use self::findings::Findings;
 use self::framer::{DataFramer, PassKind};
@@ -110,9 +111,11 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         let options = self.options;
         let header = &self.header;
         let path = self.input.path.as_path();
-        let mut parsers: Vec<_> =
-            (0..options.threads).map(|_| SampleParser::new(history, options, (self.new_sink)())).collect();
-        let mut framer = DataFramer::new(header, history, options, kind);
+        let has_whole_frames = &AtomicBool::new(false);
+        let mut parsers: Vec<_> = (0..options.threads)
+            .map(|_| SampleParser::new(history, has_whole_frames, options, (self.new_sink)()))
+            .collect();
+        let mut framer = DataFramer::new(header, history, has_whole_frames, options, kind);
         framer.begin(path, header.data.clone(), self.thread_files.len());
         match &mut self.input.source {
             Source::File { file, length } => {

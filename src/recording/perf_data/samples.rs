@@ -1,10 +1,14 @@
 //! Sample records, as far as the branch stack.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use profgen_perf_format::attribute::sample_type as field;
 use profgen_perf_format::record::{CONTEXT_MAX, branch_entry};
 
 use super::attributes::SampleLayout;
 use super::batch::SampleBatch;
+use super::compression::UnpackedAhead;
+use super::framer::DataFramer;
 use crate::base::bytes::Cursor;
 use crate::base::{Pid, Result, RuntimeAddress};
 use crate::recording::chunks::{Chunk, Parser};
@@ -16,6 +20,8 @@ pub(super) struct SampleParser<'a, Sink> {
     viewer: Viewer<'a>,
     wanted_process: Option<Pid>,
     wants_mispredictions: bool,
+    has_whole_frames: &'a AtomicBool,
+    zstd_context: Option<zstd::zstd_safe::DCtx<'static>>,
     frames: Vec<RuntimeAddress>,
     branches: Vec<Branch>,
     mispredicted: Vec<Branch>,
@@ -24,11 +30,13 @@ pub(super) struct SampleParser<'a, Sink> {
 }
 
 impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
-    pub fn new(history: &'a History<'a>, options: ReadOptions, sink: Sink) -> Self {
+    pub fn new(history: &'a History<'a>, has_whole_frames: &'a AtomicBool, options: ReadOptions, sink: Sink) -> Self {
         Self {
             viewer: Viewer::new(history),
             wanted_process: options.pid,
             wants_mispredictions: options.wants_mispredictions,
+            has_whole_frames,
+            zstd_context: None,
             frames: Vec::new(),
             branches: Vec::new(),
             mispredicted: Vec::new(),
@@ -92,13 +100,17 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
         };
         let address = |word| RuntimeAddress(u64::from_le_bytes(word));
         let branch = |&[source, target, _]: &[[u8; 8]; 3]| Branch { source: address(source), target: address(target) };
-        // Filtering halves the speed of the copy, and is rarely needed.
-        if entries.iter().fold(false, |any, entry| any | is_wrong_path(entry)) {
+        // One pass copies the branches and gathers their flags. Filtering is much slower, and rarely needed.
+        let mut flags = 0;
+        self.branches.extend(entries.iter().map(|entry| {
+            flags |= u64::from_le_bytes(entry[2]);
+            branch(entry)
+        }));
+        if flags & branch_entry::SPEC_WRONG_PATH != 0 && entries.iter().any(is_wrong_path) {
+            self.branches.clear();
             self.branches.extend(entries.iter().filter(|entry| !is_wrong_path(entry)).map(branch));
-        } else {
-            self.branches.extend(entries.iter().map(branch));
         }
-        if self.wants_mispredictions {
+        if self.wants_mispredictions && flags & branch_entry::MISPREDICTED != 0 {
             let is_mispredicted = |entry: &&[[u8; 8]; 3]| {
                 u64::from_le_bytes(entry[2]) & branch_entry::MISPREDICTED != 0 && !is_wrong_path(entry)
             };
@@ -107,7 +119,14 @@ impl<'a, Sink: SampleSink> SampleParser<'a, Sink> {
     }
 }
 
-impl<Sink: SampleSink> Parser<SampleBatch> for SampleParser<'_, Sink> {
+impl<Sink: SampleSink> Parser<DataFramer<'_>> for SampleParser<'_, Sink> {
+    fn survey(&mut self, bytes: &[u8]) -> UnpackedAhead {
+        if !self.has_whole_frames.load(Relaxed) {
+            return UnpackedAhead::default();
+        }
+        UnpackedAhead::find(bytes, self.zstd_context.get_or_insert_default())
+    }
+
     fn parse(&mut self, batch: SampleBatch) -> Result<Chunk> {
         for (index, found) in batch.samples.iter().enumerate() {
             let user_frames = batch.user_frames.get(index).map(|frames| &**frames);

@@ -114,11 +114,6 @@ impl Framer for ScriptFramer<'_> {
     /// Whether the chunk holds the keyword of an event.
     type Survey = bool;
 
-    fn survey(bytes: &[u8]) -> bool {
-        // Plain samples have no underscore, and one byte is found faster than several.
-        memchr(b'_', bytes).is_some() && memmem::find(bytes, events::KEYWORD).is_some()
-    }
-
     fn frame(&mut self, mut chunk: Chunk, has_events: Self::Survey, ready: &mut VecDeque<LineBatch>) -> Result<()> {
         let is_last = chunk.is_last;
         let unsurveyed = self.unfinished.len() + events::KEYWORD.len();

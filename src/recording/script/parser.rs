@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 
 use super::columns::{ADDRESS_WIDTH, Columns};
-use super::framer::LineBatch;
+use super::framer::{LineBatch, ScriptFramer};
 use super::frames::{self, FrameTail, Frames};
 use super::vector::{FRAME_LINE, VectorParser};
 use super::{branches, events};
@@ -100,7 +100,12 @@ impl<'a, Sink> ScriptParser<'a, Sink> {
     }
 }
 
-impl<Sink: SampleSink> Parser<LineBatch> for ScriptParser<'_, Sink> {
+impl<Sink: SampleSink> Parser<ScriptFramer<'_>> for ScriptParser<'_, Sink> {
+    fn survey(&mut self, bytes: &[u8]) -> bool {
+        // Plain samples have no underscore, and one byte is found faster than several.
+        memchr(b'_', bytes).is_some() && memmem::find(bytes, events::KEYWORD).is_some()
+    }
+
     fn parse(&mut self, batch: LineBatch) -> Result<Chunk> {
         let text = batch.chunk.bytes();
         let mut reader =

@@ -4,7 +4,6 @@ mod destination;
 mod records;
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::time::SystemTime;
 
 use profgen_perf_format::attribute::{Attribute, branch_sample_type, config, event_type, flag, sample_type};
@@ -34,8 +33,8 @@ const ZSTD_LEVEL: i32 = 1;
 pub struct PerfData {
     destination: Destination,
     attribute: Attribute,
-    /// One stream runs through all compressed records.
-    compressor: Option<zstd::Encoder<'static, Vec<u8>>>,
+    /// Each compressed record is a zstd frame of its own, so that readers can unpack them in parallel.
+    compressor: Option<zstd::bulk::Compressor<'static>>,
     batch: Vec<u8>,
     batches: u64,
     written_bytes: u64,
@@ -54,7 +53,7 @@ struct Feature {
 
 impl PerfData {
     pub fn create(settings: &Settings) -> Result<Self, Error> {
-        let compressor = settings.compress.then(|| zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)).transpose();
+        let compressor = settings.compress.then(|| zstd::bulk::Compressor::new(ZSTD_LEVEL)).transpose();
         let mut output = Self {
             destination: Destination::open(&settings.output)?,
             attribute: attribute(settings),
@@ -101,9 +100,9 @@ impl PerfData {
         }
         let mut bytes = std::mem::take(&mut self.batch);
         if let Some(compressor) = &mut self.compressor {
-            compressor.write_all(&bytes).and_then(|()| compressor.flush()).map_err(Error::out_of_resources)?;
+            let frame = compressor.compress(&bytes).map_err(Error::out_of_resources)?;
             bytes.clear();
-            bytes.extend(Record::compressed(&std::mem::take(compressor.get_mut())).into_bytes());
+            bytes.extend(Record::compressed(&frame).into_bytes());
         }
         self.batches += 1;
         if self.batches.is_multiple_of(BATCHES_PER_ROUND) {
