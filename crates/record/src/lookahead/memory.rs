@@ -16,7 +16,7 @@ use super::{End, Width};
 use crate::ids::Address;
 
 /// Memory is copied by the page. Smaller pieces take nearly as long each, and more of them are needed.
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
 /// Bounds the overlay's memory. An allowance is normally spent long before.
 const MAX_PAGES: usize = 2048;
 /// The number of entries in the cache of lately used pages.

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use crate::ids::Address;
 pub use call_stack::{CallStack, Frame, MAX_CALLERS, Pointers};
-pub use memory::{Memory, Overlay, Source};
+pub use memory::{Memory, Overlay, PAGE, Source};
 pub use width::Width;
 
 /// A taken branch.

@@ -11,9 +11,10 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::AddressSpace;
+use super::code_pages::CodePages;
 use super::regions::{Region, Regions};
 use crate::ids::{Address, Task, Tid};
-use crate::lookahead::Source;
+use crate::lookahead::{PAGE, Source};
 
 /// A thread is not kept waiting for a list of regions that takes longer than this to read.
 const QUICK_READING: Duration = Duration::from_millis(1);
@@ -70,7 +71,14 @@ impl Source for ProcessMemory<'_> {
         if region.is_clock_data() {
             return clock_data.read(region, address, buffer).is_some();
         }
+        let may_be_kept = buffer.len() == PAGE && CodePages::may_hold(region) && self.space.generation.is_some();
+        if may_be_kept && self.space.code_pages.read(address, buffer) {
+            return true;
+        }
         let is_read = self.file.read_exact_at(buffer, address.0).is_ok();
+        if may_be_kept && is_read {
+            self.space.code_pages.keep(address, buffer);
+        }
         self.met_withheld_page |= !is_read;
         is_read
     }

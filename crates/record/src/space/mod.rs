@@ -2,6 +2,7 @@
 //! to unwind through it.
 
 mod code;
+mod code_pages;
 mod memory;
 mod regions;
 mod sanitizers;
@@ -15,6 +16,7 @@ use foldhash::HashMap;
 
 use crate::ids::{Address, Tid};
 pub use code::CodeMapping;
+use code_pages::CodePages;
 pub use memory::{ClockData, ProcessMemory};
 use regions::{Region, Regions};
 pub use sanitizers::Sanitizers;
@@ -38,6 +40,7 @@ pub struct AddressSpace {
     is_outdated: bool,
     /// The key is the start of the region.
     code: HashMap<Address, KnownCode>,
+    code_pages: CodePages,
     unwind_entries: unwind::Entries,
 }
 
@@ -55,6 +58,7 @@ struct KnownCode {
 impl AddressSpace {
     /// Prepares for a burst: reads the regions again unless they are fresh, and their code is known to be the same.
     pub fn update(&mut self, thread: Tid, generation: Generation) {
+        self.code_pages.expire();
         let is_fresh = |reading: Reading| reading.finished.elapsed() < LIFETIME.max(reading.duration * 200);
         if generation.is_none() || generation != self.generation {
             self.start_afresh(thread, generation);
