@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use super::counting::{BinarySum, InputsSum, MappingsSeen, StoredSum};
+use super::counting::{BinarySum, InputsSum, MappingsSeen};
 use super::discovery::{Unusable, is_named_like_a_program};
 use super::problems::ConvertProblem;
 use super::settings::{Destination, Product, Settings};
 use super::skipped::UnusableObjects;
+use super::stored::StoredSum;
 use crate::account::{Balance, WorkAccount, WorkUnit};
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::Build;
@@ -215,7 +216,7 @@ impl Choice<'_> {
 
     /// Warns of counters that are of none of the binaries that were asked for. If those have nothing else, it fails.
     fn refuse_other_build(&mut self, stored: StoredSum, diagnostics: &mut Diagnostics) -> Result<()> {
-        let StoredSum { provenance, first_file, .. } = stored;
+        let StoredSum { provenance, first_file: (_, first_file), .. } = stored;
         let namesake = self.binaries.iter().find(|binary| binary.name().file_name() == provenance.path.file_name());
         let binary = namesake.unwrap_or(&self.binaries[0]);
         let problem = ConvertProblem::CountersOfOtherBuild {

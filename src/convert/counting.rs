@@ -1,6 +1,5 @@
 //! The first phase: reads the recordings and the counters files, adds them up by binary, and accounts for every sample.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,14 +12,11 @@ use super::matching::{Matcher, path_of};
 use super::problems::ConvertProblem;
 use super::settings::{Product, Settings};
 use super::skipped::UnusableObjects;
-use crate::base::bytes::Cursor;
-use crate::base::{Diagnostics, Error, HashSet, InFile, Result};
+use super::stored::{StoredSum, StoredSums};
+use crate::base::{Diagnostics, Error, HashSet, Result};
 use crate::binary::{Build, LoadBias};
-use crate::count::{
-    CountersFile, CountingSink, DropReason, Elsewhere, FileCounts, OpenAccount, Provenance, RecordedSum, TargetId,
-    Totals,
-};
-use crate::files::{FileKind, Input};
+use crate::count::{CountingSink, DropReason, Elsewhere, FileCounts, OpenAccount, TargetId, Totals};
+use crate::files::FileKind;
 use crate::recording::{
     BuildIdTable, FileId, Mapping, MappingKind, Period, ReadOptions, ReadRecording, RecordingProblem, Skipped,
 };
@@ -46,13 +42,6 @@ pub(super) struct BinarySum {
     /// Of the paths that it ran from, the first in the order of their bytes.
     pub path: Option<PathBuf>,
     pub mappings: MappingsSeen,
-}
-
-/// What the counters files hold of one build.
-pub(super) struct StoredSum {
-    pub provenance: Provenance,
-    pub sum: RecordedSum,
-    pub first_file: PathBuf,
 }
 
 /// What the recordings showed of a binary's mappings.
@@ -82,6 +71,7 @@ pub(super) fn count(
     };
     let new_sink = || CountingSink::new(catalog, settings.count);
     let mut sum = InputsSum::default();
+    let mut stored = StoredSums::new(settings.threads, progress);
     while let Some(OpenInput { path, contents, was_in_folder }) = inputs.next(diagnostics)? {
         match contents {
             Contents::Recording(recording) => {
@@ -100,36 +90,17 @@ pub(super) fn count(
             Contents::Counters(_) if settings.looks_at_samples() => {
                 return Err(Error::caused_by(ConvertProblem::SamplesAreCounted).about(&path));
             }
-            Contents::Counters(input) => progress(diagnostics.phase("read counters", |_| sum.add_counters(input))?),
+            Contents::Counters(input) => diagnostics.phase("read counters", |_| stored.add(input))?,
             Contents::Unsymbolized(_) => return Err(Error::caused_by(ConvertProblem::UnsymbolizedIsMixed).about(&path)),
         }
+    }
+    if !stored.is_empty() {
+        sum.stored = diagnostics.phase("read counters", |_| stored.finish())?;
     }
     Ok(sum)
 }
 
 impl InputsSum {
-    /// Gives the number of bytes that it read.
-    fn add_counters(&mut self, input: Input) -> Result<u64> {
-        let path = input.path.clone();
-        let bytes = input.read_whole()?;
-        let mut cursor = Cursor::new(&bytes);
-        while !cursor.is_empty() {
-            let CountersFile { provenance, counters } = CountersFile::decode(&mut cursor).in_file(&path)?;
-            let stored = match self.stored.entry(provenance.build.clone()) {
-                Entry::Vacant(new) => {
-                    new.insert(StoredSum { provenance, sum: RecordedSum::default(), first_file: path.clone() })
-                }
-                Entry::Occupied(known) => {
-                    let known = known.into_mut();
-                    known.provenance.add(&provenance);
-                    known
-                }
-            };
-            stored.sum.add(counters);
-        }
-        Ok(bytes.len() as u64)
-    }
-
     fn add_recording(
         &mut self,
         path: &Path,

@@ -68,7 +68,7 @@ impl Conversion {
         self
     }
 
-    /// Sets the number of threads; the default is one for each CPU. The profile does not depend on it.
+    /// Sets the number of threads; the default is one for each CPU, up to 8. The profile does not depend on it.
     pub fn threads(mut self, threads: NonZeroUsize) -> Self {
         self.0.threads = threads.get();
         self

@@ -31,6 +31,7 @@ mod problems;
 mod products;
 mod settings;
 mod skipped;
+mod stored;
 mod threads;
 mod vtables;
 mod writing;

@@ -142,6 +142,14 @@ pub(crate) struct Settings {
     pub list_probe_descriptors: bool,
 }
 
+/// Each thread has tables and a heap of its own. With this many, a conversion takes up to twice the memory that it does
+/// with two, and reads faster than a disk delivers.
+const MAX_DEFAULT_THREADS: usize = 8;
+
+pub(super) fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS)
+}
+
 impl Settings {
     pub const PREINLINE: PreinlineOptions = PreinlineOptions {
         replay: false,
@@ -165,7 +173,7 @@ impl Settings {
             data_access_traces: Vec::new(),
             option_files: Vec::new(),
             destination,
-            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            threads: default_threads(),
             pid: None,
             events: Vec::new(),
             kernel: false,

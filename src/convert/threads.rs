@@ -1,6 +1,7 @@
 //! The pool of threads that a job's parallel parts run on.
 
 use super::problems::ConvertProblem;
+use super::settings::default_threads;
 use crate::base::{Error, Result};
 use crate::files::HeldSignals;
 
@@ -22,5 +23,5 @@ pub(crate) fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> Resul
 
 /// Profiles are read, walked and dropped by recursion, which takes the workers' large stacks.
 pub(crate) fn on_workers<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    with_threads(std::thread::available_parallelism().map_or(1, usize::from), work)
+    with_threads(default_threads(), work)
 }

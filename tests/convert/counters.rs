@@ -105,6 +105,21 @@ fn a_damaged_or_newer_file_is_refused_by_name() {
     }
 }
 
+#[test]
+fn many_files_add_up_alike_on_any_threads_and_the_first_damaged_one_is_named() {
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    let one = scratch.converted_bytes("walk.dwarf.hybrid.data --binary walk.dwarf --format counters");
+    (0..300).for_each(|number| scratch.write(&format!("hosts/{number:03}"), &one));
+    let entries = scratch.converted("hosts/000 --binary walk.dwarf --ignore-stack-samples").head("mix");
+    assert!(entries > 100);
+    assert_eq!(scratch.converted("hosts --binary walk.dwarf --ignore-stack-samples").head("mix"), 300 * entries);
+    let sum = |threads| scratch.converted_bytes(&format!("hosts --format counters --threads {threads}"));
+    assert!(sum(1) == sum(5));
+
+    (140..300).for_each(|number| scratch.write(&format!("hosts/{number:03}"), &one[..one.len() - 1]));
+    scratch.profgen("convert hosts --format counters --threads 5 -o out").fails_with(&["hosts/140: "]);
+}
+
 /// Builds `walk.c` as `folder/app`, traces it, and makes `folder.counters`.
 fn count_build(scratch: &Scratch, folder: &str, flags: &str) {
     scratch.must(&format!("mkdir {folder} && {CLANG} {PROFILING_FLAGS} {flags} walk.c walk_more.c -o {folder}/app"));

@@ -138,7 +138,7 @@ pub(in crate::cli) const GROUPS: &[(&str, &[Spec])] = &[
         rare("x86-asm-syntax", Choice(&["att", "intel"]), "The syntax for x86 [default: att]"),
     ]),
     ("Running and reporting", &[
-        common("threads", Unsigned, "How many threads to use [default: one per CPU]"),
+        common("threads", Unsigned, "How many threads to use [default: one per CPU, up to 8]"),
         common("stats-json", File, "Write what became of every sample"),
         common("quiet", Switch, "No closing summary and no progress bar").or("q"),
         common("time", Switch, "Print each phase's time"),
