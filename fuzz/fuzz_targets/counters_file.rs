@@ -1,7 +1,8 @@
 //! Counters files. The fuzzer cannot get a checksum right, so most inputs are taken for the body of a sound file.
 #![no_main]
 
-const VARIANTS: [&str; 6] = [
+const VARIANTS: [&str; 7] = [
+    "--binary fixtures/walk.arm",
     "--binary fixtures/walk.dwarf",
     "--binary fixtures/walk.probe",
     "--binary fixtures/walk.dwarf --format text --ignore-stack-samples",
@@ -11,7 +12,9 @@ const VARIANTS: [&str; 6] = [
 ];
 
 fn framed(contents: &[u8]) -> Vec<u8> {
-    let mut file = [b"\x89PGC\r\n\x1a\n\x01\0\0\0", &(contents.len() as u64).to_le_bytes()[..], contents].concat();
+    let version = 1 + (contents.len() / VARIANTS.len() % 2) as u32;
+    let length = contents.len() as u64;
+    let mut file = [&b"\x89PGC\r\n\x1a\n"[..], &version.to_le_bytes(), &length.to_le_bytes(), contents].concat();
     let mut checksum = flate2::Crc::new();
     checksum.update(&file);
     file.extend(checksum.sum().to_le_bytes());

@@ -292,6 +292,25 @@ impl Code {
         first <= last && !self.between(first, last).any(|offset| self.flow(offset).always_leaves())
     }
 
+    pub fn is_aarch64(&self) -> bool {
+        self.isa == Isa::Aarch64
+    }
+
+    /// The branch instructions that start within `addresses` and their section. The first address must be that of an
+    /// instruction, and needs no symbol.
+    pub fn branches_within(&self, addresses: Range<Address>) -> impl Iterator<Item = (Address, Flow)> {
+        let mut bytes = self.bytes_at(addresses.start);
+        let mut next = addresses.start;
+        let instructions = std::iter::from_fn(move || {
+            let address = Some(next).filter(|&address| address < addresses.end)?;
+            let Instruction { size, flow, .. } = self.isa.decode(bytes, address).ok()?;
+            bytes = bytes.get(size.into()..)?;
+            next = address.plus(size.into());
+            Some((address, flow))
+        });
+        instructions.filter(|&(_, flow)| flow != Flow::Straight)
+    }
+
     /// Where a direct call or jump leads.
     pub fn static_target(&self, offset: CodeOffset) -> Option<Address> {
         let address = self.address(offset);

@@ -32,6 +32,7 @@ fn recording_problem(problem: &RecordingProblem) -> String {
     match problem {
         RecordingProblem::TextAsPerfData => format!("{problem}: if it is from `perf script`, give it to --perfscript"),
         RecordingProblem::ScriptWithoutSamples => format!("{problem}, or give the perf.data file to --perfdata"),
+        RecordingProblem::SpeIsUnwanted => format!("{problem}; give it to `profgen convert`"),
         RecordingProblem::EventsHaveNoNames => {
             "--perf-event needs the events' names, which this input lacks or has only at its end".into()
         }

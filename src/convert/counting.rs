@@ -18,7 +18,8 @@ use crate::binary::{Build, LoadBias};
 use crate::count::{CountingSink, DropReason, Elsewhere, FileCounts, OpenAccount, TargetId, Totals};
 use crate::files::FileKind;
 use crate::recording::{
-    BuildIdTable, FileId, Mapping, MappingKind, Period, ReadOptions, ReadRecording, RecordingProblem, Skipped,
+    BuildIdTable, FileId, KernelLosses, Mapping, MappingKind, Period, ReadOptions, ReadRecording, RecordingProblem,
+    Skipped,
 };
 
 /// What the inputs that have been read so far add up to.
@@ -67,6 +68,7 @@ pub(super) fn count(
         threads: settings.threads,
         list_mappings: settings.list_mappings,
         wants_mispredictions: matches!(settings.product, Product::Counters | Product::Bolt(_)),
+        wants_single_branches: settings.count.as_recorded,
         progress,
     };
     let new_sink = || CountingSink::new(catalog, settings.count);
@@ -189,7 +191,7 @@ impl BinarySum {
     }
 }
 
-fn account_of_unread(skipped: Skipped, lost: u64) -> OpenAccount {
+fn account_of_unread(skipped: Skipped, lost: KernelLosses) -> OpenAccount {
     let mut account = OpenAccount::default();
     let samples = &mut account.samples;
     samples.lost_by_kernel = lost;
@@ -198,6 +200,8 @@ fn account_of_unread(skipped: Skipped, lost: u64) -> OpenAccount {
     samples.add_dropped(DropReason::OtherEvent, skipped.other_event);
     samples.add_dropped(DropReason::Malformed, skipped.malformed);
     samples.add_dropped(DropReason::AmbiguousAddress, skipped.ambiguous_address);
+    samples.add_dropped(DropReason::NoRetiredBranch, skipped.no_retired_branch);
+    samples.add_dropped(DropReason::UnknownProcess, skipped.unknown_process);
     account
 }
 

@@ -44,7 +44,8 @@ impl Maker<'_> {
                 };
                 self.counters_file(provenance, *recorded, balance)?
             }
-            (&Product::Bolt(dialect), _, Counts::Recorded(recorded)) => {
+            (&Product::Bolt(dialect), Subject::Binary(target), Counts::Recorded(mut recorded)) => {
+                recorded.resolve_single_branches(&target.image.code);
                 self.bolt_profile(&recorded, dialect, balance)?
             }
             (Product::Propeller { .. }, Subject::Binary(target), counts) => {

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::recording::KernelLosses;
+
 /// Why a sample is not in the counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DropReason {
@@ -23,10 +25,14 @@ pub(crate) enum DropReason {
     /// Its address is an offset into a file that the recording does not name.
     AmbiguousAddress,
     Malformed,
+    /// Arm SPE sampled another kind of operation, or a branch on a path that was abandoned.
+    NoRetiredBranch,
+    /// Nothing says which process a processor was running when Arm SPE sampled it.
+    UnknownProcess,
 }
 
 impl DropReason {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::OutsideBinary,
         Self::OtherBuild,
         Self::OtherProcess,
@@ -37,6 +43,8 @@ impl DropReason {
         Self::InPrologOrEpilog,
         Self::AmbiguousAddress,
         Self::Malformed,
+        Self::NoRetiredBranch,
+        Self::UnknownProcess,
     ];
 
     /// The name of its count in the JSON statistics. Scripts rely on these.
@@ -52,6 +60,8 @@ impl DropReason {
             Self::InPrologOrEpilog => "in_prolog_or_epilog",
             Self::AmbiguousAddress => "ambiguous_address",
             Self::Malformed => "malformed",
+            Self::NoRetiredBranch => "no_retired_branch",
+            Self::UnknownProcess => "unknown_process",
         }
     }
 }
@@ -70,6 +80,8 @@ impl fmt::Display for DropReason {
             Self::InPrologOrEpilog => "in a prolog or epilog, where the call stack is unreliable",
             Self::AmbiguousAddress => "at an offset into an unnamed file (add dso to perf script -F)",
             Self::Malformed => "malformed",
+            Self::NoRetiredBranch => "of no branch that retired (give arm_spe branch_filter=1,event_filter=2)",
+            Self::UnknownProcess => "of an unknown process (record with --per-thread, or with perf 5.16 or later)",
         })
     }
 }
@@ -109,8 +121,8 @@ pub(crate) struct Account {
     dropped: [u64; DropReason::ALL.len()],
     /// The samples outside the target binaries, by the path of the object that they are in.
     other_objects: BTreeMap<String, u64>,
-    /// How many samples the kernel had no room for. They are not among those read.
-    pub lost_by_kernel: u64,
+    /// These samples are not among those read.
+    pub lost_by_kernel: KernelLosses,
     pub ranges: RangeAccount,
 }
 
@@ -139,7 +151,7 @@ impl Account {
         for (path, &samples) in &other.other_objects {
             self.add_outside(path, samples);
         }
-        self.lost_by_kernel = self.lost_by_kernel.saturating_add(other.lost_by_kernel);
+        self.lost_by_kernel += other.lost_by_kernel;
     }
 
     /// Takes out the samples that were used, and those dropped for these reasons, and gives their number.

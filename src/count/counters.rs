@@ -25,6 +25,8 @@ pub(crate) struct Counters {
     /// Whether any sample of the recordings has branches, in this binary or elsewhere. If none has, the
     /// `addresses` are all that there is to go by.
     pub recorded_branches: bool,
+    /// Whether any steps were made of Arm SPE's single branches.
+    pub has_single_branches: bool,
     pub stacks: StackStatistics,
 }
 
@@ -81,6 +83,8 @@ pub(crate) enum StepParts {
     BranchOnly,
     /// The branch led out of a stub.
     RunOnly,
+    /// Arm SPE sampled the branch as it was not taken, so its target is the next instruction.
+    NotTaken,
 }
 
 impl Step {

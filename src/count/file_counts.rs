@@ -201,6 +201,8 @@ pub(super) struct Counts {
     pub addresses: HashMap<Place, u64>,
     /// How often the branch from the first place to the second was mispredicted.
     pub mispredictions: HashMap<[Place; 2], u64>,
+    /// The source, the target and the start of the run of the branches that were sampled singly.
+    pub single_branches: HashMap<[Place; 3], u64>,
     pub stray_targets: Strays,
     pub stray_addresses: Strays,
     pub unwinder: Unwinder,
@@ -249,12 +251,21 @@ impl Counts {
         translator: &mut Translator,
         options: CountOptions,
     ) -> Option<SampleOutcome> {
+        // The start of its run makes a single branch count twice, as `single_branches` explains.
+        let samples = if sample.run_start.is_some() { sample.weight.saturating_mul(2) } else { sample.weight };
         for branch in sample.mispredicted {
             let places = [translator.place(branch.source), translator.place(branch.target)];
             if places != [Place::EXTERNAL; 2] {
                 let count = self.mispredictions.entry(places).or_default();
-                *count = count.saturating_add(sample.weight);
+                *count = count.saturating_add(samples);
             }
+        }
+        if let [branch] = *sample.branches
+            && matches!(sample.stack, Stack::NotRecorded)
+            && image.code.is_aarch64()
+        {
+            let weight = sample.weight.saturating_mul(options.sample_period.unwrap_or(1));
+            return self.add_single(branch, sample.run_start, translator, weight);
         }
         if options.ignore_stacks || matches!(sample.stack, Stack::NotRecorded) {
             let weight = flat_weight(sample, options, translator);
@@ -264,6 +275,25 @@ impl Counts {
         ends.find(|&address| translator.place(address) != Place::EXTERNAL)?;
         let callers = self.unwinder.reliable_callers(sample, image, translator);
         self.add_in_contexts(sample.branches, Some(image), translator, callers, sample.weight)
+    }
+
+    #[inline]
+    fn add_single(
+        &mut self,
+        branch: Branch,
+        run_start: Option<RuntimeAddress>,
+        translator: &mut Translator,
+        weight: u64,
+    ) -> Option<SampleOutcome> {
+        let [source, target] = [branch.source, branch.target].map(|address| translator.place(address));
+        if [source, target] == [Place::EXTERNAL; 2] {
+            return None;
+        }
+        let run_start = run_start.map_or(Place::NONE, |address| translator.place(address));
+        let count = self.single_branches.entry([source, target, run_start]).or_default();
+        *count = count.saturating_add(weight);
+        self.has_flat_samples = true;
+        Some(SampleOutcome::CountedBranches)
     }
 
     /// With an image, this and the next count the steps as recorded.

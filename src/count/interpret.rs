@@ -28,7 +28,9 @@ const MAX_STUBS_IN_A_ROW: usize = 4;
 
 impl RecordedCounters {
     /// `recorded_branches` says whether any sample of the recordings has branches, in this binary or elsewhere.
-    pub fn interpret(self, image: &Image, recorded_branches: bool) -> Counters {
+    pub fn interpret(mut self, image: &Image, recorded_branches: bool) -> Counters {
+        let has_single_branches = !self.single_branches.is_empty();
+        self.resolve_single_branches(&image.code);
         let destinations = Destinations::of(&self.steps, image);
         let interpreted: Vec<_> =
             self.steps.par_iter().map(|&(step, _)| interpret_step(step, image, &destinations)).collect();
@@ -53,13 +55,15 @@ impl RecordedCounters {
             addresses,
             strays: if recorded_branches { stray_targets } else { stray_addresses },
             recorded_branches,
+            has_single_branches,
             stacks: self.stacks,
         }
     }
 
     /// The share of the branches that has no calling context, if others have one.
     pub fn percent_without_context(&self) -> Option<f64> {
-        let all = self.steps.iter().map(|&(_, count)| count).fold(0, u64::saturating_add);
+        let singles = self.single_branches.iter().map(|&(_, count)| count);
+        let all = self.steps.iter().map(|&(_, count)| count).chain(singles).fold(0, u64::saturating_add);
         let in_context = self.contexts.steps.iter().map(|&(_, count)| count).fold(0, u64::saturating_add);
         (in_context != 0 && in_context < all).then(|| crate::base::percent(all - in_context, all))
     }
@@ -91,7 +95,16 @@ fn interpret_step(step: RecordedStep, image: &Image, destinations: &Destinations
     }
     // A run may end in a retpoline that was inlined, so its end is not taken for a stub.
     let next_source = step.next_source.map(|address| image.code.address(image.branch_source(address)));
-    let parts = if leaves_a_plain_stub { StepParts::RunOnly } else { StepParts::Both };
+    let parts = if leaves_a_plain_stub {
+        StepParts::RunOnly
+    } else if image.code.is_aarch64()
+        && target == source.plus(4)
+        && image.code.flow(image.code.locate(source)) != Flow::Call
+    {
+        StepParts::NotTaken
+    } else {
+        StepParts::Both
+    };
     Some(Step { source, target, next_source, is_impossible: !run_is_possible(step, image), parts })
 }
 

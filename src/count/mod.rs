@@ -9,6 +9,7 @@
 //!
 //! llvm-profgen's rules judge each address while the samples are counted, and forget those that they cannot use. Ours
 //! first keep them all, as [`RecordedCounters`], which add up and can be stored in a `file`. Then `interpret` judges them.
+//! Arm SPE's `single_branches` become steps just before that.
 //!
 //! The [`Account`] says what became of every sample on that way. The work in the samples is counted too, each branch
 //! for the object that it leads to: by `file_counts` in a target binary, and by `outside` elsewhere.
@@ -24,6 +25,7 @@ mod open_account;
 mod outside;
 mod placement;
 mod recorded;
+mod single_branches;
 mod sink;
 mod step_table;
 mod sums;

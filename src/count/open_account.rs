@@ -10,11 +10,12 @@ use crate::account::{Balance, Loss, WorkAccount, WorkUnit};
 
 /// Samples of these kinds are passed over unread. Those of other events are not among them, since they show the same
 /// work once more.
-const UNREAD: [(DropReason, Loss); 4] = [
+const UNREAD: [(DropReason, Loss); 5] = [
     (DropReason::OtherProcess, Loss::OtherProcess),
     (DropReason::Guest, Loss::Guest),
     (DropReason::Malformed, Loss::UnreadableSample),
     (DropReason::AmbiguousAddress, Loss::UnreadableSample),
+    (DropReason::UnknownProcess, Loss::UnreadableSample),
 ];
 
 /// The work that is lost in these ways is in the target binary's own code.

@@ -24,6 +24,14 @@ pub(crate) struct RecordedBranch {
     pub target: Address,
 }
 
+/// A branch that Arm's SPE sampled by itself. If it was not taken, its target is the next instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SingleBranch {
+    pub branch: RecordedBranch,
+    /// Where the last taken branch before it led, if the processor says so.
+    pub run_start: Option<Address>,
+}
+
 /// Each list has each of its keys once. The addresses are sorted, and so are the contexts by their callers in the run.
 #[derive(Debug, Default)]
 pub(crate) struct RecordedCounters {
@@ -33,12 +41,13 @@ pub(crate) struct RecordedCounters {
     /// How often each address was sampled, by the samples that have no branches.
     pub addresses: Vec<(Address, u64)>,
     pub mispredictions: Vec<(RecordedBranch, u64)>,
+    pub single_branches: Vec<(SingleBranch, u64)>,
     pub stacks: StackStatistics,
 }
 
 impl RecordedCounters {
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.addresses.is_empty()
+        self.steps.is_empty() && self.addresses.is_empty() && self.single_branches.is_empty()
     }
 
     /// Leaves what the samples would have given without their call stacks.
@@ -59,6 +68,7 @@ pub(crate) struct RecordedSum {
     in_context: HashMap<StepInContext, u64>,
     addresses: HashMap<Address, u64>,
     mispredictions: HashMap<RecordedBranch, u64>,
+    single_branches: HashMap<SingleBranch, u64>,
     stacks: StackStatistics,
 }
 
@@ -89,6 +99,7 @@ impl RecordedSum {
         );
         add_each(&mut self.addresses, counters.addresses);
         add_each(&mut self.mispredictions, counters.mispredictions);
+        add_each(&mut self.single_branches, counters.single_branches);
         self.stacks.add(counters.stacks);
     }
 
@@ -121,6 +132,7 @@ impl RecordedSum {
             contexts: Contexts { paths, steps: in_context },
             addresses: sorted(self.addresses),
             mispredictions: sorted(self.mispredictions),
+            single_branches: sorted(self.single_branches),
             stacks: self.stacks,
         }
     }

@@ -135,8 +135,14 @@ impl TestSample {
         let branches: Vec<_> =
             self.branches.iter().map(|&(from, to)| Branch { source: loaded(from), target: loaded(to) }).collect();
         let stack = if frames.is_empty() { Stack::NotRecorded } else { Stack::Addresses(&frames) };
-        let sample =
-            Sample { weight: 1, address: frames.first().copied(), stack, branches: &branches, mispredicted: &[] };
+        let sample = Sample {
+            weight: 1,
+            address: frames.first().copied(),
+            stack,
+            branches: &branches,
+            mispredicted: &[],
+            run_start: None,
+        };
         sink.sample(&sample, &AddressSpace::pooled_and_empty());
     }
 }

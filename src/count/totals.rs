@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::counters::{CallPaths, Caller, Contexts, Counters, StackStatistics, Step, StepInContext, StepParts};
 use super::effect::{CallSite, Effect};
 use super::file_counts::{CountOptions, Counts, FileCounts};
-use super::recorded::{RecordedBranch, RecordedCounters, RecordedStep};
+use super::recorded::{RecordedBranch, RecordedCounters, RecordedStep, SingleBranch};
 use super::sink::SampleContents;
 use super::step_table::CheckedStep;
 use super::sums::{Ranked, Sums};
@@ -20,9 +20,10 @@ pub(crate) struct Totals {
     steps: Sums<CheckedStep>,
     paths: Trie<CallSite>,
     steps_in_context: Sums<StepInContext>,
-    /// These four are sorted, with each key once.
+    /// These five are sorted, with each key once.
     addresses: Vec<(Place, u64)>,
     mispredictions: Vec<([Place; 2], u64)>,
+    single_branches: Vec<([Place; 3], u64)>,
     stray_targets: Vec<(Place, u64)>,
     stray_addresses: Vec<(Place, u64)>,
     stacks: StackStatistics,
@@ -56,6 +57,7 @@ impl Totals {
         for counts in threads {
             self.addresses.extend(counts.addresses);
             self.mispredictions.extend(counts.mispredictions);
+            self.single_branches.extend(counts.single_branches);
             self.stray_targets.extend(counts.stray_targets.0);
             self.stray_addresses.extend(counts.stray_addresses.0);
             self.stacks.add(counts.unwinder.statistics);
@@ -64,6 +66,7 @@ impl Totals {
         }
         add_up(&mut self.addresses);
         add_up(&mut self.mispredictions);
+        add_up(&mut self.single_branches);
         add_up(&mut self.stray_targets);
         add_up(&mut self.stray_addresses);
     }
@@ -129,6 +132,7 @@ impl Totals {
             addresses: with_addresses(self.addresses, code),
             strays: with_addresses(strays, code),
             recorded_branches,
+            has_single_branches: false,
             stacks: self.stacks,
         }
     }
@@ -139,7 +143,12 @@ impl Totals {
             let [source, target] = places.map(|place| code.address_of_place(place));
             RecordedBranch { source, target }
         };
+        let single = |[source, target, run_start]: [Place; 3]| SingleBranch {
+            branch: branch([source, target]),
+            run_start: (run_start != Place::NONE).then(|| code.address_of_place(run_start)),
+        };
         RecordedCounters {
+            single_branches: self.single_branches.into_iter().map(|(places, count)| (single(places), count)).collect(),
             steps: self.steps.0.par_iter().map(|&(checked, count)| (checked.step.expand(code), count)).collect(),
             contexts: Contexts { paths: expand_paths(&self.paths, code), steps: self.steps_in_context.0 },
             addresses: with_addresses(self.addresses, code),

@@ -20,6 +20,7 @@ mod problems;
 mod range_map;
 mod script;
 mod shrinking;
+mod single_branch;
 
 use std::ops::AddAssign;
 use std::path::Path;
@@ -83,6 +84,8 @@ pub(crate) struct Sample<'a> {
     pub branches: &'a [Branch],
     /// Those of the branches that the processor mispredicted, if they were asked for.
     pub mispredicted: &'a [Branch],
+    /// For a single branch, where the last taken one before it led.
+    pub run_start: Option<RuntimeAddress>,
 }
 
 /// What one thread hands its samples to.
@@ -106,6 +109,8 @@ pub(crate) struct ReadOptions<'a> {
     pub threads: usize,
     pub list_mappings: bool,
     pub wants_mispredictions: bool,
+    /// Whether the sinks can use Arm SPE's samples, each of one branch that may not have been taken.
+    pub wants_single_branches: bool,
     /// This is told of each further chunk of bytes that was read.
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
@@ -131,6 +136,28 @@ pub(crate) struct Skipped {
     pub malformed: u64,
     /// Their address is an offset into a file that the text does not name.
     pub ambiguous_address: u64,
+    /// These two are records of Arm SPE.
+    pub no_retired_branch: u64,
+    pub unknown_process: u64,
+}
+
+/// What the kernel reported to have lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct KernelLosses {
+    /// How many samples it had no room for.
+    pub samples: u64,
+    /// How many of Arm SPE's buffers were full or cut short. The number of samples that this cost is unknown.
+    pub truncated_buffers: u64,
+    /// How many were written while samples collided with earlier ones.
+    pub buffers_with_collisions: u64,
+}
+
+impl AddAssign for KernelLosses {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.truncated_buffers = self.truncated_buffers.saturating_add(other.truncated_buffers);
+        self.buffers_with_collisions = self.buffers_with_collisions.saturating_add(other.buffers_with_collisions);
+    }
 }
 
 impl AddAssign for Skipped {
@@ -140,6 +167,8 @@ impl AddAssign for Skipped {
         self.other_event = self.other_event.saturating_add(other.other_event);
         self.malformed = self.malformed.saturating_add(other.malformed);
         self.ambiguous_address = self.ambiguous_address.saturating_add(other.ambiguous_address);
+        self.no_retired_branch = self.no_retired_branch.saturating_add(other.no_retired_branch);
+        self.unknown_process = self.unknown_process.saturating_add(other.unknown_process);
     }
 }
 
@@ -147,8 +176,7 @@ impl AddAssign for Skipped {
 pub(crate) struct ReadRecording<Sink> {
     pub sinks: Vec<Sink>,
     pub skipped: Skipped,
-    /// Samples that the kernel reported it had no room for.
-    pub lost: u64,
+    pub lost: KernelLosses,
     pub period: Period,
     /// The latest mapping of every file, in the order of their ids.
     pub last_mappings: Vec<Arc<Mapping>>,

@@ -8,6 +8,7 @@ use crate::base::Cause;
 pub(crate) enum RecordingProblem {
     TextAsPerfData,
     ScriptWithoutSamples,
+    SpeIsUnwanted,
     /// This and the following arise when only some events are wanted.
     EventsHaveNoNames,
     NoSuchEvent {
@@ -34,6 +35,7 @@ impl fmt::Display for RecordingProblem {
                 "Invalid perf script input! It holds no samples; make it with \
                  `perf script --show-mmap-events -F pid,ip,brstack`",
             ),
+            Self::SpeIsUnwanted => f.write_str("holds Arm SPE's records, for which llvm-profgen has no rules"),
             Self::EventsHaveNoNames => f.write_str("it lacks the events' names, or has them only at its end"),
             Self::NoSuchEvent { names } => write!(f, "none of its events is wanted; they are: {}", names.join(", ")),
             Self::LineWithoutEvent { line, text } => write!(f, "Line {line} names no event: {text}"),

@@ -76,6 +76,7 @@ mod tests {
             threads: 1,
             list_mappings: false,
             wants_mispredictions: false,
+            wants_single_branches: false,
             progress: &progress,
         };
         Recording::open(file.path(), format).unwrap().read(options, &|| Discard).err().map(|error| error.to_string())

@@ -88,7 +88,7 @@ fn a_damaged_or_newer_file_is_refused_by_name() {
     let whole = scratch.converted_bytes("walk.dwarf.hybrid.data --binary walk.dwarf --format counters");
     let changed = |at: usize| [&whole[..at], &[whole[at] ^ 2], &whole[at + 1..]].concat();
     for (bytes, message) in [
-        (changed(8), "is of version 3, and this profgen reads up to version 1"),
+        (changed(9), "is of version 514, and this profgen reads up to version 2"),
         (changed(30), "checksum"),
         (changed(whole.len() / 2), "checksum"),
         (changed(19), "ends too early"),

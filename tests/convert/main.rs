@@ -8,6 +8,8 @@ mod folds;
 mod kernel;
 mod names;
 mod propeller;
+mod spe;
+mod spe_buffers;
 mod stubs;
 #[path = "../support/mod.rs"]
 mod support;

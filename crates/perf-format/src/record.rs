@@ -28,6 +28,12 @@ pub mod branch_entry {
     pub const SPEC_WRONG_PATH: u64 = 1 << 24;
     /// The branch retired without having been speculated.
     pub const NON_SPEC_CORRECT_PATH: u64 = 2 << 24;
+    /// The flags that say what kind of branch it is.
+    pub const TYPE_MASK: u64 = 0xf << 20;
+    /// The branch is a conditional jump.
+    pub const TYPE_CONDITIONAL: u64 = 1 << 20;
+    /// The branch was not taken. Only perf sets this, in the entries that it makes of Arm SPE's records.
+    pub const NOT_TAKEN: u64 = 1 << 33;
 }
 
 /// `PERF_RECORD_*`. The kinds from 64 up are perf's own, and never come from the kernel.
@@ -46,8 +52,16 @@ pub mod kind {
     pub const SAMPLE: u32 = 9;
     /// A file was mapped; with its protection, and its inode or build id.
     pub const MMAP2: u32 = 10;
+    /// A hardware trace's buffer has new data: its offset, its size and its [`aux`](super::aux) flags.
+    pub const AUX: u32 = 11;
+    /// A hardware trace began, in the process and the thread that follow.
+    pub const ITRACE_START: u32 = 12;
     /// The hardware dropped samples.
     pub const LOST_SAMPLES: u32 = 13;
+    /// A recorded thread came onto a processor, or left it.
+    pub const SWITCH: u32 = 14;
+    /// Like [`SWITCH`] for any thread, with the process and the thread that it follows or is followed by.
+    pub const SWITCH_CPU_WIDE: u32 = 15;
     /// A cookie, a count and that many user frames, which the kernel read only as the thread left it.
     pub const CALLCHAIN_DEFERRED: u32 = 22;
     /// An event's attributes and ids, in pipe mode.
@@ -58,14 +72,28 @@ pub mod kind {
     pub const HEADER_BUILD_ID: u32 = 67;
     /// No later record is older than any record before the previous one of this kind.
     pub const FINISHED_ROUND: u32 = 68;
+    /// What kind of hardware trace the recording has.
+    pub const AUXTRACE_INFO: u32 = 70;
     /// A hardware trace, which follows the record and is not counted in its size.
     pub const AUXTRACE: u32 = 71;
+    /// How a hardware timer's count becomes the time of the records.
+    pub const TIME_CONV: u32 = 79;
     /// A feature's number and contents, in pipe mode.
     pub const HEADER_FEATURE: u32 = 80;
     /// A piece of a zstd stream of records.
     pub const COMPRESSED: u32 = 81;
     /// Like [`COMPRESSED`], but the piece follows its length and is padded to whole words.
     pub const COMPRESSED2: u32 = 83;
+}
+
+/// `PERF_AUX_FLAG_*`.
+pub mod aux {
+    /// The buffer was full, and the trace has a gap.
+    pub const TRUNCATED: u64 = 1;
+    /// The buffer's last record may be cut short.
+    pub const PARTIAL: u64 = 4;
+    /// Samples were dropped because the one before was still in flight.
+    pub const COLLISION: u64 = 8;
 }
 
 /// `PERF_RECORD_MISC_*`. The meaning of the upper bits depends on the kind of record.
@@ -86,6 +114,8 @@ pub mod misc {
     pub const COMM_EXEC: u16 = 1 << 13;
     /// On a fork: the new process does not get its parent's mappings.
     pub const FORK_EXEC: u16 = 1 << 13;
+    /// On a switch: the thread leaves the processor.
+    pub const SWITCH_OUT: u16 = 1 << 13;
     /// On a mapping: it has a build id in place of a device and an inode.
     pub const MMAP_BUILD_ID: u16 = 1 << 14;
     /// On an entry of the table of build ids: the id's length is given.

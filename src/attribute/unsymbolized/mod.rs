@@ -58,7 +58,8 @@ impl Unsymbolized {
         options: AttributeOptions,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let Counters { steps, contexts, has_flat_samples, addresses, recorded_branches, .. } = counters;
+        let Counters { steps, contexts, has_flat_samples, addresses, recorded_branches, has_single_branches, .. } =
+            counters;
         if !recorded_branches {
             let counts = diagnostics.phase("estimate blocks", |_| {
                 if options.count_single_instructions {
@@ -70,7 +71,10 @@ impl Unsymbolized {
             return Ok(Self::Flat { counts, timer_samples: Some(addresses) });
         }
         let Some(contexts) = contexts else {
-            let counts = diagnostics.phase("merge counts", |_| split::flat(&steps));
+            let mut counts = diagnostics.phase("merge counts", |_| split::flat(&steps));
+            if has_single_branches {
+                split::cut_overlaps(&mut counts);
+            }
             return Ok(Self::Flat { counts, timer_samples: None });
         };
         if has_flat_samples {

@@ -21,7 +21,8 @@ fn range_of(step: Step) -> Option<AddressRange> {
 }
 
 fn branch_of(step: Step) -> Option<TakenBranch> {
-    let is_branch_to_binary = step.target != Address::EXTERNAL && step.parts != StepParts::RunOnly;
+    let is_branch_to_binary =
+        step.target != Address::EXTERNAL && matches!(step.parts, StepParts::Both | StepParts::BranchOnly);
     is_branch_to_binary.then_some(TakenBranch { source: step.source, target: step.target })
 }
 
@@ -43,6 +44,17 @@ fn branches_of(steps: impl ExactSizeIterator<Item = (Step, u64)>) -> Vec<(TakenB
 pub(super) fn flat(steps: &[(Step, u64)]) -> RangesAndBranches {
     let (ranges, branches) = rayon::join(|| ranges_of(steps.iter().copied()), || branches_of(steps.iter().copied()));
     RangesAndBranches { ranges, branches }
+}
+
+/// Cuts ranges of AArch64 instructions wherever one begins within another, as AutoFDO's tools do for SPE. No
+/// instruction's count changes.
+pub(super) fn cut_overlaps(counts: &mut RangesAndBranches) {
+    let pieces = counts.coverage(std::iter::empty()).into_iter().filter_map(|(addresses, count)| {
+        let first = Address(addresses.start.0.checked_next_multiple_of(4)?);
+        let last = Address((addresses.end.0 - 1) / 4 * 4);
+        (first <= last).then_some((AddressRange { first, last }, count))
+    });
+    counts.ranges = pieces.collect();
 }
 
 /// Puts each range under the callers in its run, and each branch under the callers at it. The paths come sorted, and

@@ -60,6 +60,8 @@ struct Samples<'a> {
     #[serde(serialize_with = "count_of_each_drop_reason")]
     unused: &'a Account,
     lost_by_kernel: u64,
+    truncated_buffers: u64,
+    buffers_with_collisions: u64,
 }
 
 fn count_of_each_drop_reason<S: Serializer>(account: &Account, serializer: S) -> Result<S::Ok, S::Error> {
@@ -136,7 +138,9 @@ pub(super) fn to_json(report: &Report) -> Vec<u8> {
             read: account.read(),
             used: account.used(),
             unused: account,
-            lost_by_kernel: account.lost_by_kernel,
+            lost_by_kernel: account.lost_by_kernel.samples,
+            truncated_buffers: account.lost_by_kernel.truncated_buffers,
+            buffers_with_collisions: account.lost_by_kernel.buffers_with_collisions,
         },
         other_objects: other_objects.collect(),
         ranges: Ranges {

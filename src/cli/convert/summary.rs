@@ -8,6 +8,7 @@ use crate::cli::converter_remedies::describe;
 use crate::cli::losses;
 use crate::convert::{Contents, Destination, Product, Report, Settings, Written};
 use crate::count::{Account, DropReason};
+use crate::recording::KernelLosses;
 use crate::recording::Period;
 
 /// How many other objects the summary names.
@@ -117,10 +118,18 @@ fn sample_lines(account: &Account) -> Vec<String> {
     for reason in DropReason::ALL.into_iter().filter(|&reason| account.dropped(reason) != 0) {
         lines.push(format!("{:width$} {}", account.dropped(reason), describe(reason)));
     }
-    if account.lost_by_kernel != 0 {
+    let KernelLosses { samples, truncated_buffers, buffers_with_collisions } = account.lost_by_kernel;
+    if samples != 0 {
+        lines.push(format!("the kernel dropped {samples} more; give perf record a larger buffer (-m) or a lower rate"));
+    }
+    if truncated_buffers != 0 {
         lines.push(format!(
-            "the kernel dropped {} more; give perf record a larger buffer (-m) or a lower rate",
-            account.lost_by_kernel
+            "{truncated_buffers} of the trace's buffers were cut short; give perf record larger ones (-m ,16M)"
+        ));
+    }
+    if buffers_with_collisions != 0 {
+        lines.push(format!(
+            "samples collided in {buffers_with_collisions} of the trace's buffers; give perf record a longer period (-c)"
         ));
     }
     lines

@@ -17,7 +17,7 @@ use crate::binary::Build;
 use crate::recording::Period;
 
 /// Raise this with any change to the format, keep reading the earlier ones, and add a sample file to the tests.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The numbers by which the file names what identifies a build.
 const BUILD_ID: u64 = 1;

@@ -14,9 +14,9 @@ use crate::binary::Build;
 use crate::count::account::DropReason;
 use crate::count::counters::{CallPaths, Caller, Contexts, StackStatistics, StepInContext};
 use crate::count::open_account::OpenAccount;
-use crate::count::recorded::{RecordedBranch, RecordedCounters, RecordedStep};
+use crate::count::recorded::{RecordedBranch, RecordedCounters, RecordedStep, SingleBranch};
 use crate::files::COUNTERS_MAGIC;
-use crate::recording::{MAX_STACK_DEPTH, Period};
+use crate::recording::{KernelLosses, MAX_STACK_DEPTH, Period};
 
 /// Counters shrink to about a half. They may expand to the greater of these two limits.
 const MAX_RATIO: u64 = 100;
@@ -33,7 +33,8 @@ impl CountersFile {
     /// Reads the file at the cursor, which it leaves at that of any other that was joined on with `cat`.
     pub fn decode(cursor: &mut Cursor) -> Result<Self> {
         let start = cursor.position();
-        let mut contents = Cursor::new(unframed(cursor)?);
+        let (version, contents) = unframed(cursor)?;
+        let mut contents = Cursor::new(contents);
         let damaged = |what: &str| damaged(start, what);
         let header = read_header(&mut contents).zip(contents.uleb());
         let (mut provenance, size) = header.ok_or_else(|| damaged("its header is wrong"))?;
@@ -47,20 +48,25 @@ impl CountersFile {
         let body = body.map_err(|error| damaged(&error.to_string()))?;
         let body = &mut Cursor::new(&body);
         provenance.account = read_account(body).ok_or_else(|| damaged("its account is wrong"))?;
-        let counters = read_counters(body).filter(|_| body.is_empty()).ok_or_else(|| damaged("a table is wrong"))?;
+        let mut counters = read_counters(body).ok_or_else(|| damaged("a table is wrong"))?;
+        let lost = &mut provenance.account.samples.lost_by_kernel;
+        if (version >= 2 && read_spe(body, &mut counters, lost).is_none()) || !body.is_empty() {
+            return Err(damaged("a table is wrong"));
+        }
         Ok(Self { provenance, counters })
     }
 }
 
-/// Checks the magic, the version and the checksum, and gives what lies between.
-fn unframed<'a>(cursor: &mut Cursor<'a>) -> Result<&'a [u8]> {
+/// Checks the magic, the version and the checksum, and gives the version with what lies between.
+fn unframed<'a>(cursor: &mut Cursor<'a>) -> Result<(u32, &'a [u8])> {
     let start = cursor.position();
     let file = cursor.rest();
     if cursor.take(COUNTERS_MAGIC.len() as u64) != Some(COUNTERS_MAGIC) {
         return Err(damaged(start, "no counters start there"));
     }
     let cut_short = || damaged(start + file.len(), "it ends too early");
-    match cursor.u32().ok_or_else(cut_short)? {
+    let version = cursor.u32().ok_or_else(cut_short)?;
+    match version {
         0 => return Err(damaged(start, "it has no version")),
         1..=VERSION => {}
         newer => {
@@ -75,7 +81,7 @@ fn unframed<'a>(cursor: &mut Cursor<'a>) -> Result<&'a [u8]> {
     if cursor.u32().ok_or_else(cut_short)? != checksum.sum() {
         return Err(damaged(start, "its checksum is wrong"));
     }
-    Ok(contents)
+    Ok((version, contents))
 }
 
 fn read_bytes<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
@@ -106,7 +112,7 @@ fn read_account(cursor: &mut Cursor) -> Option<OpenAccount> {
     account.samples.add_used(cursor.uleb()?);
     account.samples_without_branches = cursor.uleb()?;
     account.samples_with_branches = cursor.uleb()?;
-    account.samples.lost_by_kernel = cursor.uleb()?;
+    account.samples.lost_by_kernel.samples = cursor.uleb()?;
     for (name, samples) in read_amounts(cursor)? {
         account.samples.add_dropped(DropReason::ALL.into_iter().find(|reason| reason.json_field() == name)?, samples);
     }
@@ -130,13 +136,16 @@ fn read_work(cursor: &mut Cursor) -> Option<WorkAccount> {
     Some(work)
 }
 
+fn address_or_none(number: u64) -> Option<Address> {
+    (number != NO_ADDRESS).then_some(Address(number))
+}
+
 /// Gives a row of a table whose keys must rise.
 fn rising<Key: Ord>(key: Key, count: u64, earlier: &[(Key, u64)]) -> Option<(Key, u64)> {
     earlier.last().is_none_or(|(previous, _)| *previous < key).then_some((key, count))
 }
 
 fn read_counters(cursor: &mut Cursor) -> Option<RecordedCounters> {
-    let address_or_none = |number: u64| (number != NO_ADDRESS).then_some(Address(number));
     let steps = table::read(cursor, |[target, next_source, source, origin], [count], earlier| {
         let step = RecordedStep {
             target: Address(target),
@@ -151,7 +160,18 @@ fn read_counters(cursor: &mut Cursor) -> Option<RecordedCounters> {
     let mispredictions = table::read(cursor, |[source, target], [count], earlier| {
         rising(RecordedBranch { source: Address(source), target: Address(target) }, count, earlier)
     })?;
-    Some(RecordedCounters { steps, contexts, addresses, mispredictions, stacks: read_stacks(cursor)? })
+    let stacks = read_stacks(cursor)?;
+    Some(RecordedCounters { steps, contexts, addresses, mispredictions, single_branches: Vec::new(), stacks })
+}
+
+fn read_spe(cursor: &mut Cursor, counters: &mut RecordedCounters, lost: &mut KernelLosses) -> Option<()> {
+    counters.single_branches = table::read(cursor, |[source, target, run_start], [count], earlier| {
+        let branch = RecordedBranch { source: Address(source), target: Address(target) };
+        rising(SingleBranch { branch, run_start: address_or_none(run_start) }, count, earlier)
+    })?;
+    lost.truncated_buffers = cursor.uleb()?;
+    lost.buffers_with_collisions = cursor.uleb()?;
+    Some(())
 }
 
 fn read_contexts(cursor: &mut Cursor, steps: usize) -> Option<Contexts> {

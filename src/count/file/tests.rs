@@ -14,7 +14,7 @@ fn file_with(tables: &[u8]) -> Vec<u8> {
     let mut contents = b"\x01\x02\xab\xcd\x04/app\x05\x09\x03".to_vec();
     push_uleb(&mut contents, body.len() as u64);
     contents.extend(zstd::bulk::compress(&body, 1).unwrap());
-    framed(&contents)
+    framed(1, &contents)
 }
 
 /// The tables as the manual describes them: two steps, two paths, one count in a context, and nothing else.

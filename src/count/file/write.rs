@@ -10,8 +10,9 @@ use crate::binary::Build;
 use crate::count::account::DropReason;
 use crate::count::counters::{Caller, StackStatistics};
 use crate::count::open_account::OpenAccount;
-use crate::count::recorded::RecordedCounters;
+use crate::count::recorded::{RecordedCounters, SingleBranch};
 use crate::files::COUNTERS_MAGIC;
+use crate::recording::KernelLosses;
 
 /// Higher levels save a twentieth, and take several times as long.
 const ZSTD_LEVEL: i32 = 3;
@@ -22,6 +23,7 @@ impl CountersFile {
         let mut body = Vec::new();
         push_account(&mut body, &self.provenance.account);
         push_counters(&mut body, &self.counters);
+        push_spe(&mut body, &self.counters.single_branches, self.provenance.account.samples.lost_by_kernel);
         let packed = zstd::bulk::compress(&body, ZSTD_LEVEL)
             .map_err(|error| Error::new(format!("cannot compress the counters: {error}")))?;
 
@@ -29,13 +31,13 @@ impl CountersFile {
         push_header(&mut contents, &self.provenance);
         push_uleb(&mut contents, body.len() as u64);
         contents.extend(packed);
-        Ok(framed(&contents))
+        Ok(framed(VERSION, &contents))
     }
 }
 
 /// Puts the magic, the version and the length before `contents`, and the checksum after.
-pub(super) fn framed(contents: &[u8]) -> Vec<u8> {
-    let mut file = [COUNTERS_MAGIC, &VERSION.to_le_bytes(), &(contents.len() as u64).to_le_bytes(), contents].concat();
+pub(super) fn framed(version: u32, contents: &[u8]) -> Vec<u8> {
+    let mut file = [COUNTERS_MAGIC, &version.to_le_bytes(), &(contents.len() as u64).to_le_bytes(), contents].concat();
     let mut checksum = flate2::Crc::new();
     checksum.update(&file);
     file.extend(checksum.sum().to_le_bytes());
@@ -79,7 +81,7 @@ fn push_account(out: &mut Vec<u8>, account: &OpenAccount) {
         samples.used(),
         account.samples_without_branches,
         account.samples_with_branches,
-        samples.lost_by_kernel,
+        samples.lost_by_kernel.samples,
     ] {
         push_uleb(out, number);
     }
@@ -99,7 +101,7 @@ fn push_work(out: &mut Vec<u8>, work: &WorkAccount) {
 
 fn push_counters(
     out: &mut Vec<u8>,
-    RecordedCounters { steps, contexts, addresses, mispredictions, stacks }: &RecordedCounters,
+    RecordedCounters { steps, contexts, addresses, mispredictions, stacks, .. }: &RecordedCounters,
 ) {
     let number_of = |address: Option<Address>| address.map_or(NO_ADDRESS, |address| address.0);
     let steps = steps.iter().map(|&(step, count)| {
@@ -138,4 +140,13 @@ fn push_stacks(out: &mut Vec<u8>, stacks: &StackStatistics) {
         push_uleb(out, number);
     }
     table::write(out, stacks.bad_returns.iter().map(|address| ([address.0], [])));
+}
+
+fn push_spe(out: &mut Vec<u8>, single_branches: &[(SingleBranch, u64)], lost: KernelLosses) {
+    let rows = single_branches.iter().map(|&(SingleBranch { branch, run_start }, count)| {
+        ([branch.source.0, branch.target.0, run_start.map_or(NO_ADDRESS, |start| start.0)], [count])
+    });
+    table::write(out, rows);
+    push_uleb(out, lost.truncated_buffers);
+    push_uleb(out, lost.buffers_with_collisions);
 }

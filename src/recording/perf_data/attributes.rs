@@ -279,6 +279,23 @@ impl Attributes {
         thread_at(body, body.len().checked_sub(layout.bytes_of(field::TID | TRAILER_FROM_TIME))?)
     }
 
+    pub fn trailer_process(&self, body: &[u8]) -> Option<Pid> {
+        let layout = self.trailer_layout(body).filter(|layout| layout.has(field::TID))?;
+        let ids = word_at(body, body.len().checked_sub(layout.bytes_of(field::TID | TRAILER_FROM_TIME))?)?;
+        Some(Pid(ids as u32))
+    }
+
+    pub fn trailer_processor(&self, body: &[u8]) -> Option<u32> {
+        let layout = self.trailer_layout(body).filter(|layout| layout.has(field::CPU))?;
+        Some(word_at(body, body.len().checked_sub(layout.bytes_of(field::CPU | field::IDENTIFIER))?)? as u32)
+    }
+
+    /// Whether the event of this type is among those that are wanted.
+    pub fn is_type_wanted(&self, event_type: u32, options: ReadOptions) -> bool {
+        let event = self.events.iter().find(|event| event.kind.event_type == event_type);
+        event.and_then(|event| event.name.as_ref()).is_none_or(|name| options.wants_event(name))
+    }
+
     /// Whether the records other than samples say which thread they are of.
     pub fn have_threads_in_trailers(&self) -> bool {
         self.events.first().is_some_and(|event| event.has_trailers && event.layout.has(field::TID))

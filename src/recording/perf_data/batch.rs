@@ -4,9 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::attributes::SampleLayout;
+use super::spe::SpeBatch;
 use crate::base::RuntimeAddress;
 use crate::recording::chunks::Chunk;
 use crate::recording::history::Time;
+
+pub(super) enum Batch {
+    Samples(SampleBatch),
+    Spe { batch: SpeBatch, is_wanted: bool },
+}
 
 /// A sample's record within a chunk.
 pub(super) struct FoundSample {

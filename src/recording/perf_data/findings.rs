@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use profgen_perf_format::record::kind;
+use profgen_perf_format::record::{aux, kind};
 
 use super::attributes::Attributes;
 use super::features::Features;
@@ -35,6 +35,9 @@ pub(super) struct Findings {
     pub orphan_samples: u64,
     pub lost_records: u64,
     pub lost_samples: u64,
+    pub truncated_buffers: u64,
+    pub buffers_with_collisions: u64,
+    /// Whether there is a hardware trace other than Arm SPE's.
     pub has_raw_trace: bool,
     pub warnings: Vec<Message>,
     pub listing: Vec<u8>,
@@ -55,7 +58,11 @@ impl Findings {
                 self.lost_records = self.lost_records.saturating_add(cursor.u64().and(cursor.u64()).unwrap_or(0))
             }
             kind::LOST_SAMPLES => self.lost_samples = self.lost_samples.saturating_add(cursor.u64().unwrap_or(0)),
-            kind::AUXTRACE => self.has_raw_trace = true,
+            kind::AUX => {
+                let flags = cursor.take(16).and_then(|_| cursor.u64()).unwrap_or(0);
+                self.truncated_buffers += u64::from(flags & (aux::TRUNCATED | aux::PARTIAL) != 0);
+                self.buffers_with_collisions += u64::from(flags & aux::COLLISION != 0);
+            }
             kind::HEADER_BUILD_ID => {
                 self.features.damaged |= self.features.add_build_id(record.misc, record.body).is_none()
             }

@@ -8,19 +8,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use profgen_perf_format::record::{HEADER_BYTES, kind};
 
 use super::attributes::SampleLayout;
-use super::batch::{FoundSample, SampleBatch};
+use super::batch::{Batch, FoundSample, SampleBatch};
 use super::compression::{Decompressor, UnpackedAhead};
 use super::deferred::{ChainKey, DeferredChains};
 use super::features::is_from_guest;
 use super::findings::Findings;
 use super::header::Header;
 use super::records::{Broken, Record};
+use super::spe::SpeCollector;
 use crate::base::{Error, Message, Result};
 use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
 use crate::recording::event::Event;
 use crate::recording::history::{History, Time};
 use crate::recording::mapping::MappingKind;
+use crate::recording::problems::RecordingProblem;
 
 /// How many bytes of samples may wait for earlier mappings. Two rounds of a machine with 128 CPUs fit.
 const MAX_HELD_BYTES: usize = 128 << 20;
@@ -81,6 +83,7 @@ pub(super) struct DataFramer<'a> {
     /// Events that wait for earlier ones, as indexes into the findings.
     pending: BTreeSet<(Time, usize)>,
     deferred: DeferredChains,
+    spe: SpeCollector,
     held: VecDeque<HeldBatch>,
     held_bytes: usize,
     /// The latest time seen so far.
@@ -117,6 +120,7 @@ impl<'a> DataFramer<'a> {
             selection: None,
             pending: BTreeSet::new(),
             deferred: DeferredChains::default(),
+            spe: SpeCollector::default(),
             held: VecDeque::new(),
             held_bytes: 0,
             latest: Time(0),
@@ -138,10 +142,8 @@ impl<'a> DataFramer<'a> {
         let mut samples = Vec::new();
         let mut at = 0;
         while !self.file.is_broken {
-            if origin == Origin::File {
-                let skipped = self.file.payload.min((bytes.len() - at) as u64);
-                self.file.payload -= skipped;
-                at += skipped as usize;
+            if origin == Origin::File && self.file.payload != 0 {
+                at += self.take_payload(&bytes[at..]);
             }
             let record = match Record::first(&bytes[at..]) {
                 Ok(Some(record)) => record,
@@ -166,6 +168,17 @@ impl<'a> DataFramer<'a> {
         chunk.cut(at, rest);
         self.hold(SampleBatch { chunk, samples, user_frames: Vec::new() });
         Ok(at)
+    }
+
+    /// Takes as many of `bytes` as belong to the data after the last record, and gives their number.
+    fn take_payload(&mut self, bytes: &[u8]) -> usize {
+        let length = self.file.payload.min(bytes.len() as u64) as usize;
+        self.file.payload -= length as u64;
+        self.spe.add_payload(&bytes[..length]);
+        if self.file.payload == 0 {
+            self.spe.end_buffer();
+        }
+        length
     }
 
     /// Gives the layout and the time of a sample that is to be parsed with its chunk.
@@ -223,7 +236,13 @@ impl<'a> DataFramer<'a> {
 
     fn other(&mut self, record: &Record) {
         self.file.payload += record.payload_bytes().min(u64::MAX - self.file.payload);
+        self.spe.note(record, &self.findings.attributes, self.latest);
+        // SPE's records can name threads, where samples name processes.
+        if let Some(thread) = self.spe.event_type.and_then(|_| record.thread()) {
+            self.event(thread, record.body);
+        }
         match record.kind {
+            kind::AUXTRACE => self.findings.has_raw_trace |= self.spe.event_type.is_none(),
             kind::FINISHED_ROUND => self.settled = std::mem::replace(&mut self.latest_of_round, self.latest),
             kind::CALLCHAIN_DEFERRED => self.deferred_chain(record.body),
             kind::HEADER_ATTR | kind::HEADER_FEATURE => {
@@ -299,22 +318,40 @@ impl<'a> DataFramer<'a> {
     }
 
     /// Passes on the batches whose mappings are all known, or which can wait no longer.
-    fn release(&mut self, ready: &mut VecDeque<SampleBatch>) {
+    fn release(&mut self, ready: &mut VecDeque<Batch>) {
         let cannot_wait = |framer: &Self| framer.pass != PassKind::Everything || framer.held_bytes > MAX_HELD_BYTES;
         while self.held.front().is_some_and(|held| held.latest <= self.settled || cannot_wait(self))
             && let Some(HeldBatch { batch, latest }) = self.held.pop_front()
         {
             self.held_bytes -= batch.bytes();
             self.apply_events_until(latest);
-            ready.push_back(batch);
+            ready.push_back(Batch::Samples(batch));
         }
     }
 
+    /// Does the same for SPE's buffers, or passes on all of them `at_end`.
+    fn release_spe(&mut self, at_end: bool, ready: &mut VecDeque<Batch>) -> Result<()> {
+        let Some(event_type) = self.spe.event_type else { return Ok(()) };
+        if !self.options.wants_single_branches {
+            return Err(Error::caused_by(RecordingProblem::SpeIsUnwanted).about(&self.file.path));
+        }
+        let is_wanted = self.findings.attributes.is_type_wanted(event_type, self.options);
+        while at_end || self.spe.is_due() || self.spe.is_overfull() {
+            let mappings_until = if self.spe.is_due() { self.settled } else { self.latest };
+            let Some(batch) = self.spe.take_oldest() else { break };
+            self.apply_events_until(mappings_until);
+            if self.pass != PassKind::EventsOnly {
+                ready.push_back(Batch::Spe { batch, is_wanted });
+            }
+        }
+        Ok(())
+    }
+
     /// Passes on all that is left at the end of a file.
-    fn release_everything(&mut self, ready: &mut VecDeque<SampleBatch>) {
+    fn release_everything(&mut self, ready: &mut VecDeque<Batch>) {
         while let Some(HeldBatch { batch, latest }) = self.held.pop_front() {
             self.apply_events_until(latest);
-            ready.push_back(batch);
+            ready.push_back(Batch::Samples(batch));
         }
         self.held_bytes = 0;
         self.apply_events_until(self.latest);
@@ -348,10 +385,10 @@ impl<'a> DataFramer<'a> {
 }
 
 impl Framer for DataFramer<'_> {
-    type Batch = SampleBatch;
+    type Batch = Batch;
     type Survey = UnpackedAhead;
 
-    fn frame(&mut self, mut chunk: Chunk, unpacked: UnpackedAhead, ready: &mut VecDeque<SampleBatch>) -> Result<()> {
+    fn frame(&mut self, mut chunk: Chunk, unpacked: UnpackedAhead, ready: &mut VecDeque<Batch>) -> Result<()> {
         let is_last = chunk.is_last;
         if !self.file.is_broken {
             let mut unfinished = std::mem::take(&mut self.file.unfinished);
@@ -369,10 +406,11 @@ impl Framer for DataFramer<'_> {
         }
         if is_last {
             self.warn_of_early_end();
+            self.spe.end_buffer();
             self.release_everything(ready);
         } else {
             self.release(ready);
         }
-        Ok(())
+        self.release_spe(is_last, ready)
     }
 }

@@ -14,6 +14,7 @@ mod framer;
 mod header;
 mod records;
 mod samples;
+mod spe;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
 use super::history::{History, Precision};
-use super::{Period, ReadOptions, ReadRecording, SampleSink, Skipped};
+use super::{KernelLosses, Period, ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::number::decimal;
 use crate::base::{Error, InFile, Message, Result};
 use crate::files::{Input, Source};
@@ -143,11 +144,16 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         };
         for parser in &parsers {
             skipped += parser.skipped;
+            parser.spe_times.into_iter().flatten().for_each(|time| findings.note_sample_time(time));
         }
         let recording = ReadRecording {
             sinks: parsers.into_iter().map(|parser| parser.sink).collect(),
             skipped,
-            lost: findings.lost_records.max(findings.lost_samples),
+            lost: KernelLosses {
+                samples: findings.lost_records.max(findings.lost_samples),
+                truncated_buffers: findings.truncated_buffers,
+                buffers_with_collisions: findings.buffers_with_collisions,
+            },
             period: Period::of_samples(findings.sample_times.clone(), findings.features.date_of_time_zero),
             last_mappings: history.last_mappings(),
             build_ids: std::mem::take(&mut findings.features.build_ids),
@@ -163,9 +169,8 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
             return Err(Error::in_file(
                 path,
                 format!(
-                    "holds a raw processor trace (Intel PT, ETM or SPE), which perf must first turn into branch stacks: \
-                     run `perf inject --itrace=i1000il64 --strip -i {} -o branches.data` (for SPE, `--itrace=bl2`) and \
-                     convert branches.data",
+                    "holds a raw processor trace (Intel PT or ETM), which perf must first turn into branch stacks: run \
+                     `perf inject --itrace=i1000il64 --strip -i {} -o branches.data` and convert branches.data",
                     path.display()
                 ),
             ));

@@ -41,6 +41,19 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// The thread that the record tells of, unless that is its process's main one.
+    pub fn thread(&self) -> Option<Event> {
+        let mut cursor = Cursor::new(self.body);
+        let process = Pid(cursor.u32()?);
+        match self.kind {
+            kind::FORK => drop(cursor.u32()?),
+            kind::COMM | kind::ITRACE_START => {}
+            _ => return None,
+        }
+        let thread = Pid(cursor.u32()?);
+        (thread != process).then_some(Event::Thread { thread, process })
+    }
+
     /// What the record does to an address space.
     pub fn event(&self) -> Option<Event> {
         if is_from_guest(self.misc) {
@@ -64,7 +77,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    fn has(&self, flag: u16) -> bool {
+    pub fn has(&self, flag: u16) -> bool {
         self.misc & flag != 0
     }
 

@@ -60,6 +60,14 @@ pub(super) fn mispredicted(line: &[u8]) -> Vec<Branch> {
     branches
 }
 
+/// Whether the flags of the line's first branch have an `N`, and show it to be conditional.
+pub(super) fn first_was_not_taken(line: &[u8]) -> bool {
+    let Some((_, rest)) = find(line).and_then(|start| entry(&line[start..])) else { return false };
+    let flags = rest.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    let mut fields = flags.split(|&byte| byte == b'/').skip(1);
+    fields.next().is_some_and(|outcome| outcome.contains(&b'N')) && fields.any(|kind| kind == b"COND")
+}
+
 fn entry(text: &[u8]) -> Option<(Branch, &[u8])> {
     let (source, text) = address(text)?;
     let (target, text) = address(text.strip_prefix(b"/")?)?;

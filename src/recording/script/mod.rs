@@ -19,7 +19,7 @@ use self::parser::{Complaint, MAX_COMPLAINTS, ScriptParser};
 use super::chunks::{self, Extent};
 use super::history::{History, Precision};
 use super::problems::RecordingProblem;
-use super::{BuildIdTable, Period, ReadOptions, ReadRecording, SampleSink, Skipped};
+use super::{BuildIdTable, KernelLosses, Period, ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::{Error, Message, Result};
 use crate::files::Input;
 
@@ -65,7 +65,7 @@ pub(super) fn read<Sink: SampleSink>(
     Ok(ReadRecording {
         sinks,
         skipped,
-        lost: 0,
+        lost: KernelLosses::default(),
         period: Period::default(),
         last_mappings: history.last_mappings(),
         build_ids: BuildIdTable::default(),

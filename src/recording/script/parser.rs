@@ -20,7 +20,9 @@ use crate::files::trim_line;
 use crate::recording::chunks::{Chunk, Parser};
 use crate::recording::history::{History, Time, Viewer};
 use crate::recording::problems::RecordingProblem;
-use crate::recording::{Branch, MAX_STACK_DEPTH, ReadOptions, Sample, SampleSink, Skipped, Stack, event_names};
+use crate::recording::{
+    Branch, MAX_STACK_DEPTH, ReadOptions, Sample, SampleSink, Skipped, Stack, event_names, single_branch,
+};
 
 /// How many lines are quoted in warnings.
 pub(super) const MAX_COMPLAINTS: usize = 20;
@@ -336,8 +338,13 @@ impl<'b, Sink: SampleSink> BatchReader<'_, '_, 'b, Sink> {
                 _ => columns.address,
             };
             let stack = if self.batch.is_hybrid { stack } else { Stack::NotRecorded };
-            let mispredicted = &if options.wants_mispredictions { branches::mispredicted(line) } else { Vec::new() };
-            sink.sample(&Sample { weight, address, stack, branches, mispredicted }, &view.space);
+            let mispredicted =
+                &mut if options.wants_mispredictions { branches::mispredicted(line) } else { Vec::new() };
+            let mut run_start = None;
+            if options.wants_single_branches {
+                run_start = single_branch::normalize(branches, mispredicted, || branches::first_was_not_taken(line));
+            }
+            sink.sample(&Sample { weight, address, stack, branches, mispredicted, run_start }, &view.space);
         }
         self.reset();
     }
