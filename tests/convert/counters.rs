@@ -175,7 +175,7 @@ fn a_stripped_binary_is_enough_to_count_with() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn counters_say_when_and_for_how_long_they_were_recorded() {
     if !have(&TOOLS) {
         return;

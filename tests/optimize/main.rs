@@ -2,7 +2,7 @@
 //!
 //! Whether a real gain shows through a machine's noise is no matter for a test. Where the verdict counts, the workload
 //! waits on one of the builds for many times as long as it works.
-#![cfg(target_arch = "x86_64")]
+#![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 
 mod build_systems;
 mod cargo;

@@ -31,6 +31,7 @@ fn system_calls_cost_no_samples() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn gathers_cost_no_samples() {
     let widest = if is_x86_feature_detected!("avx512f") { "avx512" } else { "avx2" };
     assert_equal_shares(widest, "1");

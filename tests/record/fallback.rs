@@ -42,6 +42,7 @@ fn signals_still_arrive_once_and_interrupt() {
 
 /// This also shows that the program's watch on its stops can find one in a call.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn interrupts_do_fall_inside_system_calls() {
     let scratch = Scratch::with(&["wrapper", "in_calls"]);
     let printed = run(&mut scratch.recorder_without_perf(&["./in_calls", "20", "careful"]));

@@ -91,7 +91,10 @@ fn a_killed_recorder_does_not_leave_a_thread_that_blocks_signals_stopped() {
 fn assert_no_stop_is_in_a_call(recorder: &mut Command) {
     let printed = run(recorder);
     assert_eq!(told(&printed.stdout, "stops"), 2000, "{}", printed.stderr);
-    assert_eq!(told(&printed.stdout, "stops_in_calls"), 0, "{}", printed.stderr);
+    // On AArch64 the kernel's account says nothing, and only the program's checks of its calls' results count.
+    if cfg!(target_arch = "x86_64") {
+        assert_eq!(told(&printed.stdout, "stops_in_calls"), 0, "{}", printed.stderr);
+    }
     assert!(printed.stderr.contains("; 0 interrupted a system call"), "{}", printed.stderr);
 }
 

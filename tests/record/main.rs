@@ -1,5 +1,5 @@
 //! `profgen record` from the outside, on the C programs in `programs/` and on real ones.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod bias;
 mod contents;

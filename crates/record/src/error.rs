@@ -10,7 +10,7 @@ impl Error {
     }
 
     /// Describes a failure to get a descriptor, a thread or memory.
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub(crate) fn out_of_resources(error: std::io::Error) -> Self {
         Self(format!("the recorder cannot get what it needs: {error}; check `ulimit -n`, `ulimit -u` and `ulimit -v`"))
     }

@@ -28,26 +28,26 @@
 //! | `sink` | Where samples go; perf.data is one destination |
 //! | `linux` | Safe wrappers of system calls and `/proc` |
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod arch;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod burst;
 mod error;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod family;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod ids;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod linux;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod lookahead;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod session;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod sink;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod space;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod stop;
 
 use std::ffi::OsString;
@@ -56,7 +56,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use error::Error;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use session::run;
 
 const LEAST_MAX_SIZE: u64 = 64 << 10;
@@ -177,7 +177,7 @@ pub struct Pauses {
 ///
 /// # Errors
 ///
-/// If the machine is not x86-64 Linux, tracing is forbidden, the target cannot be started or found, or the output
+/// If the machine is not x86-64 or AArch64 Linux, tracing is forbidden, the target cannot be started or found, or the output
 /// cannot be written. A command that fails is no error: see [`Summary::exit_status`].
 pub fn record(settings: &Settings) -> Result<Summary, Error> {
     let percent = settings.overhead_percent;
@@ -190,11 +190,11 @@ pub fn record(settings: &Settings) -> Result<Summary, Error> {
     run(settings)
 }
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 fn run(_: &Settings) -> Result<Summary, Error> {
     Err(Error::new(
-        "branches can be recorded in software only on x86-64 Linux; where the processor has branch hardware (BRBE on \
-         AArch64), use `perf record -j any,u -- PROGRAM`, or else record an x86-64 build: a profile names source lines, \
+        "branches can be recorded in software only on x86-64 and AArch64 Linux; where the processor has branch hardware, \
+         use `perf record -j any,u -- PROGRAM`, or else record a build for one of those: a profile names source lines, \
          so it serves every architecture",
     ))
 }

@@ -23,7 +23,11 @@ static int move_code(struct dl_phdr_info *program, size_t size, void *unused) {
 // Runs generated code, and then a library that is loaded where that was.
 static void generate_then_load(const char *library) {
   // mov $1000000, %ecx; 1: dec %ecx; jnz 1b; ret
+#ifdef __x86_64__
   static const char count_down[] = {0xb9, 0x40, 0x42, 0x0f, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
+#else
+  static const unsigned count_down[] = {0x52a00200, 0x71000400, 0x54ffffe1, 0xd65f03c0};
+#endif
   void *handle = dlopen(library, RTLD_NOW);
   char *function = dlsym(handle, "plugin_work"), *page = (char *)((size_t)function & -4096);
   dlclose(handle);

@@ -3,7 +3,9 @@
 #include "common.h"
 
 #include <fcntl.h>
+#ifdef __x86_64__
 #include <immintrin.h>
+#endif
 #include <semaphore.h>
 #include <sys/syscall.h>
 
@@ -34,6 +36,7 @@ static void read_clock(void) { clock_gettime(CLOCK_MONOTONIC, &(struct timespec)
 static void ask_parent(void) { syscall(SYS_getppid); }
 static void write_nothing(void) { CHECK(write(null_device, "", 1) == 1); }
 
+#ifdef __x86_64__
 __attribute__((target("avx2"))) static void use_avx2(void) {
   __m256i gathered = _mm256_i32gather_epi32((int *)ring, _mm256_set1_epi32(sum & 63), 4);
   place = _mm256_extract_epi32(_mm256_mullo_epi32(gathered, gathered), 5);
@@ -43,6 +46,7 @@ __attribute__((target("avx512f"))) static void use_avx512(void) {
   __m512i indexes = _mm512_set1_epi32(sum & 63);
   _mm512_i32scatter_epi32(ring, indexes, _mm512_i32gather_epi32(indexes, ring, 4), 4);
 }
+#endif
 
 static void (*plain_loop)(void) = plain, (*other_loop)(void) = other, (*between)(void) = nothing;
 
@@ -80,8 +84,10 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "clock")) between = read_clock;
   if (!strcmp(argv[1], "getppid")) between = ask_parent;
   if (!strcmp(argv[1], "write")) between = write_nothing;
+#ifdef __x86_64__
   if (!strcmp(argv[1], "avx2")) between = use_avx2;
   if (!strcmp(argv[1], "avx512")) between = use_avx512;
+#endif
 
   double end = seconds_used() + atof(argv[2]);
   for (int phase = 0; phase % 16 || seconds_used() < end; phase++) {

@@ -6,19 +6,34 @@
 //! | [`Registers`] | A stopped thread's registers, and the system call that it is in or about to make |
 //! | [`Interpreter`] | Predicts the thread's branches from those registers and its memory |
 //! | [`instruction_name`] | Names an instruction whose result cannot be predicted |
-//! | [`call_kind`], [`restart_call`] | What a system call number means, and how to have the call made again |
+//! | `own_call_kind`, [`restart_call`] | What its own system call numbers mean, and how to have a call made again |
+//! | [`SIGNAL_STOPS_SHOW_CALLS`] | Whether `Registers::finished_call` knows, or only guesses |
 //! | [`dwarf`] | The numbers by which call frame information names registers |
-//! | [`BREAKPOINT_BYTES`] | The length that the kernel expects of a hardware breakpoint |
+//! | [`frame_of`], [`without_signature`] | What a frame record and a saved return address mean |
+//! | [`BREAKPOINT_BYTES`] | The length that the kernel expects of a hardware breakpoint, if those are of use |
 //!
 //! Of `Registers`, the rest uses `read`, the instruction, stack and frame pointers, `by_dwarf_number`,
-//! `is_mid_instruction`, `next_call`, `after_next_call` and `finished_call`.
-//!
-//! Two shared files take it that a call puts its return address on the stack, and need more for a processor with a
-//! link register: `lookahead/call_stack.rs` and `space/unwind.rs`. The `cfg`s in `lib.rs` and `error.rs` name the
-//! processors that have a back end.
+//! `is_mid_instruction`, `next_call`, `after_next_call`, `leave_call` and `finished_call`. The `cfg`s in `lib.rs`,
+//! `error.rs` and `Cargo.toml` name the processors that have a back end.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+mod call_kinds;
+mod code_space;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+use aarch64 as back_end;
+pub use back_end::{
+    BREAKPOINT_BYTES, Interpreter, Registers, SIGNAL_STOPS_SHOW_CALLS, dwarf, frame_of, instruction_name, restart_call,
+    without_signature,
+};
 #[cfg(target_arch = "x86_64")]
-pub use x86_64::{BREAKPOINT_BYTES, Interpreter, Registers, call_kind, dwarf, instruction_name, restart_call};
+use x86_64 as back_end;
+
+use crate::linux::system_call::CallKind;
+
+pub fn call_kind(number: i64) -> CallKind {
+    call_kinds::shared_kind(number).unwrap_or_else(|| back_end::own_call_kind(number))
+}

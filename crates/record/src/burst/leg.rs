@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Burst, Sampler, Tools, Trace, WORK, lock};
 use crate::CallGraph;
-use crate::arch::Registers;
+use crate::arch::{Registers, frame_of};
 use crate::ids::{Address, Task};
 use crate::lookahead::{Allowance, Branch, CallStack, End, Memory, Pointers};
 use crate::space::{self, AddressSpace, CodeMapping, ProcessMemory};
@@ -23,8 +23,8 @@ const LONGEST_LEG: Duration = Duration::from_micros(1500);
 /// Where a burst goes on after a leg.
 pub enum Sequel {
     None,
-    /// It goes on at this address, when the thread has made its system call.
-    AfterCall(Address),
+    /// It goes on when the thread has made the system call that it will have these registers for.
+    AfterCall(Box<Registers>),
     /// It goes on wherever the thread is a moment later.
     Soon,
 }
@@ -41,8 +41,14 @@ pub struct Legs<'a> {
 
 impl<'a> Legs<'a> {
     pub fn new(sampler: &'a Sampler, task: Task, space: Arc<Mutex<AddressSpace>>, memory_file: File) -> Self {
-        let burst =
-            Burst { task, branches: Vec::new(), traces: Vec::new(), end: End::FullLength, met_withheld_page: false };
+        let burst = Burst {
+            task,
+            branches: Vec::new(),
+            traces: Vec::new(),
+            end: End::FullLength,
+            unpredictable: None,
+            met_withheld_page: false,
+        };
         Self { sampler, space, memory_file, burst, work_left: WORK, joint: None }
     }
 
@@ -92,7 +98,7 @@ impl<'a> Legs<'a> {
         let sequel = match end {
             _ if self.work_left == 0 => Sequel::None,
             End::SystemCall if thread.may_pass(&registers.next_call(), &mut predicted_memory) => {
-                Sequel::AfterCall(registers.after_next_call())
+                Sequel::AfterCall(Box::new(registers.clone()))
             }
             End::Deadline | End::Fault | End::Unpredictable(_) => Sequel::Soon,
             // A large copy or a spin wait takes up the rest of the burst's time, with hardly a branch that matters.
@@ -101,12 +107,15 @@ impl<'a> Legs<'a> {
         if self.sampler.call_graph == Some(CallGraph::FramePointers) {
             let path = &branches[trace.branches.clone()];
             let at_end = Pointers { stack: registers.stack_pointer(), frame: registers.frame_pointer() };
-            trace.call_stack = Some(CallStack::by_frame_pointers(path, at_end, &mut predicted_memory));
+            trace.call_stack = Some(CallStack::by_frame_pointers(path, at_end, &mut predicted_memory, frame_of));
         }
         for caller in trace.call_stack.iter().flat_map(CallStack::all_return_addresses) {
             find_or_add_code(caller, &mut process, &mut trace.mappings);
         }
 
+        if let End::Unpredictable(kind) = end {
+            self.burst.unpredictable.get_or_insert(kind);
+        }
         self.burst.traces.push(trace);
         self.burst.end = if self.work_left == 0 { End::FullLength } else { end };
         self.joint =

@@ -26,7 +26,7 @@ use crate::arch::Interpreter;
 use crate::family::Family;
 use crate::ids::Task;
 use crate::linux::{clock, resources};
-use crate::lookahead::{Branch, CallStack, End, Overlay};
+use crate::lookahead::{Branch, CallStack, End, InstructionKind, Overlay};
 use crate::space::{ClockData, CodeMapping, Sanitizers};
 use crate::stop::{Effects, Method, Traced};
 use crate::{CallGraph, Error};
@@ -44,6 +44,8 @@ pub struct Burst {
     branches: Vec<Branch>,
     pub traces: Vec<Trace>,
     pub end: End,
+    /// The first instruction at which a leg ended.
+    pub unpredictable: Option<InstructionKind>,
     /// Whether it met a page that a `userfaultfd` had yet to supply, or the like.
     pub met_withheld_page: bool,
 }
@@ -150,7 +152,7 @@ fn run_legs(thread: &mut Traced, legs: &mut Legs) -> Option<()> {
     loop {
         registers = match legs.run(registers, thread) {
             Sequel::None => return Some(()),
-            Sequel::AfterCall(return_address) => thread.pass_call(return_address)?,
+            Sequel::AfterCall(before) => thread.pass_call(&before)?,
             Sequel::Soon => thread.run_briefly()?,
         };
     }

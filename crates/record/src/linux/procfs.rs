@@ -140,6 +140,13 @@ pub fn sleeping_call(task: Task) -> Option<i64> {
     first_number(task, "syscall")
 }
 
+/// The first argument of the call that a stopped thread is in.
+#[cfg(target_arch = "aarch64")]
+pub fn first_argument_of_call(task: Task) -> Option<u64> {
+    let line = String::from_utf8(read(task, "syscall")?).ok()?;
+    u64::from_str_radix(line.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()
+}
+
 fn first_number<T: std::str::FromStr>(task: Task, file: &str) -> Option<T> {
     str::from_utf8(&read(task, file)?).ok()?.split_ascii_whitespace().next()?.parse().ok()
 }

@@ -127,7 +127,7 @@ impl Tracee {
     }
 
     /// Lets the thread run one instruction, or one round of a repeated one.
-    #[cfg(test)]
+    #[cfg(all(test, target_arch = "x86_64"))]
     pub fn resume_for_one_step(&self) -> io::Result<()> {
         self.command(libc::PTRACE_SINGLESTEP as _, 0)
     }

@@ -12,9 +12,28 @@ const WORD: u64 = 8;
 /// A call that has not returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
-    /// Where on the stack the return address lies.
-    pub slot: Address,
+    /// The stack pointer with which the call was made.
+    pub callers_stack: Address,
     pub return_address: Address,
+}
+
+/// The two words that a frame pointer points to.
+#[derive(Clone, Copy)]
+pub struct FrameRecord {
+    pub callers_record: Address,
+    pub return_address: Address,
+    /// The address after them.
+    pub end: Address,
+}
+
+impl FrameRecord {
+    pub fn read(frame_pointer: Address, memory: &mut dyn Source) -> Option<Self> {
+        Some(Self {
+            callers_record: Address(memory.read_word(frame_pointer)?),
+            return_address: Address(memory.read_word(frame_pointer.plus(WORD))?),
+            end: frame_pointer.plus(2 * WORD),
+        })
+    }
 }
 
 /// The stack and frame pointers of a function whose frame is set up.
@@ -39,33 +58,32 @@ impl CallStack {
     /// A walk from the stop itself could start in a prologue, where the frame pointer is still the caller's. So the
     /// frames that the branches return from are taken from those returns, and the walk starts in the outermost
     /// function that they reach, at a moment when it calls or is returned to.
-    pub fn by_frame_pointers(branches: &[Branch], at_end: Pointers, memory: &mut dyn Source) -> Self {
+    pub fn by_frame_pointers(
+        branches: &[Branch],
+        at_end: Pointers,
+        memory: &mut dyn Source,
+        frame_of: fn(FrameRecord) -> Frame,
+    ) -> Self {
         let mut frames = Vec::new();
         let mut outermost: Option<Pointers> = None;
-        for branch in branches {
-            let callers_stack = match branch.kind {
-                BranchKind::Jump => continue,
-                BranchKind::Call { .. } => branch.stack_pointer.plus(WORD),
-                BranchKind::Return => branch.stack_pointer,
-            };
-            if outermost.is_none_or(|outermost| callers_stack > outermost.stack) {
+        for branch in branches.iter().filter(|branch| !matches!(branch.kind, BranchKind::Jump)) {
+            if outermost.is_none_or(|outermost| branch.stack_level > outermost.stack) {
                 if let BranchKind::Return = branch.kind {
-                    frames.push(Frame { slot: callers_stack.minus(WORD), return_address: branch.to });
+                    frames.push(Frame { callers_stack: branch.stack_level, return_address: branch.to });
                 }
-                outermost = Some(Pointers { stack: callers_stack, frame: branch.frame_pointer });
+                outermost = Some(Pointers { stack: branch.stack_level, frame: branch.frame_pointer });
             }
         }
-        frames.extend(walk_frame_pointers(outermost.unwrap_or(at_end), memory).take(MAX_CALLERS));
+        frames.extend(walk_frame_pointers(outermost.unwrap_or(at_end), memory).map(frame_of).take(MAX_CALLERS));
         Self::from_innermost_first(frames)
     }
 
     /// Moves past a branch. Frames end when the stack pointer passes them, which covers `longjmp` and exceptions.
     pub fn follow(&mut self, branch: &Branch) {
-        while self.0.pop_if(|frame| frame.slot < branch.stack_pointer).is_some() {}
+        while self.0.pop_if(|frame| frame.callers_stack <= branch.stack_level).is_some() {}
         if let BranchKind::Call { instruction_bytes } = branch.kind {
-            self.0.pop_if(|frame| frame.slot == branch.stack_pointer);
             let return_address = branch.from.plus(instruction_bytes.into());
-            self.0.push(Frame { slot: branch.stack_pointer, return_address });
+            self.0.push(Frame { callers_stack: branch.stack_level, return_address });
         }
     }
 
@@ -80,14 +98,13 @@ impl CallStack {
 }
 
 /// The walk ends where the chain does not lead up the stack, as in code that keeps data in the frame pointer.
-fn walk_frame_pointers(mut pointers: Pointers, memory: &mut dyn Source) -> impl Iterator<Item = Frame> {
+fn walk_frame_pointers(mut pointers: Pointers, memory: &mut dyn Source) -> impl Iterator<Item = FrameRecord> {
     std::iter::from_fn(move || {
         if pointers.frame < pointers.stack || !pointers.frame.0.is_multiple_of(WORD) {
             return None;
         }
-        let slot = pointers.frame.plus(WORD);
-        let return_address = Address(memory.read_word(slot)?);
-        pointers = Pointers { stack: slot, frame: Address(memory.read_word(pointers.frame)?) };
-        Some(Frame { slot, return_address })
+        let record = FrameRecord::read(pointers.frame, memory)?;
+        pointers = Pointers { stack: record.end, frame: record.callers_record };
+        Some(record)
     })
 }

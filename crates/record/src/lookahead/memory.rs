@@ -10,6 +10,9 @@
 //! load  [0x1008]      yields 8, and asks the process nothing     [0x1008] = 7
 //! ```
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
 use foldhash::HashMap;
 
 use super::{End, Width};
@@ -35,6 +38,15 @@ pub trait Source {
     fn read_word(&mut self, address: Address) -> Option<u64> {
         let mut word = [0; 8];
         self.read(address, &mut word).then(|| u64::from_le_bytes(word))
+    }
+}
+
+/// A process's `mem` in `/proc`. It reaches devices too, so it is only for addresses that are known to be safe.
+pub struct MemoryFile(pub File);
+
+impl Source for MemoryFile {
+    fn read(&mut self, address: Address, buffer: &mut [u8]) -> bool {
+        self.0.read_exact_at(buffer, address.0).is_ok()
     }
 }
 
@@ -113,6 +125,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Whether [`Self::load`] and [`Self::store`] take their short way.
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub fn is_at_hand(&mut self, address: Address) -> bool {
         self.recent_word(address).is_some()
@@ -147,6 +160,7 @@ impl<'a> Memory<'a> {
         self.visit(address, bytes.len(), |done, piece| piece.copy_from_slice(&bytes[done..][..piece.len()]))
     }
 
+    #[cfg(target_arch = "x86_64")]
     pub fn holds(&mut self, address: Address, bytes: &[u8]) -> bool {
         let mut equal = true;
         self.visit(address, bytes.len(), |done, piece| equal &= bytes[done..].starts_with(piece)).is_ok() && equal

@@ -8,8 +8,8 @@ mod width;
 use std::time::Instant;
 
 use crate::ids::Address;
-pub use call_stack::{CallStack, Frame, MAX_CALLERS, Pointers};
-pub use memory::{Memory, Overlay, PAGE, Source};
+pub use call_stack::{CallStack, Frame, FrameRecord, MAX_CALLERS, Pointers};
+pub use memory::{Memory, MemoryFile, Overlay, PAGE, Source};
 pub use width::Width;
 
 /// A taken branch.
@@ -18,8 +18,10 @@ pub struct Branch {
     pub from: Address,
     pub to: Address,
     pub kind: BranchKind,
-    /// The stack and frame pointers are those at the target.
-    pub stack_pointer: Address,
+    /// The earlier calls that were made with a stack pointer at or below this are over. For a call or a return, it is
+    /// the caller's stack pointer.
+    pub stack_level: Address,
+    /// This is the one at the target.
     pub frame_pointer: Address,
 }
 
@@ -37,6 +39,19 @@ pub struct Allowance {
     /// The first touch of a page counts as this many instructions, since it is likely to miss the caches.
     pub work_per_page: u32,
     pub deadline: Option<Instant>,
+}
+
+impl Allowance {
+    /// The work that is left when so much is `done`, or else why the look-ahead must end.
+    pub fn left_after(self, done: u32) -> Result<u32, End> {
+        if done >= self.work {
+            Err(End::FullLength)
+        } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            Err(End::Deadline)
+        } else {
+            Ok(self.work - done)
+        }
+    }
 }
 
 /// How far a look-ahead got.
@@ -60,7 +75,7 @@ pub enum End {
     Fault,
     /// The next instruction copies or fills so much memory that it would take a whole burst's time.
     LargeCopy,
-    /// What follows a `pause` depends on another thread.
+    /// What follows a `pause` or a `yield` depends on another thread.
     SpinWait,
     /// The next instruction's result cannot be known.
     Unpredictable(InstructionKind),

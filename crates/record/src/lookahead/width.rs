@@ -11,6 +11,7 @@ pub enum Width {
 }
 
 impl Width {
+    #[cfg(target_arch = "x86_64")]
     #[inline]
     pub fn of_bytes(bytes: usize) -> Option<Self> {
         [Self::Byte, Self::Word, Self::Dword, Self::Qword].into_iter().find(|width| width.bytes() == bytes)

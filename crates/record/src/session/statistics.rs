@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::arch::instruction_name;
 use crate::burst::{Attempt, Refusal};
-use crate::lookahead::End;
+use crate::lookahead::{End, InstructionKind};
 use crate::{Pauses, Summary};
 
 /// Pauses are counted by their length in steps of this size, rounded up.
@@ -17,6 +17,7 @@ const PAUSE_STEP: Duration = Duration::from_micros(10);
 pub struct Statistics {
     pub ticks: u64,
     burst_ends: BTreeMap<End, u64>,
+    bursts_by_unpredictable: BTreeMap<InstructionKind, u64>,
     refusals: BTreeMap<Refusal, u64>,
     pauses_by_length: BTreeMap<Duration, u64>,
     stops_in_calls: u64,
@@ -31,6 +32,9 @@ impl Statistics {
     pub fn add_attempt(&mut self, attempt: &Attempt) {
         if let Some(burst) = &attempt.burst {
             *self.burst_ends.entry(burst.end).or_default() += 1;
+            if let Some(kind) = burst.unpredictable {
+                *self.bursts_by_unpredictable.entry(kind).or_default() += 1;
+            }
             self.bursts_at_withheld_pages += u64::from(burst.met_withheld_page);
         }
         if let Some(refusal) = attempt.refusal {
@@ -58,6 +62,7 @@ impl Statistics {
         summary.notes = std::mem::take(&mut self.notes);
         summary.notes.extend(self.refusals.iter().filter_map(|(&refusal, &count)| describe_refusal(refusal, count)));
         summary.notes.extend(self.notes_on_effects());
+        summary.notes.extend(self.notes_on_instructions());
         if summary.samples == 0 && self.refusals.keys().all(|&refusal| refusal == Refusal::NotNow) {
             summary.notes.push(if self.ticks < 100 {
                 "the program hardly ran in user mode while it was recorded; give it work for some seconds".into()
@@ -85,6 +90,19 @@ impl Statistics {
         }
         let longest = self.pauses_by_length.keys().next_back().copied().unwrap_or_default();
         Pauses { count, percentile_99, longest, in_system_calls: self.stops_in_calls }
+    }
+
+    fn notes_on_instructions(&self) -> impl Iterator<Item = String> {
+        let bursts: u64 = self.burst_ends.values().sum();
+        let frequent = self.bursts_by_unpredictable.iter().filter(move |&(_, &count)| count * 100 >= bursts);
+        frequent.map(move |(&kind, &count)| {
+            format!(
+                "{}% of the bursts met {} instructions, which the recorder cannot look past; the code after those gets \
+                 too few samples",
+                count * 100 / bursts,
+                instruction_name(kind)
+            )
+        })
     }
 
     fn notes_on_effects(&self) -> Vec<String> {
@@ -125,7 +143,7 @@ fn describe_refusal(refusal: Refusal, count: u64) -> Option<String> {
             "{count} bursts were missed for lack of threads, descriptors or memory; check `ulimit -u`, `ulimit -n` and \
              `ulimit -v`"
         ),
-        Refusal::Is32Bit => "32-bit processes were not sampled; build them for x86-64".into(),
+        Refusal::Is32Bit => "32-bit processes were not sampled; build them for 64 bits".into(),
         Refusal::HasSanitizer => "processes with AddressSanitizer or LeakSanitizer were left alone, because the leak \
                                   check fails under a tracer; record a build without them"
             .into(),

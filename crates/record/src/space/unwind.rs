@@ -11,15 +11,15 @@ use gimli::{
 };
 
 use super::ProcessMemory;
-use crate::arch::{Registers, dwarf};
+use crate::arch::{Registers, dwarf, without_signature};
 use crate::ids::Address;
-use crate::lookahead::{CallStack, Frame, MAX_CALLERS, Source};
+use crate::lookahead::{CallStack, Frame, FrameRecord, MAX_CALLERS, Source};
 
 const WORD: u64 = 8;
 const MOST_ENTRY_BYTES: u32 = 1 << 20;
 const MOST_EXPRESSION_STEPS: u32 = 100;
 
-/// A function's registers by their DWARF numbers. The return address's place holds the function's own position.
+/// A function's registers by their DWARF numbers.
 type FrameRegisters = [u64; dwarf::REGISTER_COUNT];
 type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 
@@ -43,17 +43,20 @@ pub fn unwind(registers: &Registers, memory: &mut ProcessMemory) -> CallStack {
     let mut current = registers.by_dwarf_number();
     while frames.len() < MAX_CALLERS {
         // A return address may lie past the end of a function that ends with a call.
-        let position = Address(current[dwarf::RETURN_ADDRESS]).minus(if frames.is_empty() { 0 } else { 1 });
+        let position = Address(current[dwarf::POSITION]).minus(if frames.is_empty() { 0 } else { 1 });
         let caller = match entry_for(position, memory) {
             Some(entry) => entry.caller_of(&current, position, &mut context, memory),
             None => caller_by_frame_pointer(&current, memory),
         };
-        let Some(caller) = caller else { break };
-        let return_address = Address(caller[dwarf::RETURN_ADDRESS]);
-        if caller[dwarf::STACK_POINTER] <= current[dwarf::STACK_POINTER] || memory.code_at(return_address).is_none() {
+        let Some(mut caller) = caller else { break };
+        let return_address = without_signature(Address(caller[dwarf::RETURN_ADDRESS]));
+        caller[dwarf::POSITION] = return_address.0;
+        // With a link register, the innermost function may need no stack at all.
+        let least_stack = current[dwarf::STACK_POINTER].saturating_add(if frames.is_empty() { 0 } else { 1 });
+        if caller[dwarf::STACK_POINTER] < least_stack || memory.code_at(return_address).is_none() {
             break;
         }
-        frames.push(Frame { slot: Address(caller[dwarf::STACK_POINTER]).minus(WORD), return_address });
+        frames.push(Frame { callers_stack: Address(caller[dwarf::STACK_POINTER]), return_address });
         current = caller;
     }
     CallStack::from_innermost_first(frames)
@@ -61,11 +64,11 @@ pub fn unwind(registers: &Registers, memory: &mut ProcessMemory) -> CallStack {
 
 /// Code without tables, such as Go's or a just-in-time compiler's, usually keeps a frame pointer.
 fn caller_by_frame_pointer(current: &FrameRegisters, memory: &mut dyn Source) -> Option<FrameRegisters> {
-    let frame = Address(current[dwarf::FRAME_POINTER]);
+    let record = FrameRecord::read(Address(current[dwarf::FRAME_POINTER]), memory)?;
     let mut caller = *current;
-    caller[dwarf::FRAME_POINTER] = memory.read_word(frame)?;
-    caller[dwarf::RETURN_ADDRESS] = memory.read_word(frame.plus(WORD))?;
-    caller[dwarf::STACK_POINTER] = frame.plus(2 * WORD).0;
+    caller[dwarf::FRAME_POINTER] = record.callers_record.0;
+    caller[dwarf::RETURN_ADDRESS] = record.return_address.0;
+    caller[dwarf::STACK_POINTER] = record.end.0;
     Some(caller)
 }
 
@@ -129,7 +132,9 @@ impl Entry {
     }
 
     fn section(&self) -> Section<'_> {
-        EhFrame::new(&self.bytes, LittleEndian)
+        let mut section = EhFrame::new(&self.bytes, LittleEndian);
+        section.set_vendor(dwarf::VENDOR);
+        section
     }
 
     fn bases(&self) -> BaseAddresses {
@@ -161,7 +166,7 @@ impl Entry {
         });
         let mut caller = *current;
         caller[dwarf::STACK_POINTER] = cfa.0;
-        caller[dwarf::RETURN_ADDRESS] = 0;
+        caller[dwarf::POSITION] = 0;
         for (register, rule) in row.registers() {
             let Some(place) = caller.get_mut(usize::from(register.0)) else { continue };
             *place = match rule {
@@ -173,6 +178,7 @@ impl Entry {
                     memory.read_word(Address(address))?
                 }
                 RegisterRule::ValExpression(expression) => self.evaluate(expression, Some(cfa), current, memory)?,
+                RegisterRule::Undefined => 0,
                 _ => continue,
             };
         }

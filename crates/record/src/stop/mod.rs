@@ -17,14 +17,14 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::arch::{Registers, call_kind};
+use crate::arch::{BREAKPOINT_BYTES, Registers, SIGNAL_STOPS_SHOW_CALLS, call_kind};
 use crate::ids::{Address, Task};
 use crate::linux::alarm::Alarm;
 use crate::linux::clock;
 use crate::linux::procfs::{self, State, Status};
 use crate::linux::ptrace::{Progress, Stop, Tracee};
 use crate::linux::signals::SignalSet;
-use crate::linux::system_call::{CallKind, SystemCall};
+use crate::linux::system_call::{CallKind, FinishedCall, SystemCall};
 use crate::lookahead::Source;
 use patience::Exposure;
 use traps::Traps;
@@ -84,6 +84,7 @@ pub struct Traced<'a> {
 struct Hold {
     /// This is a time of the monotonic clock.
     since: Duration,
+    stop: Stop,
     cause: Cause,
 }
 
@@ -172,19 +173,32 @@ impl<'a> Traced<'a> {
         }
     }
 
-    /// Lets the thread run through its next system call, which is expected to return to `return_address`.
-    pub fn pass_call(&mut self, return_address: Address) -> Option<Registers> {
-        if let Some(traps) = &mut self.traps {
-            // Some virtual machines have no debug registers, and a debugger may have taken them all.
-            let period = if traps.arm_breakpoint(return_address).is_ok() { BACKSTOP } else { random_period(60) };
-            return self.run_for(period);
+    /// Lets the thread run through its next system call, which it is expected to make with the registers `before`.
+    pub fn pass_call(&mut self, before: &Registers) -> Option<Registers> {
+        let return_address = before.after_next_call();
+        match (&mut self.traps, BREAKPOINT_BYTES) {
+            (Some(traps), Some(length)) => {
+                // Some virtual machines have no debug registers, and a debugger may have taken them all.
+                let is_armed = traps.arm_breakpoint(return_address, length).is_ok();
+                return self.run_for(if is_armed { BACKSTOP } else { random_period(60) });
+            }
+            (Some(traps), None) => traps.arm_clock(BACKSTOP).ok()?,
+            (None, _) => {}
         }
         let on_entry = self.run_to_edge_of_call()?;
+        if self.hold?.stop != Stop::SystemCall {
+            return Some(on_entry);
+        }
         if on_entry.instruction_pointer() != return_address {
             return None;
         }
-        self.run_to_edge_of_call()
-            .filter(|on_exit| on_exit.finished_call().is_some_and(|call| !call.will_be_restarted()))
+        let mut on_exit = self.run_to_edge_of_call()?;
+        let finished = FinishedCall { call: before.next_call(), result: on_exit.leave_call(before) };
+        if finished.will_be_restarted() || finished.was_interrupted() {
+            // The thread stops next for the signal, which may be one that only our tracing has let through.
+            return self.run_briefly();
+        }
+        Some(on_exit)
     }
 
     /// Lets the thread run for a moment. Without traps there is no harmless way to stop it again.
@@ -248,14 +262,15 @@ impl<'a> Traced<'a> {
             Stop::Signal(signal) => Cause::Signal(signal),
             _ => Cause::JobControl,
         };
-        if is_ours && self.traps.is_some() {
+        if is_ours && matches!(stop, Stop::Signal(_)) {
             self.tracee.discard_signal();
         }
         let sprung = self.traps.as_mut().and_then(Traps::disarm);
-        self.hold = Some(Hold { since: sprung.unwrap_or_else(|| clock::monotonic() - USUAL_DELAY), cause });
+        self.hold = Some(Hold { since: sprung.unwrap_or_else(|| clock::monotonic() - USUAL_DELAY), stop, cause });
 
         let registers = Registers::read(&self.tracee)?;
-        let Some(finished) = registers.finished_call().filter(|_| stop != Stop::SystemCall) else {
+        let finished = self.may_be_in_call(stop, is_ours).then(|| registers.finished_call(&self.tracee));
+        let Some(finished) = finished.flatten() else {
             return is_ours.then_some(registers);
         };
         if !is_ours && !self.is_needless(stop) {
@@ -268,6 +283,17 @@ impl<'a> Traced<'a> {
         self.effects.was_woken |= !is_ours && outcome != Outcome::Complete;
         self.effects.was_disturbed |= outcome == Outcome::Disturbed;
         (is_ours && outcome == Outcome::Complete).then_some(registers)
+    }
+
+    /// A trap's signal comes in a call only if the thread blocks it, and the call has a mask of its own that does not.
+    fn may_be_in_call(&self, stop: Stop, is_ours: bool) -> bool {
+        match stop {
+            Stop::SystemCall => false,
+            Stop::Signal(signal) if is_ours && !SIGNAL_STOPS_SHOW_CALLS => {
+                self.tracee.blocked_signals().is_ok_and(|usually_blocked| usually_blocked.contains(signal))
+            }
+            _ => true,
+        }
     }
 
     /// Whether a stop that is not ours is for a signal that would not have reached an untraced thread.

@@ -12,7 +12,6 @@ use std::time::Duration;
 use libc::{SIGCONT, SIGSTOP, SIGURG, SIGWINCH};
 use profgen_perf_format::attribute::flag;
 
-use crate::arch::BREAKPOINT_BYTES;
 use crate::ids::{Address, Tid};
 use crate::linux::perf_event::{self, PerfEvent, RingBuffer};
 use crate::linux::ptrace::SignalInfo;
@@ -80,11 +79,11 @@ impl Traps {
     }
 
     /// The thread, which must stand still, will stop before the instruction at `address`.
-    pub fn arm_breakpoint(&mut self, address: Address) -> io::Result<()> {
+    pub fn arm_breakpoint(&mut self, address: Address, length: u64) -> io::Result<()> {
         if let Some(breakpoint) = &self.breakpoint {
-            return breakpoint.move_breakpoint(address, BREAKPOINT_BYTES);
+            return breakpoint.move_breakpoint(address, length);
         }
-        let breakpoint = PerfEvent::open_breakpoint(address, BREAKPOINT_BYTES, self.thread)?;
+        let breakpoint = PerfEvent::open_breakpoint(address, length, self.thread)?;
         breakpoint.write_to(&self.clock)?;
         self.breakpoint = Some(Self::adopt(breakpoint, self.thread, self.signal, self.guard.as_mut())?);
         Ok(())

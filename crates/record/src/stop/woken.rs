@@ -3,16 +3,12 @@
 //! With traps, that takes a signal which the program ignores: the kernel drops those at once, but not for a traced
 //! thread. Without traps, our own interrupt does it.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
 use super::{Method, transfers};
 use crate::arch::{call_kind, restart_call};
-use crate::ids::Address;
 use crate::linux::procfs;
 use crate::linux::ptrace::Tracee;
 use crate::linux::system_call::{CallKind, FinishedCall};
-use crate::lookahead::Source;
+use crate::lookahead::MemoryFile;
 
 /// What became of the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,21 +36,17 @@ pub fn settle(tracee: &Tracee, finished: &FinishedCall, method: Method) -> Outco
             }
             _ => false,
         };
-        return if may_restart && restart_call(tracee).is_ok() { Outcome::Restarted } else { Outcome::Disturbed };
+        return if may_restart && restart_call(tracee, &finished.call).is_ok() {
+            Outcome::Restarted
+        } else {
+            Outcome::Disturbed
+        };
     }
     let asked_for = || {
-        let mut memory = Arguments(procfs::open_memory(tracee.task().tid).ok()?);
+        // The kernel has just read what the arguments point to, so that is safe to read.
+        let mut memory = MemoryFile(procfs::open_memory(tracee.task().tid).ok()?);
         transfers::interruptible_size(tracee.task(), &finished.call, &mut memory)
     };
     let is_short = finished.result > 0 && asked_for().is_some_and(|bytes| (finished.result as u64) < bytes);
     if is_short { Outcome::Disturbed } else { Outcome::Complete }
-}
-
-/// The memory that a finished call's arguments point to. The kernel has just read it, so it is safe to read.
-struct Arguments(File);
-
-impl Source for Arguments {
-    fn read(&mut self, address: Address, buffer: &mut [u8]) -> bool {
-        self.0.read_exact_at(buffer, address.0).is_ok()
-    }
 }

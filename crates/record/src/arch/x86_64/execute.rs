@@ -93,9 +93,10 @@ impl Machine<'_> {
         self.registers.rip = match self.apply(op, next, routines)? {
             None => next,
             Some(Taken { target, kind }) => {
-                let stack_pointer = self.registers.stack_pointer();
+                let pushed = if let BranchKind::Call { .. } = kind { Width::Qword.bytes() as u64 } else { 0 };
+                let stack_level = self.registers.stack_pointer().plus(pushed);
                 let frame_pointer = self.registers.frame_pointer();
-                self.branches.push(Branch { from, to: Address(target), kind, stack_pointer, frame_pointer });
+                self.branches.push(Branch { from, to: Address(target), kind, stack_level, frame_pointer });
                 Address(target)
             }
         };

@@ -20,23 +20,34 @@ mod rare;
 mod registers;
 mod system_calls;
 
-use std::time::Instant;
-
-use crate::lookahead::{Allowance, Branch, End, Memory, Prediction};
+use crate::ids::Address;
+use crate::lookahead::{Allowance, Branch, End, Frame, FrameRecord, Memory, Prediction};
 use blocks::Blocks;
 use machine::Machine;
 pub use mnemonics::instruction_name;
 pub use registers::Registers;
-pub use system_calls::{call_kind, restart_call};
+pub use system_calls::{SIGNAL_STOPS_SHOW_CALLS, own_call_kind, restart_call};
 
-pub const BREAKPOINT_BYTES: u64 = 8;
+pub const BREAKPOINT_BYTES: Option<u64> = Some(8);
 
 /// Registers as the System V ABI numbers them for DWARF.
 pub mod dwarf {
     pub const FRAME_POINTER: usize = 6;
     pub const STACK_POINTER: usize = 7;
     pub const RETURN_ADDRESS: usize = 16;
+    /// The return address is no register of its own, so its place holds a function's position.
+    pub const POSITION: usize = RETURN_ADDRESS;
     pub const REGISTER_COUNT: usize = 17;
+    pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
+}
+
+/// A function pushes its caller's frame pointer just after the call has pushed the return address.
+pub fn frame_of(record: FrameRecord) -> Frame {
+    Frame { callers_stack: record.end, return_address: record.return_address }
+}
+
+pub fn without_signature(pointer: Address) -> Address {
+    pointer
 }
 
 /// After about this many instructions, the interpreter looks whether its allowance is spent.
@@ -60,14 +71,8 @@ impl Interpreter {
         self.blocks.forget_checks();
         let mut machine = Machine::new(registers, memory, std::mem::take(branches));
         let end = loop {
-            let left = allowance.work.saturating_sub(machine.work(allowance));
-            if left == 0 {
-                break End::FullLength;
-            }
-            if allowance.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                break End::Deadline;
-            }
-            if let Err(end) = self.run_stride(&mut machine, left) {
+            let left = allowance.left_after(machine.work(allowance));
+            if let Err(end) = left.and_then(|left| self.run_stride(&mut machine, left)) {
                 break end;
             }
             machine.registers.advance_time_stamp(STRIDE.into());

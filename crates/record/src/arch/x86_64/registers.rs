@@ -137,7 +137,7 @@ impl Registers {
         let mut values = [0; dwarf::REGISTER_COUNT];
         values[..8].copy_from_slice(&first_eight.map(|slot| self.get(slot)));
         values[8..16].copy_from_slice(&self.general[8..16]);
-        values[dwarf::RETURN_ADDRESS] = self.rip.0;
+        values[dwarf::POSITION] = self.rip.0;
         values
     }
 

@@ -16,7 +16,7 @@ use crate::lookahead::{Allowance, End, Memory, Overlay, Source};
 
 #[test]
 fn every_instruction_form_agrees_on_edge_values() {
-    let coverage = check_program("forms.c", &["-O1", "-mno-red-zone"], 8);
+    let coverage = check_program("x86_64/lock_step/forms.c", &["-O1", "-mno-red-zone"], 8);
     assert!(coverage.predicted > 100_000, "{}", coverage.predicted);
     assert_eq!(coverage.unpredictable, [""; 0]);
 }
@@ -36,7 +36,7 @@ fn code_vectorized_for_this_processor_agrees() {
 
 #[test]
 fn gathers_and_scatters_agree() {
-    let coverage = check_program("gathers.c", &["-O1"], 50);
+    let coverage = check_program("x86_64/lock_step/gathers.c", &["-O1"], 50);
     assert!(coverage.predicted > 1000, "{}", coverage.predicted);
     assert_eq!(coverage.unpredictable, [""; 0]);
 }
@@ -67,7 +67,7 @@ struct Coverage {
 fn check_program(name: &str, options: &[&str], longest_burst: u32) -> Coverage {
     let directory = tempfile::tempdir().unwrap();
     let binary = directory.path().join("program");
-    let source = format!("{}/src/arch/x86_64/lock_step/{name}", env!("CARGO_MANIFEST_DIR"));
+    let source = format!("{}/src/arch/{name}", env!("CARGO_MANIFEST_DIR"));
     let built = Command::new("cc").args(options).arg(source).args(["-lm", "-Wl,-z,now", "-o"]).arg(&binary).status();
     assert!(built.unwrap().success());
 

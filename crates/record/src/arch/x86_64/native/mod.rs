@@ -6,15 +6,14 @@
 
 mod admission;
 mod assemble;
-mod code_space;
 
 use foldhash::HashMap;
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess};
 
 use super::flags::Flags;
 use super::registers::{Registers, X87_EXCEPTION_MASKS};
+use crate::arch::code_space::CodeSpace;
 use assemble::Redirected;
-use code_space::CodeSpace;
 
 /// Returns RFLAGS as the instruction left them.
 type Entry = unsafe extern "sysv64" fn(&mut Registers) -> u64;

@@ -43,7 +43,9 @@ static __attribute__((noinline)) void descend(int depth) {
 }
 
 int main(void) {
+#ifndef RUNS_AT_ONCE
   raise(SIGSTOP);
+#endif
   for (volatile int round = 0; round < 4; round++) {
     strings(round);
     numbers(round);
