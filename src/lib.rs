@@ -6,6 +6,7 @@ mod attribute;
 mod base;
 mod binary;
 mod cli;
+mod collect;
 mod convert;
 mod count;
 mod files;

@@ -31,7 +31,8 @@ const ROOMS: &[Room] = &[
     Room { name: "report", may_use: &["fit", "files", "binary", "profile", "shape"], must_not_mention: &[] },
     Room { name: "convert", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape"], must_not_mention: &[] },
     Room { name: "optimize", may_use: &["fit", "files", "binary", "count", "post_link", "profile", "convert"], must_not_mention: &[] },
-    Room { name: "cli", may_use: &["optimize", "fit", "files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
+    Room { name: "collect", may_use: &["files", "recording", "binary", "convert"], must_not_mention: &["profgen_profile"] },
+    Room { name: "cli", may_use: &["collect", "optimize", "fit", "files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
 ];
 
 /// Each crate in `crates/`, and the project's crates that it may depend on.

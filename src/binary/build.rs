@@ -1,15 +1,46 @@
 //! What tells one build of a program from all others.
 
 use std::fmt;
+use std::path::Path;
 
 use super::image::Image;
-use crate::base::{BuildId, Guid};
+use super::object_file::ObjectFile;
+use super::options::BinaryOptions;
+use crate::base::{BuildId, Guid, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Build {
     Id(BuildId),
     /// The linker gave it no build id, so it is known by a hash of its code. Stripping does not change that.
     CodeHash(u64),
+}
+
+impl Build {
+    /// Its id or its hash in hexadecimal, by which files are named.
+    pub fn digits(&self) -> String {
+        match self {
+            Self::Id(id) => id.to_string(),
+            Self::CodeHash(hash) => format!("{hash:016x}"),
+        }
+    }
+}
+
+/// What one file has of its build.
+pub(crate) struct BuildParts {
+    pub build: Build,
+    pub has_code: bool,
+    pub has_debug_info: bool,
+}
+
+impl BuildParts {
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let file = ObjectFile::open(path)?;
+        let (build, has_code) = match Image::open(path, &BinaryOptions::default()) {
+            Ok(image) => (image.build(), true),
+            Err(error) => (Build::Id(file.build_id().filter(|_| file.has_dwarf()).ok_or(error)?), false),
+        };
+        Ok(Self { build, has_code, has_debug_info: file.has_dwarf() })
+    }
 }
 
 impl Image {

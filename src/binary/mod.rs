@@ -45,7 +45,7 @@ mod suffixes;
 mod symbols;
 
 pub(crate) use block_map::{MappedBlock, MappedFunction};
-pub(crate) use build::Build;
+pub(crate) use build::{Build, BuildParts};
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;

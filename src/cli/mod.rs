@@ -5,12 +5,14 @@
 
 mod cargo;
 mod check;
+mod collect;
 mod convert;
 mod converter_remedies;
 mod diff;
 mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod identify;
 mod jobs;
 mod losses;
 mod manual;

@@ -56,7 +56,7 @@ pub(super) struct Options {
 
 /// The names are perf's.
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum CallGraphOption {
+pub(super) enum CallGraphOption {
     /// By frame pointers, like -g
     Fp,
     /// By .eh_frame, for programs without frame pointers
@@ -98,7 +98,7 @@ pub(super) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// The units are powers of 1,024, as in perf.
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub(super) fn parse_size(text: &str) -> Result<u64, &'static str> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let unit: Option<u64> = match text[digits.len()..].to_ascii_uppercase().as_str() {
         "" | "B" => Some(1),

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 
 use super::jobs::print;
 use super::terminal::Terminal;
-use super::{cargo, check, diff, manual, merge, optimize, record, remap, report};
+use super::{cargo, check, collect, diff, identify, manual, merge, optimize, record, remap, report};
 use crate::base::{Error, Result};
 
 /// This one has the converter's syntax, so clap only lists it.
@@ -22,6 +22,8 @@ pub(super) enum Subcommand {
     Cargo(cargo::Options),
     /// Record a program's branches without branch hardware, perf or root
     Record(record::Options),
+    /// Record running services a little all day, into a folder of counters files
+    Collect(collect::Options),
     /// Show what is in a profile: in the terminal, as JSON, as folded stacks or as a web page
     Report(report::Options),
     /// Compare two profiles, or a profile and a newer binary
@@ -32,6 +34,8 @@ pub(super) enum Subcommand {
     Remap(remap::Options),
     /// Add profiles up, with weights, into any format
     Merge(merge::Options),
+    /// Say which builds a binary, a counters file or a recording is of
+    Identify(identify::Options),
     /// Print a completion script for a shell
     Completions {
         /// The shell that is to read the script
@@ -47,11 +51,13 @@ impl Subcommand {
             Self::Optimize(options) => return optimize::run(options, terminal),
             Self::Cargo(options) => return cargo::run(options, terminal),
             Self::Record(options) => return record::run(options, terminal),
+            Self::Collect(options) => return collect::run(options, terminal),
             Self::Report(options) => report::run(&options, terminal)?,
             Self::Diff(options) => return diff::run(&options, terminal),
             Self::Check(options) => return check::run(&options, terminal),
             Self::Remap(options) => remap::run(&options, terminal)?,
             Self::Merge(options) => merge::run(&options, terminal)?,
+            Self::Identify(options) => identify::run(&options)?,
             Self::Completions { shell } => print(&manual::completions(all(), shell))?,
             Self::Man => print(&manual::man_page(all()))?,
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::archives::Libraries;
 use super::discovery::{Unusable, discover, is_named_like_a_program};
+use super::live::LiveFiles;
 use super::matching::{Match, Matcher, path_of};
 use super::settings::{Destination, Product, Settings};
 use super::skipped::UnusableObjects;
@@ -107,7 +108,11 @@ impl<'a> Catalog<'a> {
     /// The binary that a file of the current recording is taken for. Unlike a sample, this makes no search for one.
     pub fn binary_of(&self, mapping: &Mapping) -> Option<TargetId> {
         let state = lock(&self.state);
-        state.decided.get(&mapping.file.id).copied().unwrap_or_else(|| self.best_known(mapping, &state))
+        state
+            .decided
+            .get(&mapping.file.id)
+            .copied()
+            .unwrap_or_else(|| self.best_known(mapping, &state).filter(|_| self.settings.live.is_none()))
     }
 
     fn best_known(&self, mapping: &Mapping, state: &State) -> Option<TargetId> {
@@ -131,10 +136,13 @@ impl<'a> Catalog<'a> {
         if let Some(&decided) = state.decided.get(&mapping.file.id) {
             return decided;
         }
-        let mut decided = self.best_known(mapping, state);
-        if decided.is_none() && self.settings.binaries.is_empty() {
-            decided = self.search_for(mapping, state);
-        }
+        let decided = match &self.settings.live {
+            Some(live) => self.search_among(live, mapping, state),
+            None if self.settings.binaries.is_empty() => {
+                self.best_known(mapping, state).or_else(|| self.search_for(mapping, state))
+            }
+            None => self.best_known(mapping, state),
+        };
         state.decided.insert(mapping.file.id, decided);
         decided
     }
@@ -159,6 +167,21 @@ impl<'a> Catalog<'a> {
             return Some(known);
         }
         Some(self.add_found(image, state))
+    }
+
+    fn search_among(&self, live: &LiveFiles, mapping: &Mapping, state: &mut State) -> Option<TargetId> {
+        let file = Some(&*mapping.file).filter(|file| live.wants(path_of(file)))?;
+        match live.open(file, self.settings) {
+            Ok(image) => {
+                let build = image.build();
+                let known = state.binaries.iter().position(|binary| binary.target.image.build() == build);
+                Some(known.map_or_else(|| self.add_found(image, state), TargetId))
+            }
+            Err(why) => {
+                note_unusable(&mut state.unusable, file.path_text(), why);
+                None
+            }
+        }
     }
 
     fn add_found(&self, image: Image, state: &mut State) -> TargetId {

@@ -110,7 +110,8 @@ impl Matcher {
     }
 
     fn names(&self) -> impl Iterator<Item = &[u8]> {
-        [self.target.image.path(), &self.real_path].into_iter().filter_map(Path::file_name).map(OsStr::as_bytes)
+        let image = &self.target.image;
+        [image.path(), &self.real_path, &image.name].into_iter().filter_map(Path::file_name).map(OsStr::as_bytes)
     }
 
     fn names_the_process(&self, mapping: &Mapping) -> bool {

@@ -10,8 +10,8 @@
 //! `counting` is the first phase, and `choice` says which binaries go on. `products` makes each one's output, for
 //! which `phases` has a function for each further phase of a profile.
 //!
-//! Counting must know which recorded files the binaries are. `catalog` holds the binaries, `discovery` and `archives`
-//! find files, `matching` rates each file, `biases` places it, and `best_files` keeps the best.
+//! Counting must know which recorded files the binaries are. `catalog` holds the binaries, `discovery`, `archives` and
+//! `live` find files, `matching` rates each file, `biases` places it, and `best_files` keeps the best.
 
 mod archives;
 mod best_files;
@@ -21,9 +21,11 @@ mod choice;
 mod counting;
 mod discovery;
 mod empty;
+mod identify;
 mod inodes;
 mod inputs;
 mod library;
+mod live;
 mod matching;
 mod output;
 mod phases;
@@ -38,7 +40,9 @@ mod writing;
 
 pub(crate) use catalog::load_binary;
 pub(crate) use empty::{EmptyCause, EmptyProfile};
+pub(crate) use identify::{Identity, identify};
 pub use library::{Conversion, Converted};
+pub(crate) use live::{HeldFile, LiveFiles};
 pub(crate) use output::Contents;
 pub(crate) use problems::{ConvertProblem, Doubt};
 pub(crate) use settings::{Destination, InputKind, OffsetBase, Product, RecordedAs, Settings, WhenEmpty};

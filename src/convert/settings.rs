@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::live::LiveFiles;
 use crate::attribute::AttributeOptions;
 use crate::base::{Address, Diagnostics, HashSet, Pid};
 use crate::binary::{Binary, BinaryOptions};
@@ -120,6 +121,8 @@ pub(crate) struct Settings {
     /// The binary is the kernel, whatever its name.
     pub kernel: bool,
     pub recorded_as: Vec<RecordedAs>,
+    /// With these, no binary is given, and none is taken from its recorded path on trust.
+    pub live: Option<LiveFiles>,
     pub count: CountOptions,
     pub product: Product,
     pub offsets_from: OffsetBase,
@@ -178,6 +181,7 @@ impl Settings {
             events: Vec::new(),
             kernel: false,
             recorded_as: Vec::new(),
+            live: None,
             count: CountOptions::default(),
             product: Product::Profile,
             offsets_from: OffsetBase::FirstExecutableSegment,

@@ -9,6 +9,8 @@ use tempfile::TempPath;
 
 use crate::base::{Error, HashSet, InFile, Result};
 
+/// An output has a hidden name that starts with this until it is whole.
+pub(crate) const TEMPORARY_PREFIX: &str = ".profgen-";
 /// Linux follows this many symbolic links in a row.
 const MAX_LINKS: usize = 40;
 
@@ -21,6 +23,11 @@ impl OutputFiles {
     /// `-` is standard output.
     pub fn add(&mut self, path: &Path, bytes: Vec<u8>) {
         self.0.push((path.to_owned(), bytes));
+    }
+
+    /// The bytes of each, in the order of adding, for a caller that names the files itself.
+    pub fn into_contents(self) -> impl Iterator<Item = Vec<u8>> {
+        self.0.into_iter().map(|(_, bytes)| bytes)
     }
 
     pub fn write(&self) -> Result<()> {
@@ -118,7 +125,7 @@ fn folder_of(path: &Path) -> &Path {
 /// Writes a temporary file in `path`'s folder, with the permissions that `path` has.
 fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<TempPath> {
     let temporary = tempfile::Builder::new()
-        .prefix(".profgen-")
+        .prefix(TEMPORARY_PREFIX)
         .permissions(fs::Permissions::from_mode(0o666))
         .tempfile_in(folder_of(path))
         .map_err(|error| {

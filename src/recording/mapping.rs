@@ -186,11 +186,9 @@ pub(crate) trait FileLookup: Sync {
     fn is_wanted(&self, mapping: &Mapping) -> bool;
 }
 
-/// For unit tests: a machine that has none of the files.
-#[cfg(test)]
-pub(super) struct NoFiles;
+/// A machine that has none of the files.
+pub(crate) struct NoFiles;
 
-#[cfg(test)]
 impl FileLookup for NoFiles {
     fn forget_file_ids(&self) {}
 

@@ -29,7 +29,7 @@ use std::sync::Arc;
 pub(crate) use address_space::{AddressSpace, SpaceId};
 pub(crate) use build_ids::BuildIdTable;
 pub(crate) use mapping::{
-    ArchiveMember, Device, FileId, FileIdentity, FileLookup, Inode, MappedFile, Mapping, MappingKind,
+    ArchiveMember, Device, FileId, FileIdentity, FileLookup, Inode, MappedFile, Mapping, MappingKind, NoFiles,
 };
 pub(crate) use perf_data::is_one_recording;
 pub(crate) use period::Period;
@@ -91,6 +91,13 @@ pub(crate) struct Sample<'a> {
 /// What one thread hands its samples to.
 pub(crate) trait SampleSink: Send {
     fn sample(&mut self, sample: &Sample, space: &AddressSpace);
+}
+
+/// A sink for those who want only the mappings.
+pub(crate) struct Discard;
+
+impl SampleSink for Discard {
+    fn sample(&mut self, _: &Sample, _: &AddressSpace) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -55,14 +55,7 @@ fn status_of(path: &Path) -> Option<Metadata> {
 mod tests {
     use std::io::Write;
 
-    use crate::recording::mapping::NoFiles;
-    use crate::recording::{AddressSpace, ReadOptions, Recording, RecordingFormat, Sample, SampleSink};
-
-    struct Discard;
-
-    impl SampleSink for Discard {
-        fn sample(&mut self, _: &Sample, _: &AddressSpace) {}
-    }
+    use crate::recording::{Discard, NoFiles, ReadOptions, Recording, RecordingFormat};
 
     /// Reads a file that is given `new_length` once its first chunk has been read, and gives the error.
     fn error_on_resizing(contents: &[u8], format: RecordingFormat, new_length: usize) -> Option<String> {

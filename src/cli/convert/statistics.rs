@@ -98,6 +98,7 @@ struct Output {
 /// What a counters file says of itself. Times are in seconds, and dates count from 1970.
 #[derive(Serialize)]
 struct Counters {
+    build: String,
     build_id: Option<String>,
     first_sample: Option<f64>,
     last_sample: Option<f64>,
@@ -116,6 +117,7 @@ impl Output {
             Contents::Counters { build, period } => {
                 let seconds = |nanoseconds: &u64| Duration::from_nanos(*nanoseconds).as_secs_f64();
                 let counters = Counters {
+                    build: build.digits(),
                     build_id: if let Build::Id(id) = build { Some(id.to_string()) } else { None },
                     first_sample: period.dates.as_ref().map(|dates| seconds(dates.start())),
                     last_sample: period.dates.as_ref().map(|dates| seconds(dates.end())),

@@ -8,8 +8,7 @@ use crate::cli::converter_remedies::describe;
 use crate::cli::losses;
 use crate::convert::{Contents, Destination, Product, Report, Settings, Written};
 use crate::count::{Account, DropReason};
-use crate::recording::KernelLosses;
-use crate::recording::Period;
+use crate::recording::{KernelLosses, Period};
 
 /// How many other objects the summary names.
 const MAX_NAMED: usize = 3;

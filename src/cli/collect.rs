@@ -1,0 +1,115 @@
+//! `profgen collect`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::record::{CallGraphOption, parse_seconds, parse_size};
+use super::terminal::Terminal;
+use crate::base::{Diagnostics, Error, Result};
+use crate::collect::{Folder, Round, Saved, Schedule, Selection, keep_running, own_command};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("processes").required(true).multiple(true))]
+pub(super) struct Options {
+    /// Record the processes that have such a name, or run a program of that name or path
+    #[arg(long, value_name = "NAME", num_args = 1.., group = "processes")]
+    name: Vec<PathBuf>,
+    /// Record the processes in such a control group, as in redis.service or /kubepods.slice
+    #[arg(long, value_name = "GROUP", num_args = 1.., group = "processes")]
+    cgroup: Vec<PathBuf>,
+    /// The folder for the counters files
+    #[arg(long, value_name = "DIR")]
+    output_dir: PathBuf,
+    /// Record once in each period of this length, at a random moment
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_time)]
+    every: Duration,
+    /// How long each recording lasts
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_time)]
+    duration: Duration,
+    /// Record once, now, and then end
+    #[arg(long)]
+    once: bool,
+    /// Delete the oldest counters files when all together would be larger than this
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
+    max_size: u64,
+    /// Write files for the libraries under /lib and /usr/lib too
+    #[arg(long)]
+    system_libraries: bool,
+    /// Add call stacks that are found this way, for context-sensitive profiles
+    #[arg(long, value_name = "METHOD")]
+    call_graph: Option<CallGraphOption>,
+    /// How much the processes may be slowed while they are recorded
+    #[arg(long, value_name = "PERCENT", default_value_t = 5.0)]
+    overhead: f64,
+}
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let time = parse_seconds(text).ok().or_else(|| humantime::parse_duration(text).ok());
+    time.filter(|time| !time.is_zero() && *time <= YEAR)
+        .ok_or("expected a time of up to a year, such as 10s, 10m or 1h")
+}
+
+pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
+    if !(options.overhead > 0.0 && options.overhead <= 50.0) {
+        return Err(Error::new("--overhead must be above 0 and at most 50"));
+    }
+    let schedule = Schedule { period: options.every, duration: options.duration };
+    let is_once = options.once;
+    let round = round_of(options);
+    if is_once {
+        let mut diagnostics = Diagnostics::default();
+        let saved = round.run(&mut diagnostics);
+        terminal.warn_of_all(&diagnostics);
+        describe(&saved?, terminal);
+        return Ok(ExitCode::SUCCESS);
+    }
+    if schedule.duration > schedule.period {
+        return Err(Error::new("a recording must fit into its period; shorten --duration, or lengthen --every"));
+    }
+    round.folder.prepare()?;
+    let [duration, period] = [schedule.duration, schedule.period].map(humantime::format_duration);
+    terminal.say(format_args!("collecting for {duration} in every {period}, into {}", round.folder.path.display()));
+    // A round says for itself why it has failed, if it can.
+    keep_running(schedule, own_command().args(std::env::args_os().skip(1)).arg("--once"), |ended| match ended {
+        Ok(status) if status.code().is_some() => {}
+        Ok(status) => terminal.warn(format_args!("a round of collecting is lost, and the next is awaited: {status}")),
+        Err(error) => terminal.warn(format_args!("a round of collecting is lost, and the next is awaited: {error}")),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+fn round_of(options: Options) -> Round {
+    let mut recorder_options =
+        vec![format!("--duration={}", options.duration.as_secs_f64()), format!("--overhead={}", options.overhead)];
+    let method = options.call_graph.and_then(|method| method.to_possible_value());
+    recorder_options.extend(method.map(|method| format!("--call-graph={}", method.get_name())));
+    Round {
+        selection: Selection { names: options.name.into_iter().map(OsString::from).collect(), cgroups: options.cgroup },
+        folder: Folder { path: options.output_dir, max_bytes: options.max_size },
+        recorder_options,
+        wants_system_libraries: options.system_libraries,
+    }
+}
+
+fn describe(saved: &Saved, terminal: &Terminal) {
+    saved.remarks.iter().for_each(|remark| terminal.say(format_args!("note: {remark}")));
+    let balance = &saved.work.balance;
+    if balance.total() != 0 {
+        terminal.say(format_args!(
+            "processes recorded: {}; {:.1}% of their {} {} are in the counters",
+            saved.processes,
+            balance.percent(balance.kept()),
+            balance.total(),
+            saved.work.unit
+        ));
+    }
+    saved.files.iter().for_each(|file| terminal.say(format_args!("wrote {}", file.display())));
+    if saved.dropped != 0 {
+        terminal.say(format_args!("old files deleted to stay within --max-size: {}", saved.dropped));
+    }
+}
