@@ -10,8 +10,8 @@
 static int move_code(struct dl_phdr_info *program, size_t size, void *unused) {
   for (const ElfW(Phdr) *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum; segment++) {
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X)) continue;
-    size_t start = program->dlpi_addr + segment->p_vaddr, first_page = start & -4096;
-    size_t length = (start + segment->p_memsz - first_page + 4095) & -4096;
+    size_t start = program->dlpi_addr + segment->p_vaddr, first_page = start & -getpagesize();
+    size_t length = (start + segment->p_memsz - first_page + getpagesize() - 1) & -getpagesize();
     void *copy = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(copy, (void *)first_page, length);
     CHECK(mprotect(copy, length, PROT_READ | PROT_EXEC) == 0);
@@ -29,13 +29,15 @@ static void generate_then_load(const char *library) {
   static const unsigned count_down[] = {0x52a00200, 0x71000400, 0x54ffffe1, 0xd65f03c0};
 #endif
   void *handle = dlopen(library, RTLD_NOW);
-  char *function = dlsym(handle, "plugin_work"), *page = (char *)((size_t)function & -4096);
+  size_t size = getpagesize();
+  char *function = dlsym(handle, "plugin_work"), *page = (char *)((size_t)function & -size);
   dlclose(handle);
 
-  CHECK(mmap(page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page);
+  CHECK(mmap(page, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page);
   memcpy(function, count_down, sizeof count_down);
+  __builtin___clear_cache(function, function + sizeof count_down);
   for (double end = cpu_seconds() + 0.3; cpu_seconds() < end;) ((void (*)(void))function)();
-  munmap(page, 4096);
+  munmap(page, size);
 
   CHECK(dlsym(dlopen(library, RTLD_NOW), "plugin_work") == function);
   for (double end = cpu_seconds() + 0.3; cpu_seconds() < end;) ((void (*)(void))function)();

@@ -127,10 +127,10 @@ static int faults;
 static pthread_mutex_t pager_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void *serve_faults(void *unused) {
-  static _Alignas(4096) char page[4096] = {1};
+  static _Alignas(1 << 16) char page[1 << 16] = {1};
   for (struct uffd_msg fault; read(faults, &fault, sizeof fault) > 0;) {
     pthread_mutex_lock(&pager_lock), pthread_mutex_unlock(&pager_lock);
-    ioctl(faults, UFFDIO_COPY, &(struct uffdio_copy){fault.arg.pagefault.address & -4096, (long)page, 4096});
+    ioctl(faults, UFFDIO_COPY, &(struct uffdio_copy){fault.arg.pagefault.address & -getpagesize(), (long)page, getpagesize()});
   }
   return unused;
 }
@@ -139,13 +139,13 @@ static void pager(void) {
   enum { PAGES = 10000 };
   pthread_t thread;
   if ((faults = syscall(SYS_userfaultfd, 0)) < 0) tell("forbidden", 1), exit(0);
-  volatile char *pages = mmap(NULL, PAGES * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  volatile char *pages = mmap(NULL, PAGES * getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(ioctl(faults, UFFDIO_API, &(struct uffdio_api){UFFD_API}) == 0);
-  CHECK(ioctl(faults, UFFDIO_REGISTER, &(struct uffdio_register){{(long)pages, PAGES * 4096}, 1}) == 0);
+  CHECK(ioctl(faults, UFFDIO_REGISTER, &(struct uffdio_register){{(long)pages, PAGES * getpagesize()}, 1}) == 0);
   pthread_create(&thread, NULL, serve_faults, NULL);
   for (long i = 0; i < PAGES; i++) {
     pthread_mutex_lock(&pager_lock), spin(5000), pthread_mutex_unlock(&pager_lock);
-    CHECK(pages[i * 4096] == 1);
+    CHECK(pages[i * getpagesize()] == 1);
   }
 }
 
