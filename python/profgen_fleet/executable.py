@@ -1,0 +1,54 @@
+"""Runs `profgen`, which the wheel brings to every worker."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+class ProfgenError(Exception):
+    """profgen has refused its input, for the reason in the text."""
+
+
+def find() -> str:
+    """`PROFGEN` can name another executable than the wheel's."""
+    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"), os.environ.get("PATH", "")]
+    found = os.environ.get("PROFGEN") or shutil.which("profgen", path=os.pathsep.join(folders))
+    if not found:
+        raise RuntimeError("profgen is not installed here; run `pip install 'profgen[fleet]'` on every worker")
+    return found
+
+
+def run(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | None = None) -> tuple[str, str]:
+    """Gives its standard output and its standard error. debuginfod is asked only if `environment` says so."""
+    variables = {**os.environ, "DEBUGINFOD_URLS": "", **(environment or {})}
+    done = subprocess.run([find(), *arguments], cwd=folder, env=variables, capture_output=True, check=False)
+    said = done.stderr.decode(errors="replace")
+    if done.returncode == 1:
+        raise ProfgenError(said.rpartition("error: ")[2].strip())
+    if done.returncode != 0:
+        raise RuntimeError(f"profgen ended with status {done.returncode}: {said.strip()}")
+    return done.stdout.decode(errors="replace"), said
+
+
+def convert(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | None = None) -> Any:
+    """Runs `profgen convert` into a new folder within `folder`, and gives its statistics."""
+    shutil.rmtree(folder / "converted", ignore_errors=True)
+    outputs = ["--output-dir", folder / "converted", "--stats-json", folder / "statistics"]
+    run("convert", "-q", *arguments, *map(str, outputs), folder=folder, environment=environment)
+    return json.loads((folder / "statistics").read_bytes())
+
+
+def identify(path: str | Path, folder: Path) -> Any:
+    return json.loads(run("identify", "--json", path, folder=folder)[0])
+
+
+def checksum() -> str:
+    """Another build of profgen may make other profiles."""
+    with open(find(), "rb") as file:
+        return hashlib.file_digest(file, "blake2b").hexdigest()

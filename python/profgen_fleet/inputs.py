@@ -1,0 +1,53 @@
+"""Chooses the inputs, and cuts them into batches. A name from `profgen collect` tells the program, build and time."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from .store import Entry
+
+COLLECTED = re.compile(r"([^_]*)_([0-9a-f]+)_(\d{8}T\d{6}\.\d{3}Z)_[^_]*\.counters")
+BATCH_FILES = 1000
+BATCH_BYTES = 256 << 20
+
+
+def time_of(entry: Entry) -> float:
+    """When it was recorded, or else when it was stored."""
+    parts = COLLECTED.fullmatch(entry.name)
+    try:
+        return datetime.fromisoformat(parts[3]).timestamp() if parts else entry.modified
+    except ValueError:
+        return entry.modified
+
+
+def is_wanted(program: str, patterns: Sequence[str]) -> bool:
+    return not patterns or any(fnmatchcase(program, pattern) for pattern in patterns)
+
+
+def is_of_another_program(entry: Entry, patterns: Sequence[str]) -> bool:
+    """A name has a hyphen for each odd character of its program's, and no more than the first 64 of those."""
+    parts = COLLECTED.fullmatch(entry.name) if patterns else None
+    as_in_names = [re.sub(r"[^A-Za-z0-9.*?]", "-", pattern).lstrip(".-") for pattern in patterns]
+    is_certain = all(pattern.isascii() and "[" not in pattern for pattern in patterns)
+    return parts is not None and is_certain and len(parts[1]) < 64 and not is_wanted(parts[1], as_in_names)
+
+
+def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Files of one build shrink the most when they are added up, and those of one time grow too old together."""
+    groups = defaultdict(list)
+    for entry in entries:
+        parts = COLLECTED.fullmatch(entry.name)
+        store = "" if entry.location.startswith("/") else entry.location.partition("://")[0]
+        groups[store, parts[2] if parts else ""].append(entry)
+    for _, group in sorted(groups.items()):
+        batch: list[Entry] = []
+        size = 0
+        for entry in sorted(group, key=lambda entry: (time_of(entry), entry.location)):
+            if batch and (len(batch) == BATCH_FILES or size + entry.size > BATCH_BYTES):
+                yield batch
+                batch, size = [], 0
+            batch.append(entry)
+            size += entry.size
+        yield batch
