@@ -195,3 +195,13 @@ fn identify_names_the_same_build_for_each_kind_of_file() {
     }
     scratch.profgen("identify walk.c").fails_with(&["walk.c"]);
 }
+
+#[test]
+fn a_process_that_ends_just_before_the_recording_does_not_cost_the_others() {
+    let scratch = Scratch::with_builds("");
+    let service = scratch.serve("exec ./old");
+    let record = format!("record {QUICKLY} -o data --pid {},2000000000", service.0.id());
+    scratch.profgen(&record).fails_with(&["no such process"]);
+    scratch.profgen(&format!("{record} --keep-going")).succeeds().says(&["the others are recorded"]);
+    assert!(scratch.our_text("convert data").contains("work_of_old:"));
+}

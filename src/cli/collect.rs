@@ -100,8 +100,11 @@ fn describe(saved: &Saved, terminal: &Terminal) {
     saved.remarks.iter().for_each(|remark| terminal.say(format_args!("note: {remark}")));
     let balance = &saved.work.balance;
     if balance.total() != 0 {
+        let elsewhere = saved.work.other_objects().into_iter().take(3);
+        let elsewhere: String =
+            elsewhere.map(|it| format!(", {:.1}% in {}", balance.percent(it.work), it.path)).collect();
         terminal.say(format_args!(
-            "processes recorded: {}; {:.1}% of their {} {} are in the counters",
+            "processes recorded: {}; {:.1}% of their {} {} are in the counters{elsewhere}",
             saved.processes,
             balance.percent(balance.kept()),
             balance.total(),

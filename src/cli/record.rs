@@ -21,6 +21,10 @@ pub(super) struct Options {
     #[arg(short, long, value_name = "PID[,PID...]", value_delimiter = ',', conflicts_with = "command")]
     pid: Vec<u32>,
 
+    /// Pass over those of the processes that have ended or cannot be recorded
+    #[arg(long, requires = "pid")]
+    keep_going: bool,
+
     /// Stop recording after this long; the program runs on
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     duration: Option<Duration>,
@@ -70,6 +74,7 @@ pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
     let mut settings = Settings::new(target, options.output);
     settings.duration = options.duration;
     settings.until_stable = options.until_stable;
+    settings.keep_going = options.keep_going;
     settings.max_size = options.max_size;
     settings.compress = options.compress;
     settings.call_stacks = options.call_stacks || options.call_graph.is_some();

@@ -73,7 +73,7 @@ impl Round {
         let (recording, recorders_end) = io::pipe().map_err(cannot_start)?;
         let ids: Vec<_> = processes.iter().map(|process| process.0.to_string()).collect();
         let recorder = own_command()
-            .args(["record", "--output=-", "--pid", &ids.join(",")])
+            .args(["record", "--output=-", "--keep-going", "--pid", &ids.join(",")])
             .args(&self.recorder_options)
             .stdout(recorders_end)
             .stderr(Stdio::piped())
@@ -98,6 +98,9 @@ impl Round {
             remarks: remarks.map(str::to_owned).collect(),
             ..Saved::default()
         };
+        if !ended.status.success() {
+            saved.remarks.push(format!("the recorder ended early ({})", ended.status));
+        }
         if report.written.is_empty() && saved.work.balance.total() == 0 {
             diagnostics.warn_of(RoundProblem::Idle);
         } else {

@@ -107,6 +107,8 @@ pub struct Settings {
     pub max_size: Option<u64>,
     /// Ends the recording once more samples no longer change the shares of the counts: see [`Summary::stability`].
     pub until_stable: bool,
+    /// Passes over those of several running processes that have ended or cannot be recorded, with a warning.
+    pub keep_going: bool,
     /// Is called with what the user should know before the recording is over. The default does nothing.
     pub warn: fn(&str),
 }
@@ -124,6 +126,7 @@ impl Settings {
             compress: false,
             max_size: None,
             until_stable: false,
+            keep_going: false,
             warn: |_| {},
         }
     }

@@ -39,7 +39,7 @@ pub fn run(settings: &Settings) -> Result<Summary, Error> {
     resources::check_address_space(LEAST_ADDRESS_SPACE).map_err(Error::out_of_resources)?;
     let signals = Signals::take().map_err(Error::out_of_resources)?;
     permission::check_tracing()?;
-    let roots = running_processes(&settings.target)?;
+    let roots = running_processes(settings)?;
     let sink = Box::new(PerfData::create(settings)?);
 
     let method = choose_method(settings);
@@ -72,8 +72,8 @@ pub fn run(settings: &Settings) -> Result<Summary, Error> {
     recorded.map(|summary| Summary { exit_status: job.exit_status, ..summary })
 }
 
-fn running_processes(target: &Target) -> Result<Vec<Pid>, Error> {
-    let mut ids = match target {
+fn running_processes(settings: &Settings) -> Result<Vec<Pid>, Error> {
+    let mut ids = match &settings.target {
         Target::Command(_) => return Ok(Vec::new()),
         Target::Process(id) => vec![*id],
         Target::Processes(ids) if ids.is_empty() => return Err(Error::new("there is no process to record")),
@@ -81,7 +81,12 @@ fn running_processes(target: &Target) -> Result<Vec<Pid>, Error> {
     };
     ids.sort_unstable();
     ids.dedup();
-    ids.into_iter().map(permission::check_process).collect()
+    let checked: Vec<_> = ids.into_iter().map(permission::check_process).collect();
+    if !settings.keep_going || checked.iter().all(Result::is_err) {
+        return checked.into_iter().collect();
+    }
+    let pass_over = |error: &Error| (settings.warn)(&format!("{error}; the others are recorded"));
+    Ok(checked.into_iter().filter_map(|outcome| outcome.inspect_err(pass_over).ok()).collect())
 }
 
 fn choose_method(settings: &Settings) -> Method {
