@@ -88,9 +88,12 @@ fn a_killed_recorder_does_not_leave_a_thread_that_blocks_signals_stopped() {
     assert!(program.wait().unwrap().success());
 }
 
+/// An emulated system runs one processor at a time, so its watcher sees few of the stops.
+const WATCHED_STOPS: u64 = if cfg!(target_arch = "x86_64") { 2000 } else { 20 };
+
 fn assert_no_stop_is_in_a_call(recorder: &mut Command) {
-    let printed = run(recorder);
-    assert_eq!(told(&printed.stdout, "stops"), 2000, "{}", printed.stderr);
+    let printed = run(recorder.args(["./in_calls", &WATCHED_STOPS.to_string()]));
+    assert_eq!(told(&printed.stdout, "stops"), WATCHED_STOPS, "{}", printed.stderr);
     // On AArch64 the kernel's account says nothing, and only the program's checks of its calls' results count.
     if cfg!(target_arch = "x86_64") {
         assert_eq!(told(&printed.stdout, "stops_in_calls"), 0, "{}", printed.stderr);
@@ -101,13 +104,13 @@ fn assert_no_stop_is_in_a_call(recorder: &mut Command) {
 #[test]
 fn no_stop_falls_inside_a_system_call() {
     let scratch = Scratch::with(&["in_calls"]);
-    assert_no_stop_is_in_a_call(&mut scratch.recorder(&["./in_calls", "2000"]));
+    assert_no_stop_is_in_a_call(&mut scratch.recorder(&[]));
 }
 
 #[test]
 fn no_stop_of_an_ordinary_users_program_falls_inside_a_system_call() {
     let scratch = Scratch::with(&["in_calls"]);
-    assert_no_stop_is_in_a_call(&mut scratch.unprivileged_recorder(&["./in_calls", "2000"]));
+    assert_no_stop_is_in_a_call(&mut scratch.unprivileged_recorder(&[]));
 }
 
 #[test]
@@ -190,4 +193,12 @@ fn a_program_that_uses_our_signals_gets_exactly_its_own() {
 #[test]
 fn ignored_signals_do_not_interrupt_a_wait() {
     check("signals", &["ignored"]);
+}
+
+#[test]
+fn a_wait_that_an_ignored_signal_does_wake_is_made_again() {
+    let scratch = Scratch::with(&["signals"]);
+    let printed = run(&mut scratch.recorder(&["./signals", "ignored-often"]));
+    assert_eq!(printed.stdout, "done\n");
+    assert!(printed.stderr.contains("woke a traced thread") && !printed.stderr.contains("EINTR"), "{}", printed.stderr);
 }

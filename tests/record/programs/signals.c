@@ -117,6 +117,23 @@ static void ignored(void) {
   }
 }
 
+// With so many of them, some come while the thread is traced and asleep.
+static void ignored_often(void) {
+  int poller = epoll_create1(0);
+  struct epoll_event event;
+  signal(SIGUSR2, SIG_IGN);
+  pid_t parent = getpid(), sender = fork();
+  if (sender == 0) {
+    while (kill(parent, SIGUSR2) == 0) usleep(400);
+    _exit(0);
+  }
+  while (cpu_seconds() < 0.1) {
+    spin(rand() % 40000);
+    CHECK(epoll_wait(poller, &event, 1, 1) == 0);
+  }
+  kill(sender, SIGKILL);
+}
+
 // Works until its input ends.
 static void serve(void) {
   int poller = epoll_create1(0);
@@ -139,6 +156,7 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "blocking-briefly")) run_threads_in_turn(block_briefly);
   if (!strcmp(argv[1], "same-signals")) same_signals();
   if (!strcmp(argv[1], "ignored")) ignored();
+  if (!strcmp(argv[1], "ignored-often")) ignored_often();
   if (!strcmp(argv[1], "serve")) serve();
   if (!strcmp(argv[1], "serve-blocking")) block(SIG_BLOCK, 0), serve();
   if (!strcmp(argv[1], "slow-to-quit")) {
