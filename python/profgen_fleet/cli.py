@@ -103,7 +103,7 @@ def main() -> int:
         with connect(options.scheduler, options.workers) as client:
             Job(settings, client, summary).run()
     except StoreError as error:
-        summary.problems.append(Problem("unreachable_store", settings.output, str(error)))
+        summary.problems.append(Problem("unreachable_store", error.location, str(error)))
     except (OSError, RuntimeError, ValueError) as error:
         summary.problems.append(Problem("failed_task", options.scheduler or "the cluster", str(error)))
     except KeyboardInterrupt:

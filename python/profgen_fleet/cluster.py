@@ -24,6 +24,8 @@ LOOPBACK = "127.0.0.1"
 def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
     if scheduler:
         with Client(scheduler) as client:
+            if not client.nthreads():
+                print(f"waiting for a worker to join {scheduler}", file=sys.stderr)
             yield client
         return
     # Dask would otherwise listen on every interface. Its own profiler only costs time here.

@@ -19,6 +19,7 @@ from .summary import Problem, Summary
 
 # A build of another name counts as a release's ancestor if this much of its profile can be carried over.
 LEAST_PERCENT_OF_A_STRANGER = 50
+STATE_README = b"profgen-fleet keeps sums here for its later runs. Deleting them only costs time.\n"
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Settings:
 
 
 class Job:
-    """A `StoreError` from one of its methods is about the output or the state, without which nothing can be done."""
+    """A `StoreError` from one of its methods is about a place without which nothing can be done."""
 
     def __init__(self, settings: Settings, client: Client, summary: Summary) -> None:
         self.settings = settings
@@ -46,6 +47,10 @@ class Job:
         self.has_listed_all = True
 
     def run(self) -> None:
+        # These two would otherwise fail only when all the work is done.
+        store.write(f"{self.settings.state}/README", STATE_README)
+        if self.settings.release:
+            store.list_files(self.settings.release)
         kept_files = store.list_files(self.parts_folder, must_exist=False)
         wanted = self.choose_inputs()
         known = self.identify_binaries()
@@ -68,9 +73,11 @@ class Job:
             self.report(Problem("failed_task", subject, f"{subject}: {error or task.status}"))
 
     def list_all(self, locations: Sequence[str]) -> list[Entry]:
-        """A file beneath two of the locations is listed once, and our own files never are."""
+        """A file beneath two of the locations is listed once. A folder that has another role is left out."""
+        settings = self.settings
         entries = {}
-        ours = tuple(f"{folder}/" for folder in (self.settings.output, self.settings.state))
+        all_places = [*settings.inputs, *settings.binary_stores, settings.output, settings.state]
+        others = [f"{place}/" for place in all_places if place not in locations]
         for location in locations:
             try:
                 found = store.list_files(location)
@@ -78,7 +85,7 @@ class Job:
                 self.report(Problem("unreachable_store", location, str(error)))
                 self.has_listed_all = False
                 continue
-            beneath = tuple(folder for folder in ours if folder.startswith(f"{location}/"))
+            beneath = tuple(folder for folder in others if folder.startswith(f"{location}/"))
             entries.update({entry.location: entry for entry in found if not entry.location.startswith(beneath)})
         return list(entries.values())
 

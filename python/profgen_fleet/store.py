@@ -17,7 +17,15 @@ FETCHED_TOGETHER = 32
 
 
 class StoreError(Exception):
-    """A store cannot be reached, or refuses. The text names the location."""
+    """A store cannot be reached, or refuses."""
+
+    def __init__(self, location: str, why: str) -> None:
+        super().__init__(location, why)
+        self.location = location
+        self.why = why
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.why}"
 
 
 class Entry(NamedTuple):
@@ -57,7 +65,7 @@ def reaching(location: str) -> Iterator[tuple[Any, str]]:
         # Without a cache of listings, a worker sees what another has written.
         yield fsspec.core.url_to_fs(location, use_listings_cache=False)
     except Exception as error:
-        raise StoreError(f"{location}: {explain(error)}") from error
+        raise StoreError(location, explain(error)) from error
 
 
 def explain(error: BaseException) -> str:
@@ -116,7 +124,7 @@ def read_all(locations: Sequence[str]) -> list[bytes | StoreError]:
         paths = [system._strip_protocol(location) for location in locations]
         contents = system.cat_ranges(paths, None, None, on_error="return")
     return [
-        StoreError(f"{location}: {explain(read)}") if isinstance(read, Exception) else read
+        StoreError(location, explain(read)) if isinstance(read, Exception) else read
         for location, read in zip(locations, contents, strict=True)
     ]
 

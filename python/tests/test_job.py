@@ -105,6 +105,9 @@ def test_problems_are_named_and_spare_the_other_builds(fleet, scheduler):
 
 def test_nothing_to_do_and_mistakes_exit_with_1(fleet, scheduler):
     assert "no profile was written" in fleet.run("--scheduler", scheduler, code=1)["said"]
+    assert problems(fleet.run("--scheduler", scheduler, "--for", "/absent", code=1)) == [
+        ("unreachable_store", "/absent")
+    ]
     for options, message in [(["--since", "7"], "such as 7d"), (["--for", "app", "--format", "bolt"], "--for")]:
         done = subprocess.run([*JOB, *fleet.arguments(), *options], capture_output=True, check=False, text=True)
         assert done.returncode == 1 and message in done.stderr

@@ -32,14 +32,16 @@ fn stacks_are_unwound_without_frame_pointers() {
 
 fn assert_stacks_are_whole(build_options: &[&str], arguments: &[&str]) {
     let scratch = Scratch::with(&[]);
-    scratch.build("calls", "calls", build_options);
+    // Where the processor signs return addresses, the stack then holds them with their signatures.
+    let signing: &[&str] = if cfg!(target_arch = "aarch64") { &["-mbranch-protection=standard"] } else { &[] };
+    scratch.build("calls", "calls", &[build_options, signing].concat());
     let stdout = scratch.record(arguments);
     let [often, into_outer, into_main] = ["often", "into_outer", "into_main"].map(|name| told(&stdout, name));
     let mut samples = scratch.recording().samples;
     samples.retain(|sample| sample.stack[0] == often);
     assert!(!samples.is_empty());
     for sample in samples {
-        let after_the_call = sample.branches[0].from + 5;
+        let after_the_call = sample.branches[0].from + if cfg!(target_arch = "x86_64") { 5 } else { 4 };
         assert_eq!(sample.stack[1..4], [after_the_call, into_outer, into_main]);
     }
 }

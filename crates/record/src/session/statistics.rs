@@ -95,7 +95,8 @@ impl Statistics {
     /// A few such bursts are to be expected, as where the dynamic linker binds a function.
     fn notes_on_instructions(&self) -> impl Iterator<Item = String> {
         let bursts: u64 = self.burst_ends.values().sum();
-        let frequent = self.bursts_by_unpredictable.iter().filter(move |&(_, &count)| count >= 5 && count * 100 >= bursts);
+        let frequent =
+            self.bursts_by_unpredictable.iter().filter(move |&(_, &count)| count >= 5 && count * 100 >= bursts);
         frequent.map(move |(&kind, &count)| {
             format!(
                 "{}% of the bursts met {} instructions, which the recorder cannot look past; the code after those gets \
