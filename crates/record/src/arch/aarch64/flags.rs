@@ -27,6 +27,11 @@ impl Flags {
         Self((u8::from((result as i64) < 0) * NEGATIVE) | (u8::from(result == 0) * ZERO))
     }
 
+    /// The flags after SVE has made a predicate whose active elements are the first ones.
+    pub fn of_predicate(has_first: bool, has_last: bool) -> Self {
+        Self(if has_first { NEGATIVE } else { ZERO } | if has_last { 0 } else { CARRY })
+    }
+
     pub fn carry(self) -> bool {
         self.0 & CARRY != 0
     }

@@ -3,6 +3,7 @@
 use super::after;
 use super::native::Routines;
 use super::registers::Registers;
+use super::sve::Scalable;
 use super::unmodelled::Unmodelled;
 use super::word::Word;
 use crate::ids::Address;
@@ -17,6 +18,7 @@ pub struct Machine<'a> {
     pub instructions: u32,
     /// The address of the last exclusive load. A stop clears the processor's own mark, so a look-ahead starts with none.
     pub exclusive: Option<Address>,
+    pub scalable: Scalable,
 }
 
 impl Machine<'_> {
@@ -38,7 +40,7 @@ impl Machine<'_> {
             0b0101 | 0b1101 => self.compute_with_registers(word)?,
             0b0100 | 0b0110 | 0b1100 | 0b1110 => self.load_or_store(word)?,
             0b0111 | 0b1111 => self.routines.run(word, self.registers)?,
-            0b0010 => return Err(Unmodelled::Sve.into()),
+            0b0010 => self.scalable(word)?,
             0b0000 if word.has(31) => return Err(Unmodelled::Sme.into()),
             _ => return Err(Unmodelled::Unknown.into()),
         }

@@ -16,6 +16,7 @@ mod machine;
 mod native;
 mod registers;
 mod structures;
+mod sve;
 mod system;
 mod system_calls;
 mod unmodelled;
@@ -26,6 +27,7 @@ use crate::lookahead::{Allowance, Branch, Frame, FrameRecord, Memory, Prediction
 use machine::Machine;
 use native::Routines;
 pub use registers::Registers;
+use sve::Scalable;
 pub use system::without_signature;
 pub use system_calls::{SIGNAL_STOPS_SHOW_CALLS, own_call_kind, restart_call};
 pub use unmodelled::instruction_name;
@@ -71,7 +73,15 @@ impl Interpreter {
         allowance: Allowance,
     ) -> Prediction {
         let routines = &mut self.routines;
-        let mut machine = Machine { registers, memory, branches, routines, instructions: 0, exclusive: None };
+        let mut machine = Machine {
+            registers,
+            memory,
+            branches,
+            routines,
+            instructions: 0,
+            exclusive: None,
+            scalable: Scalable::default(),
+        };
         let work = |machine: &Machine| machine.instructions + machine.memory.pages_copied() * allowance.work_per_page;
         let end = loop {
             let stride = allowance.left_after(work(&machine)).and_then(|left| machine.run(left.min(STRIDE)));

@@ -10,6 +10,7 @@ use crate::linux::ptrace::Tracee;
 use crate::lookahead::Width;
 
 const NT_ARM_TLS: libc::c_int = 0x401;
+const NT_ARM_SVE: libc::c_int = 0x405;
 /// The size of a `user_fpsimd_struct`: the vectors, the status, the control and some padding.
 const VECTOR_SET_BYTES: usize = 33 * 16;
 /// This bit of the status is set in a thread that runs 32-bit code.
@@ -25,6 +26,8 @@ pub struct Registers {
     pub(super) float_control: u64,
     pub(super) float_status: u64,
     pub(super) thread_pointer: u64,
+    /// The length of the thread's SVE vectors, if the processor has those.
+    pub(super) scalable_bytes: Option<u64>,
     /// What the virtual timer is taken to read. Without a value, reading it is unpredictable.
     pub(super) timer: Option<u64>,
 }
@@ -44,7 +47,11 @@ impl Registers {
         let quadword = |index: usize| u128::from_le_bytes(vector_set.as_chunks().0[index]);
         let mut thread_pointer = [0; 8];
         tracee.read_registers(NT_ARM_TLS, &mut thread_pointer).ok()?;
+        // The header of this set has the length after two sizes of four bytes each.
+        let mut header = [0; 16];
+        let has_sve = tracee.read_registers(NT_ARM_SVE, &mut header).is_ok();
         Some(Self {
+            scalable_bytes: has_sve.then(|| u16::from_le_bytes([header[8], header[9]]).into()),
             vectors: std::array::from_fn(quadword),
             general,
             pc: Address(pc),

@@ -69,8 +69,9 @@ fn check_program(name: &str, options: &str, signatures: Signatures, longest_burs
     compiler.args(options.split(' ')).args(["-static", "-DRUNS_AT_ONCE", &source, "-lm", "-o", &binary]);
     assert!(compiler.status().unwrap().success());
     let coverage = compare(&[&binary], signatures, longest_burst, u32::MAX);
-    // As it starts, the C library asks which processor this is, and the kernel answers.
-    assert_eq!(coverage.unpredictable, ["system"]);
+    // As it starts, the C library asks which processor this is. A few bursts begin in the middle of a copy with SVE.
+    let (in_copies, others): (Vec<_>, Vec<_>) = coverage.unpredictable.into_iter().partition(|name| name == "SVE");
+    assert!(others == ["system"] && in_copies.len() < 30, "{others:?}, and {} SVE", in_copies.len());
     coverage.predicted
 }
 

@@ -11,7 +11,9 @@ use crate::ids::{Address, Tid};
 use crate::linux::procfs;
 use crate::lookahead::MemoryFile;
 
-/// The numbers that QEMU's description of the processor gives, without SVE.
+/// The length of the emulated processor's SVE vectors.
+const SCALABLE_BYTES: u64 = 32;
+/// The numbers that QEMU's description of the processor gives.
 const FIRST_VECTOR: usize = 34;
 const FLOAT_STATUS: usize = 66;
 const FLOAT_CONTROL: usize = 67;
@@ -33,7 +35,7 @@ impl Qemu {
         let [socket, log] = ["socket", "log"].map(|name| folder.path().join(name));
         let root = std::env::var("LOCK_STEP_ROOT").unwrap_or("/usr/aarch64-linux-gnu".into());
         let mut qemu = Command::new("qemu-aarch64");
-        qemu.args(["-cpu", &format!("max,sve=off,sme=off,{features}"), "-L", &root]);
+        qemu.args(["-cpu", &format!("max,sve-max-vq={},sme=off,{features}", SCALABLE_BYTES / 16), "-L", &root]);
         qemu.args(["-d", "exec,nochain", "-D"]).arg(&log).arg("-g").arg(&socket).args(command);
         let mut process = qemu.stdout(Stdio::null()).spawn().unwrap();
         let connection = loop {
@@ -83,7 +85,11 @@ impl Qemu {
     pub fn registers(&mut self) -> Registers {
         let all = self.ask("g");
         let general = |index: usize| little_endian(&all[16 * index..(16 * index + 16).min(all.len())]) as u64;
-        let mut other = |number: usize| little_endian(&self.ask(&format!("p{number:x}")));
+        let mut other = |number: usize| {
+            let mut digits = self.ask(&format!("p{number:x}"));
+            digits.truncate(32);
+            little_endian(&digits)
+        };
         Registers {
             general: std::array::from_fn(general),
             pc: Address(general(32)),
@@ -91,6 +97,7 @@ impl Qemu {
             vectors: std::array::from_fn(|index| other(FIRST_VECTOR + index)),
             float_status: other(FLOAT_STATUS) as u64,
             float_control: other(FLOAT_CONTROL) as u64,
+            scalable_bytes: Some(SCALABLE_BYTES),
             ..Registers::default()
         }
     }
