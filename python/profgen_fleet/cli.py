@@ -90,7 +90,7 @@ def main() -> int:
         # These are slow to load, and `pip install profgen` alone does not bring what they need.
         from .cluster import connect
         from .job import Job
-        from .store import StoreError, locate, write
+        from .store import StoreError, is_local, locate, write
     except ModuleNotFoundError as error:
         say(f"profgen-fleet: error: {error.name} is not installed; run `pip install 'profgen[fleet]'`")
         return 1
@@ -100,7 +100,8 @@ def main() -> int:
         parser().error("the output is also an input; give it a folder of its own")
     summary = Summary()
     try:
-        with connect(options.scheduler, options.workers) as client:
+        downloads = not all(map(is_local, settings.inputs))
+        with connect(options.scheduler, options.workers, downloads=downloads) as client:
             Job(settings, client, summary).run()
     except StoreError as error:
         summary.problems.append(Problem("unreachable_store", error.location, str(error)))

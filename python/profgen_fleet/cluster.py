@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +22,8 @@ LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
+def connect(scheduler: str | None, workers: int | None, *, downloads: bool) -> Iterator[Client]:
+    """Downloading keeps Python busy, so it takes processes. Threads can wait for profgen as well, and start sooner."""
     if scheduler:
         with Client(scheduler) as client:
             if not client.nthreads():
@@ -30,11 +32,14 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
         return
     # Dask would otherwise listen on every interface. Its own profiler only costs time here.
     quiet = {"distributed.worker.profile.enabled": False, "distributed.worker.multiprocessing-method": "forkserver"}
+    count = workers or len(os.sched_getaffinity(0))
     with (
         dask.config.set(quiet),
         LocalCluster(
-            n_workers=workers or len(os.sched_getaffinity(0)),
-            threads_per_worker=1,
+            processes=downloads,
+            n_workers=count if downloads else 1,
+            threads_per_worker=1 if downloads else count,
+            protocol="tcp://",
             memory_limit=0,
             host=LOOPBACK,
             dashboard_address=None,
@@ -86,21 +91,16 @@ def run_each(client: Client, submit: Callable[[Item], Task], items: Iterable[Ite
         top_up()
 
 
-class Opaque:
-    """Dask looks for other tasks' results in every list and tuple among a task's arguments, but not in this."""
-
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
-        self.function = function
-        self.arguments = arguments
-
-    def __call__(self, *results: Any) -> Any:
-        return self.function(*self.arguments, *results)
+def call_packed(packed: bytes, *results: Any) -> Any:
+    function, arguments = pickle.loads(packed)
+    return function(*arguments, *results)
 
 
 def submit(client: Client, function: Callable[..., Any], *arguments: Any, after: Sequence[Any] = ()) -> Task:
     """The results of the tasks in `after` follow the `arguments`."""
     key = f"{function.__name__}-{os.urandom(16).hex()}"
-    return client.submit(Opaque(function, arguments), *after, key=key)
+    # Dask would search long lists of arguments for tasks, and pack and unpack them several times on the way.
+    return client.submit(call_packed, pickle.dumps((function, arguments)), *after, key=key)
 
 
 def fold(client: Client, add: Callable[[list[Any]], Any], leaves: list[Task]) -> Task:

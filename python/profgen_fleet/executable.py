@@ -10,6 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+# pip puts executables here. `sysconfig` is not safe to start on two threads at once.
+SCRIPT_FOLDERS = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")]
+
 
 class ProfgenError(Exception):
     """profgen has refused its input, for the reason in the text."""
@@ -17,7 +20,7 @@ class ProfgenError(Exception):
 
 def find() -> str:
     """`PROFGEN` can name another executable than the wheel's."""
-    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"), os.environ.get("PATH", "")]
+    folders = [*SCRIPT_FOLDERS, os.environ.get("PATH", "")]
     found = os.environ.get("PROFGEN") or shutil.which("profgen", path=os.pathsep.join(folders))
     if not found:
         raise RuntimeError("profgen is not installed here; run `pip install 'profgen[fleet]'` on every worker")

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from fnmatch import fnmatchcase
+from typing import Any
 
 from .store import Entry
 
 COLLECTED = re.compile(r"([^_]*)_([0-9a-f]+)_(\d{8}T\d{6}\.\d{3}Z)_[^_]*\.counters")
-BATCH_FILES = 1000
+BATCH_FILES = 2000
 BATCH_BYTES = 256 << 20
 
 
@@ -36,15 +37,16 @@ def is_of_another_program(entry: Entry, patterns: Sequence[str]) -> bool:
 
 def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     """Files of one build shrink the most when they are added up, and those of one time grow too old together."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, str], list[tuple[Any, Entry]]] = defaultdict(list)
     for entry in entries:
         parts = COLLECTED.fullmatch(entry.name)
         store = "" if entry.location.startswith("/") else entry.location.partition("://")[0]
-        groups[store, parts[2] if parts else ""].append(entry)
+        build, age_order = (parts[2], parts[3]) if parts else ("", entry.modified)
+        groups[store, build].append((age_order, entry))
     for _, group in sorted(groups.items()):
         batch: list[Entry] = []
         size = 0
-        for entry in sorted(group, key=lambda entry: (time_of(entry), entry.location)):
+        for _, entry in sorted(group):
             if batch and (len(batch) == BATCH_FILES or size + entry.size > BATCH_BYTES):
                 yield batch
                 batch, size = [], 0

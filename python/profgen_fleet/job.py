@@ -1,5 +1,6 @@
 """The order of the stages: list, identify the binaries, add up what is new, convert, and merge for the release."""
 
+import gc
 import json
 import time
 from collections import defaultdict
@@ -53,6 +54,8 @@ class Job:
             store.list_files(self.settings.release)
         kept_files = store.list_files(self.parts_folder, must_exist=False)
         wanted = self.choose_inputs()
+        # The garbage collector would go through all those entries again and again.
+        gc.freeze()
         known = self.identify_binaries()
         used = self.make_parts(wanted, kept_files, known)
         if self.has_listed_all and used:
@@ -143,7 +146,7 @@ class Job:
             return submit(self.client, parts.add_batch, batch, needed, self.parts_folder)
 
         progress = Progress("adding up inputs", len(new))
-        for batch, task in run_each(self.client, start, inputs.batches(wanted[key] for key in new)):
+        for batch, task in run_each(self.client, start, inputs.batches(it for it in wanted.values() if it.key in new)):
             if task.status == "finished":
                 part, problems = task.result()
                 used.append(part)

@@ -32,16 +32,16 @@ class Entry(NamedTuple):
     location: str
     size: int
     modified: float
-    # This changes whenever the contents do.
-    version: str
+    # This stands for the file with its present contents.
+    key: str
+
+    @classmethod
+    def of(cls, location: str, size: int, modified: float, version: str) -> "Entry":
+        return cls(location, size, modified, digest([location, str(size), version]))
 
     @property
     def name(self) -> str:
         return self.location.rpartition("/")[2]
-
-    @property
-    def key(self) -> str:
-        return digest([self.location, str(self.size), self.version])
 
 
 def digest(texts: Iterable[str]) -> str:
@@ -93,12 +93,12 @@ def list_files(location: str, *, must_exist: bool = True) -> list[Entry]:
             if "/." not in within and not within.endswith(("/", ".partial")):
                 modified = facts.get("LastModified") or facts.get("mtime") or facts.get("last_modified") or 0
                 seconds = modified.timestamp() if isinstance(modified, datetime) else float(modified)
-                entries.append(Entry(location + within, facts["size"], seconds, str(facts.get("ETag") or seconds)))
+                entries.append(Entry.of(location + within, facts["size"], seconds, str(facts.get("ETag") or seconds)))
         return entries
 
 
 def local_entry(path: str, status: os.stat_result) -> Entry:
-    return Entry(path, status.st_size, status.st_mtime, str(status.st_mtime_ns))
+    return Entry.of(path, status.st_size, status.st_mtime, str(status.st_mtime_ns))
 
 
 def walk(folder: str) -> Iterator[Entry]:

@@ -17,10 +17,10 @@ def problems(summary):
 
 
 def test_its_own_cluster_makes_the_profiles_of_convert(fleet):
-    fleet.add("walk.dwarf", 1003)
+    fleet.add("walk.dwarf", 2003)
     fleet.add("walk.probe", 5)
     summary = fleet.run()
-    assert summary["inputs"]["read"] == 1008 and "1,008 of 1,008" in summary["said"]
+    assert summary["inputs"]["read"] == 2008 and "2,008 of 2,008" in summary["said"]
     fleet.assert_profile("walk.dwarf")
     fleet.assert_profile("walk.probe")
 
