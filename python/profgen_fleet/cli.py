@@ -55,7 +55,7 @@ def parser() -> Parser:
     add("--format", choices=FORMATS, default=FORMATS[0], help="the outputs' format (default: %(default)s)")
     add("--for", dest="release", metavar="BINARY", help="also merge the profiles into one for this newer build")
     add("--scheduler", metavar="ADDRESS", help="use this Dask cluster, and do not start one")
-    add("--workers", type=worker_count, metavar="N", help="the size of the local cluster (default: one a processor)")
+    add("--workers", type=worker_count, metavar="N", help="start this many worker processes")
     add("--state", help="where to keep sums for later runs (default: OUTPUT/.profgen)")
     add("--json", metavar="FILE", help="write the summary as JSON there too; - is standard output")
     return options

@@ -32,13 +32,14 @@ def connect(scheduler: str | None, workers: int | None, *, downloads: bool) -> I
         return
     # Dask would otherwise listen on every interface. Its own profiler only costs time here.
     quiet = {"distributed.worker.profile.enabled": False, "distributed.worker.multiprocessing-method": "forkserver"}
+    are_processes = downloads or workers is not None
     count = workers or len(os.sched_getaffinity(0))
     with (
         dask.config.set(quiet),
         LocalCluster(
-            processes=downloads,
-            n_workers=count if downloads else 1,
-            threads_per_worker=1 if downloads else count,
+            processes=are_processes,
+            n_workers=count if are_processes else 1,
+            threads_per_worker=1 if are_processes else count,
             protocol="tcp://",
             memory_limit=0,
             host=LOOPBACK,

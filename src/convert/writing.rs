@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::output::{Contents, Output};
 use super::settings::{Destination, Product, Settings};
 use crate::base::{HashSet, InFile, Result};
-use crate::files::{OutputFiles, refuse_overwriting};
+use crate::files::{OutputFiles, ProtectedFiles, refuse_overwriting};
 
 pub(crate) struct Written {
     pub binary: PathBuf,
@@ -43,6 +43,7 @@ pub(super) fn assign_files(
         std::fs::create_dir_all(folder).in_file(folder)?;
     }
     let mut files = OutputFiles::default();
+    let inputs = ProtectedFiles::new(inputs);
     let mut taken = HashSet::default();
     for NamedOutput { binary, output: Output { bytes, symbol_order, contents, .. } } in outputs {
         let path = settings.destination.path_for(&binary, settings.product.extension(), &mut taken);
@@ -53,7 +54,7 @@ pub(super) fn assign_files(
         };
         let second = order_path.zip(symbol_order).map(|(path, bytes)| (path, bytes, Contents::SymbolOrder));
         for (output, bytes, contents) in [(path, bytes, contents)].into_iter().chain(second) {
-            refuse_overwriting(&output, inputs)?;
+            inputs.refuse_overwriting(&output)?;
             files.add(&output, bytes);
             written.push(Written { binary: binary.clone(), output, contents });
         }
