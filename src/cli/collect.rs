@@ -1,8 +1,9 @@
 //! `profgen collect`.
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -10,7 +11,7 @@ use clap::ValueEnum;
 use super::record::{CallGraphOption, parse_seconds, parse_size};
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Error, Result};
-use crate::collect::{Folder, Round, Saved, Schedule, Selection, keep_running, own_command};
+use crate::collect::{Folder, Round, Saved, Schedule, Selection, keep_running};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("processes").required(true).multiple(true))]
@@ -88,12 +89,25 @@ fn round_of(options: Options) -> Round {
         vec![format!("--duration={}", options.duration.as_secs_f64()), format!("--overhead={}", options.overhead)];
     let method = options.call_graph.and_then(|method| method.to_possible_value());
     recorder_options.extend(method.map(|method| format!("--call-graph={}", method.get_name())));
+    let recorder = move |ids: &[u32]| {
+        let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
+        let mut command = own_command();
+        command.args(["record", "--output=-", "--keep-going", "--pid", &ids.join(",")]).args(&recorder_options);
+        command
+    };
     Round {
         selection: Selection { names: options.name.into_iter().map(OsString::from).collect(), cgroups: options.cgroup },
         folder: Folder { path: options.output_dir, max_bytes: options.max_size },
-        recorder_options,
+        recorder: Box::new(recorder),
         wants_system_libraries: options.system_libraries,
     }
+}
+
+/// This very executable, even if an upgrade has replaced its file.
+fn own_command() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("profgen");
+    command
 }
 
 fn describe(saved: &Saved, terminal: &Terminal) {

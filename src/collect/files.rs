@@ -8,14 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::processes::Process;
+use super::processes::{Process, without_deletion_mark};
 use crate::binary::read_build_id;
 use crate::convert::HeldFile;
-
-/// The kernel marks the path of a file that is no longer there.
-pub(super) fn without_deletion_mark(path: &OsStr) -> &OsStr {
-    path.as_bytes().strip_suffix(b" (deleted)").map_or(path, OsStr::from_bytes)
-}
 
 /// A line of a process's `maps` that is of code from a file.
 struct MappedCode<'a> {

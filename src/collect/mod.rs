@@ -15,16 +15,7 @@ mod processes;
 mod round;
 mod schedule;
 
-use std::process::Command;
-
 pub(crate) use folder::Folder;
 pub(crate) use processes::Selection;
 pub(crate) use round::{Round, Saved};
 pub(crate) use schedule::{Schedule, keep_running};
-
-/// This very executable, even if an upgrade has replaced its file.
-pub(crate) fn own_command() -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    std::os::unix::process::CommandExt::arg0(&mut command, "profgen");
-    command
-}

@@ -1,6 +1,6 @@
 //! Finds the processes to record, in `/proc`. A host's shows those of its containers too.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -8,6 +8,11 @@ use std::path::{Path, PathBuf};
 
 /// The kernel keeps this much of a process's name.
 const NAME_BYTES: usize = 15;
+
+/// The kernel marks the path of a file that is no longer there.
+pub(super) fn without_deletion_mark(path: &OsStr) -> &OsStr {
+    path.as_bytes().strip_suffix(b" (deleted)").map_or(path, OsStr::from_bytes)
+}
 
 /// A process is recorded if it has any of these.
 #[derive(Clone, Debug)]
@@ -57,7 +62,7 @@ impl Selection {
     fn has_name_of(&self, process: Process) -> bool {
         let own_name = fs::read(process.file("comm")).unwrap_or_default();
         let program = fs::read_link(process.file("exe")).unwrap_or_default();
-        let program = Path::new(super::files::without_deletion_mark(program.as_os_str()));
+        let program = Path::new(without_deletion_mark(program.as_os_str()));
         self.names.iter().any(|name| {
             let kept_part = &name.as_bytes()[..name.len().min(NAME_BYTES)];
             program.file_name() == Some(name) || program == name || own_name.strip_suffix(b"\n") == Some(kept_part)

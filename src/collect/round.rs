@@ -4,12 +4,11 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use super::files::OpenFiles;
 use super::folder::{Folder, file_name};
-use super::own_command;
 use super::processes::{Process, Selection};
 use crate::account::WorkAccount;
 use crate::base::{Cause, Diagnostics, Error, InFile, Result};
@@ -17,11 +16,13 @@ use crate::convert::{self, Contents, Destination, InputKind, LiveFiles, Product,
 use crate::files::HeldSignals;
 use crate::recording::RecordingFormat;
 
+/// Gives the command that records the processes of those ids, and sends the recording to its standard output.
+pub(crate) type RecorderCommand = dyn Fn(&[u32]) -> Command;
+
 pub(crate) struct Round {
     pub selection: Selection,
     pub folder: Folder,
-    /// The options of `profgen record`, with the duration.
-    pub recorder_options: Vec<String>,
+    pub recorder: Box<RecorderCommand>,
     pub wants_system_libraries: bool,
 }
 
@@ -71,14 +72,9 @@ impl Round {
 
         let start = SystemTime::now();
         let (recording, recorders_end) = io::pipe().map_err(cannot_start)?;
-        let ids: Vec<_> = processes.iter().map(|process| process.0.to_string()).collect();
-        let recorder = own_command()
-            .args(["record", "--output=-", "--keep-going", "--pid", &ids.join(",")])
-            .args(&self.recorder_options)
-            .stdout(recorders_end)
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(cannot_start)?;
+        let ids: Vec<_> = processes.iter().map(|process| process.0).collect();
+        let recorder =
+            (self.recorder)(&ids).stdout(recorders_end).stderr(Stdio::piped()).spawn().map_err(cannot_start)?;
         let mut report = Report::default();
         let settings = self.counting(format!("/proc/self/fd/{}", recording.as_raw_fd()).into(), live);
         let outputs = convert::convert(&settings, &|_| {}, &mut report);

@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::archives::Libraries;
 use super::discovery::{Unusable, discover, is_named_like_a_program};
-use super::live::LiveFiles;
 use super::matching::{Match, Matcher, path_of};
-use super::settings::{Destination, Product, Settings};
+use super::settings::{Destination, LiveFiles, Product, Settings};
 use super::skipped::UnusableObjects;
 use super::threads::with_threads;
 use crate::base::{BuildId, Diagnostics, Error, FileOffset, HashMap, Result};

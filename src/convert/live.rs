@@ -1,31 +1,14 @@
-//! The files of processes that are recorded as they run. Those may lie in a container, or be replaced by a deploy, so
-//! their paths say little: the caller holds them open.
+//! Finds the files of processes that are recorded as they run. Those may lie in a container, or be replaced by a deploy,
+//! so their paths say little: the caller holds them open.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::discovery::{Unusable, discover};
 use super::matching::path_of;
-use super::settings::Settings;
+use super::settings::{HeldFile, LiveFiles, Settings};
 use super::skipped::is_part_of_the_system;
-use crate::base::BuildId;
 use crate::binary::Image;
 use crate::recording::MappedFile;
-
-#[derive(Clone, Debug)]
-pub(crate) struct HeldFile {
-    /// The path and the inode's number that the process's mappings show.
-    pub mapped_as: PathBuf,
-    pub inode: u64,
-    pub build_id: Option<BuildId>,
-    /// A path that leads to it for as long as the conversion lasts.
-    pub opened_at: PathBuf,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct LiveFiles {
-    pub held: Vec<HeldFile>,
-    pub wants_system_libraries: bool,
-}
 
 impl HeldFile {
     fn is(&self, file: &MappedFile) -> bool {

@@ -42,10 +42,11 @@ pub(crate) use catalog::load_binary;
 pub(crate) use empty::{EmptyCause, EmptyProfile};
 pub(crate) use identify::{Identity, identify};
 pub use library::{Conversion, Converted};
-pub(crate) use live::{HeldFile, LiveFiles};
 pub(crate) use output::Contents;
 pub(crate) use problems::{ConvertProblem, Doubt};
-pub(crate) use settings::{Destination, InputKind, OffsetBase, Product, RecordedAs, Settings, WhenEmpty};
+pub(crate) use settings::{
+    Destination, HeldFile, InputKind, LiveFiles, OffsetBase, Product, RecordedAs, Settings, WhenEmpty,
+};
 pub(crate) use threads::{on_workers, with_threads};
 pub(crate) use writing::Written;
 

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::live::LiveFiles;
 use crate::attribute::AttributeOptions;
-use crate::base::{Address, Diagnostics, HashSet, Pid};
+use crate::base::{Address, BuildId, Diagnostics, HashSet, Pid};
 use crate::binary::{Binary, BinaryOptions};
 use crate::count::CountOptions;
 use crate::post_link::bolt::Dialect;
@@ -98,6 +97,23 @@ pub(crate) struct RecordedAs {
     pub path: Box<[u8]>,
     /// Where the binary starts within that file or, if that is anonymous memory, the address that it was loaded at.
     pub offset: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HeldFile {
+    /// The path and the inode's number that the process's mappings show.
+    pub mapped_as: PathBuf,
+    pub inode: u64,
+    pub build_id: Option<BuildId>,
+    /// A path that leads to it for as long as the conversion lasts.
+    pub opened_at: PathBuf,
+}
+
+/// The files of processes that are recorded as they run, which the caller holds open.
+#[derive(Clone, Debug)]
+pub(crate) struct LiveFiles {
+    pub held: Vec<HeldFile>,
+    pub wants_system_libraries: bool,
 }
 
 #[derive(Clone, Debug)]

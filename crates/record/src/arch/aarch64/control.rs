@@ -1,7 +1,7 @@
 //! Branches, calls and returns.
 
 use super::machine::{Machine, untagged};
-use super::system::without_signature;
+use super::processor::without_signature;
 use super::system_calls::is_system_call;
 use super::unmodelled::Unmodelled;
 use super::word::{Number, Word};

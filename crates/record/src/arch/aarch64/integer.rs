@@ -3,7 +3,7 @@
 use super::flags::{Flags, add_with_carry};
 use super::immediate::{AND_AND_SET_FLAGS, logic};
 use super::machine::Machine;
-use super::system::without_signature;
+use super::processor::without_signature;
 use super::unmodelled::Unmodelled;
 use super::word::{Word, width_of_scale};
 use crate::ids::Address;

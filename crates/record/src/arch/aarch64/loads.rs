@@ -2,7 +2,7 @@
 
 use super::integer::extend;
 use super::machine::{Machine, untagged};
-use super::system::without_signature;
+use super::processor::without_signature;
 use super::unmodelled::Unmodelled;
 use super::word::{Number, Word, width_of_scale};
 use crate::ids::Address;

@@ -2,8 +2,7 @@
 
 use super::after;
 use super::native::Routines;
-use super::registers::Registers;
-use super::sve::Scalable;
+use super::registers::{Registers, Scalable};
 use super::unmodelled::Unmodelled;
 use super::word::Word;
 use crate::ids::Address;

@@ -4,7 +4,7 @@ use std::io;
 
 use super::flags::Flags;
 use super::word::Number;
-use super::{dwarf, system};
+use super::{dwarf, processor};
 use crate::ids::Address;
 use crate::linux::ptrace::Tracee;
 use crate::lookahead::Width;
@@ -59,7 +59,7 @@ impl Registers {
             float_status: (quadword(32) as u32).into(),
             float_control: ((quadword(32) >> 32) as u32).into(),
             thread_pointer: u64::from_le_bytes(thread_pointer),
-            timer: Some(system::read_timer()),
+            timer: Some(processor::read_timer()),
         })
     }
 
@@ -90,7 +90,7 @@ impl Registers {
 
     /// A stride takes some ticks at the least, so that a loop which waits for the time to change does end.
     pub(super) fn advance_timer(&mut self) {
-        self.timer = self.timer.map(|count| count.wrapping_add(system::timer_frequency() / 5_000_000));
+        self.timer = self.timer.map(|count| count.wrapping_add(processor::timer_frequency() / 5_000_000));
     }
 
     /// Reads a register of which the last is zero.
@@ -117,6 +117,17 @@ impl Registers {
     pub(super) fn set_or_stack(&mut self, number: Number, width: Width, value: u64) {
         self.general[number.index()] = value & width.mask();
     }
+}
+
+pub(super) const MOST_VECTOR_BYTES: usize = 256;
+
+/// What a look-ahead has put into the SVE registers.
+#[derive(Default)]
+pub(super) struct Scalable {
+    /// The number of active bytes in each predicate, which are the first ones.
+    pub predicates: [Option<usize>; 16],
+    /// The bytes that were last loaded into the first few registers.
+    pub loaded: [Option<[u8; MOST_VECTOR_BYTES]>; 4],
 }
 
 /// A `user_regs_struct`: x0 to x30, the stack pointer, the program counter and the status.

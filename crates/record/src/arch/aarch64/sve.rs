@@ -11,22 +11,14 @@
 
 use super::flags::Flags;
 use super::machine::{Machine, untagged};
+use super::registers::MOST_VECTOR_BYTES;
 use super::unmodelled::Unmodelled;
 use super::word::Word;
 use crate::lookahead::{End, Width};
 
-const MOST_VECTOR_BYTES: usize = 256;
 /// The NEON register of the same number is the start of an SVE register.
 const NEON_BYTES: usize = 16;
 const WHOLE_VECTOR: u32 = 31;
-
-#[derive(Default)]
-pub struct Scalable {
-    /// The number of active bytes in each predicate, which are the first ones.
-    predicates: [Option<usize>; 16],
-    /// The bytes that were last loaded into the first few registers.
-    loaded: [Option<[u8; MOST_VECTOR_BYTES]>; 4],
-}
 
 impl Machine<'_> {
     pub(super) fn scalable(&mut self, word: Word) -> Result<(), End> {

@@ -1,38 +1,12 @@
 //! Hints, barriers, cache maintenance and the system registers that a program may use.
 
-use std::arch::asm;
-
 use super::flags::Flags;
 use super::machine::{Machine, untagged};
+use super::processor::{self, without_signature};
 use super::unmodelled::Unmodelled;
 use super::word::{Number, Word};
 use crate::ids::Address;
 use crate::lookahead::{End, Width};
-
-/// Reads a system register of this thread.
-macro_rules! own {
-    ($name:literal) => {{
-        let value: u64;
-        // SAFETY: Linux lets every program read the registers that this file names, and reading them has no effect.
-        unsafe { asm!(concat!("mrs {}, ", $name), out(reg) value, options(nomem, nostack, preserves_flags)) };
-        value
-    }};
-}
-
-pub fn read_timer() -> u64 {
-    own!("cntvct_el0")
-}
-
-pub fn timer_frequency() -> u64 {
-    own!("cntfrq_el0")
-}
-
-/// Takes pointer authentication's signature off a code address. This is the same for every process of a machine.
-pub fn without_signature(mut pointer: Address) -> Address {
-    // SAFETY: this is `xpaclri`, which changes only the link register, and is no operation where there are no signatures.
-    unsafe { asm!("hint #7", inout("lr") pointer.0, options(pure, nomem, nostack, preserves_flags)) };
-    pointer
-}
 
 /// The fields op0, op1, CRn, CRm and op2, which name a register or an operation.
 type Name = [u32; 5];
@@ -67,7 +41,7 @@ impl Machine<'_> {
             // Barriers and the cleaning of caches do nothing to a private copy of memory.
             [0, 3, 3, _, 4..=7] | [1, 3, 7, 5 | 10..=14, 1] => {}
             ZERO_BLOCK => {
-                let bytes = 4 << (own!("dczid_el0") & 0xf);
+                let bytes = 4 << (processor::zeroing_block() & 0xf);
                 let zeroes = [0; 2048].get(..bytes).ok_or(Unmodelled::System)?;
                 self.memory.write(untagged(value & !(bytes as u64 - 1)), zeroes)?;
             }
@@ -82,13 +56,13 @@ impl Machine<'_> {
 
     fn system_register(&self, name: Name) -> Option<u64> {
         Some(match name {
-            CACHE_TYPE => own!("ctr_el0"),
-            ZEROING_BLOCK => own!("dczid_el0"),
+            CACHE_TYPE => processor::cache_type(),
+            ZEROING_BLOCK => processor::zeroing_block(),
             FLAGS => self.registers.flags.to_status(),
             FLOAT_CONTROL => self.registers.float_control,
             FLOAT_STATUS => self.registers.float_status,
             THREAD_POINTER => self.registers.thread_pointer,
-            TIMER_FREQUENCY => timer_frequency(),
+            TIMER_FREQUENCY => processor::timer_frequency(),
             TIMER | SYNCHRONIZED_TIMER => self.registers.timer?,
             _ => return None,
         })
