@@ -53,14 +53,12 @@ pub(super) fn attribute(
     for node in tree.children_first() {
         credit_inlined_call(&mut tree, node);
     }
-    for node in tree.breadth_first() {
-        if let Some(profile) = &mut tree[node].profile {
-            if options.update_totals {
-                update_total(profile);
-            }
-            raise_lines_to_their_calls(profile);
+    tree.nodes_mut().filter_map(|(_, node)| node.profile.as_deref_mut()).for_each(|profile| {
+        if options.update_totals {
+            update_total(profile);
         }
-    }
+        raise_lines_to_their_calls(profile);
+    });
     tree
 }
 

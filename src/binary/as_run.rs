@@ -8,8 +8,12 @@ use super::stubs::{self, Import, Imports, NamedStubs, Stub};
 use crate::base::Address;
 
 impl Image {
+    pub(super) fn named_stubs(&self) -> &NamedStubs {
+        self.named_stubs.get_or_init(|| NamedStubs::of(&self.code, &self.symbols))
+    }
+
     pub fn stub_at(&self, address: Address) -> Option<Stub> {
-        let named = self.named_stubs.get_or_init(|| NamedStubs::of(&self.code, &self.symbols)).at(address);
+        let named = self.named_stubs().at(address);
         named.or_else(|| stubs::is_in_retpoline(address, &self.code).then_some(Stub::SharedThunk))
     }
 

@@ -33,7 +33,9 @@ impl Binary {
         let indexed = dwarf::DebugInfo::index(&image, options, diagnostics);
         image.check_unchanged()?;
         let (debug_info, mut definitions) = indexed?;
-        let compilers_names = CompilersNames::find(&definitions, &image.symbols);
+        // Later phases need the stubs, and here a thread is free to find them.
+        let (compilers_names, _) =
+            rayon::join(|| CompilersNames::find(&definitions, &image.symbols), || image.named_stubs());
         if options.compilers_names {
             definitions.iter_mut().for_each(|definition| compilers_names.rename_definition(definition));
         }

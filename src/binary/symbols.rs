@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use rayon::prelude::*;
 
 use super::layout::{SectionAddresses, is_code};
 use super::object_file::ObjectFile;
@@ -68,6 +69,10 @@ impl Symbols {
 
     pub fn in_code(&self) -> impl Iterator<Item = &Symbol> {
         self.table.iter().filter(|symbol| symbol.in_code)
+    }
+
+    pub fn par_in_code(&self) -> impl ParallelIterator<Item = &Symbol> {
+        self.table.par_iter().with_min_len(1000).filter(|symbol| symbol.in_code)
     }
 
     pub fn name(&self, symbol: &Symbol) -> &[u8] {

@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use rayon::prelude::*;
 
 use super::options::PreinlineOptions;
-use crate::base::parallel::{add_up, distinct};
+use crate::base::parallel::{distinct, sort_by_key, summed};
 use crate::base::{HashMap, Name};
 
 /// Functions are numbered in name order.
@@ -49,13 +49,16 @@ pub(super) struct CallGraph {
 
 impl CallGraph {
     /// Unless `cold` is 0, edges with no more calls than that are left out.
-    pub fn new(calls: &[ContextCall], cold: u64) -> Self {
-        let mut names = Vec::from_iter(distinct(calls.par_iter().map(|call| call.callee)));
+    pub fn new<'a>(calls: impl ParallelIterator<Item = ContextCall<'a>>, cold: u64) -> Self {
+        let calls = summed(calls.map(|call| ((call.caller, call.callee), call.count)));
+        let mut names = Vec::from_iter(distinct(calls.par_iter().map(|(&(_, callee), _)| callee)));
         names.par_sort_unstable();
         let vertices: HashMap<&Name, Vertex> = names.iter().copied().zip(0..).collect();
-        let weighted_edge = |call: &ContextCall| Some(((vertices[call.caller?], vertices[call.callee]), call.count));
-        let mut weights: Vec<_> = calls.par_iter().filter_map(weighted_edge).collect();
-        add_up(&mut weights);
+        let weighted_edge = |((caller, callee), weight): ((Option<&Name>, &Name), u64)| {
+            Some(((vertices[caller?], vertices[callee]), weight))
+        };
+        let mut weights: Vec<_> = calls.into_iter().filter_map(weighted_edge).collect();
+        sort_by_key(&mut weights, |&(ends, _)| ends);
         let mut edges = vec![Vec::new(); names.len()];
         for ((caller, callee), weight) in weights {
             if cold == 0 || weight > cold {

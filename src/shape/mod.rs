@@ -23,7 +23,7 @@ pub(crate) use options::{PreinlineOptions, ShapeOptions};
 use self::options::Thresholds;
 use crate::account::{Balance, Loss};
 use crate::base::{Diagnostics, Name};
-use crate::profile::{Attributes, ContextTree, Profile, Summary, Traits};
+use crate::profile::{Attributes, ContextTree, NodeId, Profile, Summary, Traits};
 
 /// Shapes a profile that has no full contexts. Like [`shape_contexts`], it takes `balance` through each step, by the
 /// sum of the profiles' totals before and after.
@@ -47,13 +47,15 @@ pub(crate) fn shape_contexts(
     diagnostics: &mut Diagnostics,
 ) -> Profile {
     let nodes = diagnostics.phase("shape", |_| tree.breadth_first());
+    let by_function = diagnostics.phase("shape", |_| promote::by_function(&tree, &nodes));
     let thresholds = diagnostics.phase("shape", |_| {
-        let profiles = nodes.par_iter().filter_map(|&node| Some((&tree[node].name, tree[node].profile.as_deref()?)));
-        Thresholds::new(&Summary::by_function(profiles), options)
+        let profiles = |nodes: &[NodeId]| nodes.iter().filter_map(|&node| tree[node].profile.as_deref()).collect();
+        Thresholds::new(&Summary::of_groups(by_function.par_iter().map(|(_, nodes)| profiles(nodes))), options)
     });
     let unshaped_count = diagnostics.phase("account", |_| tree.total_count());
     if let Some(preinline) = &options.preinline {
-        tree = diagnostics.phase("pre-inline", |_| preinline::run(tree, nodes, sizes, thresholds, preinline));
+        tree =
+            diagnostics.phase("pre-inline", |_| preinline::run(tree, nodes, by_function, sizes, thresholds, preinline));
         traits.preinlined = true;
     }
     diagnostics.phase("shape", |_| {

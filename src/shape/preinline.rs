@@ -25,7 +25,7 @@ use super::call_order::{CallGraph, ContextCall};
 use super::candidate_heap::CandidateHeap;
 use super::code_sizes::CodeSizes;
 use super::options::{PreinlineOptions, Thresholds};
-use super::promote::PromotionTree;
+use super::promote::{ByFunction, PromotionTree};
 use crate::base::Guid;
 use crate::base::parallel::sort_by_key;
 use crate::profile::{Attributes, ContextTree, Location, NodeId};
@@ -50,15 +50,16 @@ struct Rank {
     earliness: Reverse<Vec<Location>>,
 }
 
-/// `nodes` are the tree's, breadth first.
+/// `nodes` are all of the tree's.
 pub(super) fn run(
     tree: ContextTree,
     nodes: Vec<NodeId>,
+    by_function: ByFunction,
     sizes: Option<&CodeSizes>,
     thresholds: Thresholds,
     options: &PreinlineOptions,
 ) -> ContextTree {
-    let mut inliner = Preinliner { contexts: PromotionTree::new(tree, &nodes), sizes, thresholds, options };
+    let mut inliner = Preinliner { contexts: PromotionTree::new(tree, by_function), sizes, thresholds, options };
     for function in inliner.call_graph(nodes).top_down(options) {
         if let Some(base) = inliner.contexts.promote_undecided(&function, options.keeps_recursive_counts)
             && inliner.contexts.profile(base).is_some()
@@ -89,7 +90,7 @@ impl Preinliner<'_> {
         };
         // In this order the nodes are read from memory one after another.
         sort_by_key(&mut nodes, |&node| node);
-        CallGraph::new(&nodes.par_iter().map(call).collect::<Vec<_>>(), self.thresholds.cold)
+        CallGraph::new(nodes.par_iter().map(call), self.thresholds.cold)
     }
 
     /// Inlines the best candidates until the function's budget is used. An inlined callee brings its own calls along.

@@ -37,13 +37,21 @@ struct Fate {
     decision: Decision,
 }
 
+/// Each function's profiles, breadth first in the original tree.
+pub(super) type ByFunction = HashMap<Name, Vec<NodeId>>;
+
+pub(super) fn by_function(tree: &ContextTree, breadth_first: &[NodeId]) -> ByFunction {
+    let with_profiles = breadth_first.par_iter().filter(|&&node| tree[node].profile.is_some());
+    let groups = grouped(with_profiles.map(|&node| (&tree[node].name, node)));
+    groups.into_iter().map(|(name, nodes)| (name.clone(), nodes)).collect()
+}
+
 /// Profiles are held apart from the nodes, since they keep their identity and their turn when they move. Each is known
 /// by the node that it started in, so those of a subtree lie together.
 pub(super) struct PromotionTree {
     places: Places,
     profiles: Profiles,
-    /// Each function's profiles, breadth first in the original tree.
-    by_function: HashMap<Name, Vec<NodeId>>,
+    by_function: ByFunction,
 }
 
 /// Which profile is where. Moving them needs none of their counts.
@@ -58,10 +66,7 @@ struct Places {
 }
 
 impl PromotionTree {
-    pub fn new(mut tree: ContextTree, breadth_first: &[NodeId]) -> Self {
-        let with_profiles = breadth_first.par_iter().filter(|&&node| tree[node].profile.is_some());
-        let by_function = grouped(with_profiles.map(|&node| (&tree[node].name, node)));
-        let by_function = by_function.into_iter().map(|(name, nodes)| (name.clone(), nodes)).collect();
+    pub fn new(mut tree: ContextTree, by_function: ByFunction) -> Self {
         let take = |(node, context): (NodeId, &mut ContextNode)| {
             let held = context.profile.is_some().then_some(node);
             (context.profile.take(), (Fate { node, decision: Decision::Undecided }, held))

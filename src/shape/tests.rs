@@ -1,5 +1,7 @@
 //! The worked examples of this folder, and its other rules, on profiles written as text.
 
+use rayon::prelude::*;
+
 use super::call_order::{CallGraph, ContextCall};
 use super::*;
 use crate::profile::{Format, Location, parse_context};
@@ -110,7 +112,8 @@ fn under_our_rule_the_earliest_of_equal_calls_gets_the_budget() {
 fn a_cycle_is_broken_at_its_lightest_call() {
     let [main, a, b, c] = ["main", "a", "b", "c"].map(Name::new);
     let calls = [(None, &main, 0), (Some(&main), &a, 1), (Some(&a), &b, 2), (Some(&b), &c, 9), (Some(&c), &a, 8)];
-    let graph = CallGraph::new(&calls.map(|(caller, callee, count)| ContextCall { caller, callee, count }), 0);
+    let graph =
+        CallGraph::new(calls.into_par_iter().map(|(caller, callee, count)| ContextCall { caller, callee, count }), 0);
     assert_eq!(graph.top_down(&PREINLINE), ["main", "b", "c", "a"].map(Name::new));
     let as_found = PreinlineOptions { sort_cycles: false, ..PREINLINE };
     assert_eq!(graph.top_down(&as_found), ["main", "a", "b", "c"].map(Name::new));

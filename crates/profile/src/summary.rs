@@ -53,7 +53,13 @@ impl Summary {
 
     /// Summarizes contexts after adding up those of each function.
     pub fn by_function<'a>(contexts: impl ParallelIterator<Item = (&'a Name, &'a FunctionProfile)>) -> Self {
-        let sums: Vec<_> = grouped(contexts).into_par_iter().map(|(_, contexts)| add_up(&contexts)).collect();
+        Self::of_groups(grouped(contexts).into_par_iter().map(|(_, contexts)| contexts))
+    }
+
+    /// Summarizes the sum of each group. This serves `profgen` alone, and is not supported.
+    #[doc(hidden)]
+    pub fn of_groups<'a>(groups: impl ParallelIterator<Item = Vec<&'a FunctionProfile>>) -> Self {
+        let sums: Vec<_> = groups.map(|contexts| add_up(&contexts)).collect();
         let summary = Self::of_each(sums.iter());
         drop_later(sums);
         summary

@@ -15,19 +15,28 @@ pub struct SmallMap<Key, Value>(Storage<Key, Value>);
 
 #[derive(Clone, Debug)]
 enum Storage<Key, Value> {
-    List(Vec<(Key, Value)>),
+    /// This has no spare room. Making room for an entry costs little more than moving those after it.
+    List(Box<[(Key, Value)]>),
     #[expect(clippy::box_collection, reason = "the box keeps the map as small as the list")]
     Tree(Box<BTreeMap<Key, Value>>),
 }
 
 impl<Key, Value> Default for SmallMap<Key, Value> {
     fn default() -> Self {
-        Self(Storage::List(Vec::new()))
+        Self(Storage::List(Box::default()))
     }
 }
 
 fn search<Key: Ord, Value>(list: &[(Key, Value)], key: &Key) -> Result<usize, usize> {
     list.binary_search_by(|(listed, _)| listed.cmp(key))
+}
+
+/// Lets `change` add or remove entries.
+fn resize<Entry, T>(list: &mut Box<[Entry]>, change: impl FnOnce(&mut Vec<Entry>) -> T) -> T {
+    let mut entries = std::mem::take(list).into_vec();
+    let result = change(&mut entries);
+    *list = entries.into_boxed_slice();
+    result
 }
 
 impl<Key: Ord, Value> SmallMap<Key, Value> {
@@ -63,7 +72,7 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
     /// Takes out the value of `key`.
     pub fn remove(&mut self, key: &Key) -> Option<Value> {
         match &mut self.0 {
-            Storage::List(list) => search(list, key).ok().map(|index| list.remove(index).1),
+            Storage::List(list) => search(list, key).ok().map(|index| resize(list, |list| list.remove(index).1)),
             Storage::Tree(tree) => tree.remove(key),
         }
     }
@@ -71,7 +80,7 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
     /// Removes the entries for which `keep` is false.
     pub fn retain(&mut self, mut keep: impl FnMut(&Key, &mut Value) -> bool) {
         match &mut self.0 {
-            Storage::List(list) => list.retain_mut(|(key, value)| keep(key, value)),
+            Storage::List(list) => resize(list, |list| list.retain_mut(|(key, value)| keep(key, value))),
             Storage::Tree(tree) => tree.retain(keep),
         }
     }
@@ -116,14 +125,15 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
         if let Storage::List(list) = &mut self.0
             && list.len() >= MAX_LISTED
         {
-            self.0 = Storage::Tree(Box::new(list.drain(..).collect()));
+            self.0 = Storage::Tree(Box::new(std::mem::take(list).into_iter().collect()));
         }
         match &mut self.0 {
             Storage::List(list) => {
                 let index = search(list, &key).unwrap_or_else(|index| {
-                    // Many maps never get a second entry, and a `Vec` would start with room for four.
-                    list.reserve_exact(usize::from(list.is_empty()));
-                    list.insert(index, (key, new()));
+                    resize(list, |list| {
+                        list.reserve_exact(1);
+                        list.insert(index, (key, new()));
+                    });
                     index
                 });
                 &mut list[index].1
@@ -172,11 +182,6 @@ impl<Key: Ord, Value> SmallMap<Key, Value> {
                 }
                 others.next();
             }
-        }
-        if let Storage::List(list) = &mut self.0
-            && list.is_empty()
-        {
-            list.reserve_exact(other.len().min(MAX_LISTED));
         }
         // Cloning a name makes other threads wait, so that is done only for a new key.
         others.for_each(|(key, theirs)| match self.get_mut(key) {
@@ -247,6 +252,6 @@ mod tests {
 
     #[test]
     fn is_no_larger_than_a_list() {
-        assert_eq!(size_of::<SmallMap<u64, u64>>(), size_of::<Vec<u64>>());
+        assert_eq!(size_of::<SmallMap<u64, u64>>(), size_of::<Box<[u64]>>());
     }
 }
