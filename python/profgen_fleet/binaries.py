@@ -1,11 +1,11 @@
 """Finds a build's binary and debug file among the files of some stores, whatever their names, or on debuginfod."""
 
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import executable, store
+from .cluster import scratch_folder
 from .store import Entry
 
 # perf keeps this many digits of a build id, and may pad a shorter one with zeros.
@@ -21,8 +21,7 @@ class Identity:
 
 def identify(entry: Entry) -> Identity | None:
     """A task. A store of builds may hold other files besides, which have no identity."""
-    with tempfile.TemporaryDirectory(prefix="profgen-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         try:
             answer = executable.identify(store.fetch(entry.location, folder / "file"), folder)
         except executable.ProfgenError:

@@ -145,6 +145,9 @@ def print_summary(summary: Summary) -> None:
         say(
             f"{verb} {build.outputs[0]} for {build.name}: {build.percent_in_profile:.1f}% of the recorded work{carried}"
         )
+        lost = [f"{share:.1f}% {cause}" for cause, share in build.percent_lost.items() if share >= 0.05]
+        if lost:
+            say(f"  the rest: {', '.join(lost)}")
         for warning in build.warnings:
             say(f"  warning: {warning}")
     if summary.release:

@@ -4,14 +4,16 @@ import logging
 import os
 import pickle
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import dask
-from distributed import Client, Future, LocalCluster, as_completed
+from distributed import Client, Future, LocalCluster, as_completed, get_worker
 
 Item = TypeVar("Item")
 Task = Future[Any]
@@ -51,6 +53,13 @@ def connect(scheduler: str | None, workers: int | None, *, downloads: bool) -> I
         Client(cluster) as client,
     ):
         yield client
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A task's own folder. If its worker is killed, the next one on that machine deletes it."""
+    with tempfile.TemporaryDirectory(prefix="profgen-", dir=get_worker().local_directory) as name:
+        yield Path(name)
 
 
 class Progress:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -33,7 +34,7 @@ def run(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | N
     done = subprocess.run([find(), *arguments], cwd=folder, env=variables, capture_output=True, check=False)
     said = done.stderr.decode(errors="replace")
     if done.returncode == 1:
-        raise ProfgenError(said.rpartition("error: ")[2].strip())
+        raise ProfgenError(re.sub(r"\s*\n\s*", " ", said.rpartition("error: ")[2].strip()))
     if done.returncode != 0:
         raise RuntimeError(f"profgen ended with status {done.returncode}: {said.strip()}")
     return done.stdout.decode(errors="replace"), said

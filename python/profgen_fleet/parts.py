@@ -8,7 +8,6 @@ The list is written last. Sums without a list are those of a task that was kille
 """
 
 import json
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 
 from . import executable, store
 from .binaries import Binaries, debug_folder, path_by_id
+from .cluster import scratch_folder
 from .executable import ProfgenError
 from .store import Entry, StoreError
 from .summary import Problem, ProblemKind
@@ -68,8 +68,8 @@ def reusable(parts: Iterable[Part], wanted: set[str], binaries: Binaries) -> lis
 
 def add_batch(entries: Sequence[Entry], binaries: Binaries, parts_folder: str) -> tuple[Part, list[Problem]]:
     """A task. An input that cannot be used is left out whole, and so is tried again by the next run."""
-    with tempfile.TemporaryDirectory(prefix="profgen-") as name:
-        batch = Batch(Path(name), binaries)
+    with scratch_folder() as folder:
+        batch = Batch(folder, binaries)
         for entry, path in zip(entries, store.fetch_all(entries, batch.folder), strict=True):
             if isinstance(path, StoreError):
                 batch.problems.append(Problem("unreachable_store", entry.location, str(path)))
@@ -117,6 +117,9 @@ class Batch:
             raise Unusable(damage(entry, path, error)) from error
         if answer["kind"] == "counters":
             return path
+        if answer["kind"] == "binary":
+            message = f"{entry.location}: this is a program or its debug file; move it among the --binaries"
+            raise Unusable(Problem("damaged_input", entry.location, message))
         lacking = {found["build"] for found in answer["builds"] if not self.provide(found["build"])}
         try:
             options = ["--format=counters", "--debug-file-directory", str(debug_folder(self.folder))]

@@ -2,13 +2,13 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import executable, store
 from .binaries import Binaries, debug_folder
+from .cluster import scratch_folder
 from .executable import ProfgenError
 from .store import StoreError
 from .summary import BuildResult, Problem
@@ -52,8 +52,7 @@ def add_stored(locations: Sequence[str]) -> bytes:
 def add(sums: Sequence[bytes]) -> bytes:
     if len(sums) == 1:
         return sums[0]
-    with tempfile.TemporaryDirectory(prefix="profgen-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         (folder / "sums").write_bytes(b"".join(sums))
         statistics = executable.convert("sums", "--format=counters", "--threads=1", folder=folder)
         return Path(statistics["outputs"][0]["path"]).read_bytes()
@@ -61,8 +60,7 @@ def add(sums: Sequence[bytes]) -> bytes:
 
 def convert(order: Order, counters: bytes) -> Made:
     made = Made(BuildResult(order.build, order.name))
-    with tempfile.TemporaryDirectory(prefix="profgen-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         (folder / "counters").write_bytes(counters)
         program = order.binaries.files_of(order.build).fetch(folder)
         environment = order.binaries.environment(folder)
@@ -77,7 +75,9 @@ def convert(order: Order, counters: bytes) -> Made:
             if program:
                 made.problem = Problem("no_profile", order.build, f"{order.name} {order.build}: {why}")
             else:
-                message = f"{order.name} {order.build}: no file among the --binaries is of this build ({why})"
+                message = f"{order.name} {order.build}: no file among the --binaries is of this build; put it there"
+                if order.binaries.debuginfod_urls:
+                    message += f" (with debuginfod: {why})"
                 made.problem = Problem("missing_binary", order.build, message)
             return made
 
@@ -87,6 +87,8 @@ def convert(order: Order, counters: bytes) -> Made:
             store.write(made.result.outputs[-1], output.read_bytes())
         work = statistics["work"]
         made.result.percent_in_profile = 100 * work["in_profile"] / max(work["total"], 1)
+        lost = sorted(work["lost"].items(), key=lambda loss: -loss[1])
+        made.result.percent_lost = {cause: 100 * amount / work["total"] for cause, amount in lost if amount}
         made.result.warnings = [warning.replace(f"{folder}/bin/", "") for warning in statistics["warnings"]]
         store.write(order.receipt, receipt_for(order.fingerprint, made.result))
         if order.release:
@@ -112,8 +114,7 @@ def remap(made: Made, profile: Path, old: Path, new: Path, environment: dict[str
 
 def merge(profiles: Sequence[bytes], options: Sequence[str], location: str) -> None:
     encoding = [option for option in options if option.startswith(ENCODING_OPTIONS)]
-    with tempfile.TemporaryDirectory(prefix="profgen-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         for index, profile in enumerate(profiles):
             (folder / str(index)).write_bytes(profile)
         executable.run("merge", *map(str, range(len(profiles))), *encoding, "-o", "merged", folder=folder)
@@ -121,7 +122,7 @@ def merge(profiles: Sequence[bytes], options: Sequence[str], location: str) -> N
 
 
 def receipt_for(fingerprint: str, result: BuildResult) -> bytes:
-    facts = {"outputs": result.outputs, "percent_in_profile": result.percent_in_profile, "warnings": result.warnings}
+    facts = {name: getattr(result, name) for name in ("outputs", "percent_in_profile", "percent_lost", "warnings")}
     return json.dumps({"fingerprint": fingerprint, **facts}).encode()
 
 

@@ -34,6 +34,8 @@ class BuildResult:
     # Whether the outputs are those of an earlier run, which had the same inputs and options.
     unchanged: bool = False
     percent_in_profile: float | None = None
+    # The rest of the work by the causes of `profgen convert --stats-json`, the greatest first.
+    percent_lost: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     percent_carried_over: float | None = None
 

@@ -21,6 +21,9 @@ def test_its_own_cluster_makes_the_profiles_of_convert(fleet):
     fleet.add("walk.probe", 5)
     summary = fleet.run()
     assert summary["inputs"]["read"] == 2008 and "2,008 of 2,008" in summary["said"]
+    for build in summary["builds"]:
+        assert build["percent_in_profile"] < 100
+        assert round(build["percent_in_profile"] + sum(build["percent_lost"].values()), 6) == 100
     fleet.assert_profile("walk.dwarf")
     fleet.assert_profile("walk.probe")
 
@@ -85,13 +88,15 @@ def test_problems_are_named_and_spare_the_other_builds(fleet, scheduler):
     damaged[1].write_bytes(b"")
     stranger = fleet.inputs / "notes\x1b[2J.txt"
     stranger.write_text("no samples")
+    program = fleet.inputs / "program"
+    shutil.copy(FIXTURES / "walk.probe", program)
     (fleet.builds / "1").rename(fleet.builds.parent / "later")
     absent = fleet.inputs.parent / "absent"
 
     for _ in range(2):
         summary = run_job(absent, *fleet.arguments(), "--scheduler", scheduler, code=2)
         assert problems(summary) == [
-            *(("damaged_input", str(path)) for path in sorted([*damaged, stranger])),
+            *(("damaged_input", str(path)) for path in sorted([*damaged, stranger, program])),
             ("missing_binary", fleet.build["walk.probe"]),
             ("unreachable_store", str(absent)),
         ]
