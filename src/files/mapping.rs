@@ -14,6 +14,9 @@ use std::{io, mem, ptr};
 
 use memmap2::{Mmap, UncheckedAdvice};
 
+/// The page cache may hold a file in aligned pieces of this size, and reading one byte then maps its whole piece.
+const FOLIO_BYTES: usize = 2 << 20;
+
 pub(crate) struct Mapping {
     map: Mmap,
     /// The file is not kept open, since a recording can lead to more files than a process may have open.
@@ -46,14 +49,17 @@ impl Mapping {
         was_written_to || regions().iter().any(|region| self.is_at(region) && region.is_zeroed)
     }
 
-    /// Takes `part` out of the resident set, if it lies in this mapping. It stays readable.
+    /// Takes `part` out of the resident set, if it lies in this mapping, with all that reading it may have brought in.
+    /// It stays readable.
     pub(super) fn release(&self, part: &[u8]) {
         if let Some(offset) = part.as_ptr().addr().checked_sub(self.map.as_ptr().addr())
             && offset + part.len() <= self.map.len()
         {
+            let start = offset - offset % FOLIO_BYTES;
+            let end = (offset + part.len()).next_multiple_of(FOLIO_BYTES).min(self.map.len());
             // SAFETY: pages of a shared read-only file mapping come back with the same contents when next read.
             // Failure only leaves them resident.
-            let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, part.len()) };
+            let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
         }
     }
 

@@ -126,7 +126,7 @@ impl DebugInfo {
             damage: Vec::new(),
             any_is_damaged: AtomicBool::new(false),
         };
-        let units = Units::with_supplement(info.sections.borrow(), info.supplement.as_ref().map(Sections::borrow));
+        let units = Units::with_supplement(&info.sections, info.supplement.as_ref());
         info.damage = units.ids().iter().map(|_| OnceLock::new()).collect();
         let with_early_result = |id| (id, units.extent(id).and_then(|extent| skimmed_early.remove(&extent)));
         let skim = |(id, early_result)| match early_result {
@@ -232,7 +232,7 @@ impl DebugInfo {
 
     /// The units are listed anew each time, and have to be those that were indexed.
     pub(super) fn units(&self) -> Result<Units<'_>> {
-        let units = Units::with_supplement(self.sections.borrow(), self.supplement.as_ref().map(Sections::borrow));
+        let units = Units::with_supplement(&self.sections, self.supplement.as_ref());
         if units.len() == self.damage.len() { Ok(units) } else { Err(self.file.changed()) }
     }
 

@@ -18,17 +18,25 @@ use super::slice::Slice;
 /// Up to this many zeros between units are there for alignment. More have overwritten something.
 const MAX_PADDING: usize = 15;
 
+const RELEASE_BYTES: usize = 16 << 20;
+
 /// A unit, or a damaged stretch in which there were one or more.
 pub(super) struct Listed<'a> {
     pub offset: usize,
     pub header: gimli::Result<UnitHeader<Slice<'a>>>,
 }
 
-pub(super) fn list<'a>(dwarf: &Dwarf<Slice<'a>>) -> Vec<Listed<'a>> {
+/// Reading the headers alone can map all of the section, so `release` gets each large stretch that has been passed.
+pub(super) fn list<'a>(dwarf: &Dwarf<Slice<'a>>, release: impl Fn(&[u8])) -> Vec<Listed<'a>> {
     let section = dwarf.debug_info.reader().slice();
     let mut units: Vec<Listed> = Vec::new();
     let mut offset = 0;
+    let mut released = 0;
     while offset < section.len() {
+        if offset > released + RELEASE_BYTES {
+            release(&section[released..offset]);
+            released = offset;
+        }
         let error = match header_at(dwarf, offset) {
             Ok(header) => {
                 units.push(Listed { offset, header: Ok(header) });

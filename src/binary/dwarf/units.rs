@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use gimli::{AttributeValue, DebugInfoOffset, SectionId, UnitHeader, UnitOffset, UnitSectionOffset};
 
 use super::headers::{self, Listed};
+use super::sections::Sections;
 use super::slice::Slice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,7 +40,18 @@ pub(super) struct Unit<'u, 'a> {
 
 impl<'a> Units<'a> {
     pub fn new(dwarf: gimli::Dwarf<Slice<'a>>) -> Self {
-        let listed = headers::list(&dwarf);
+        Self::listed_in(dwarf, |_| {})
+    }
+
+    pub fn with_supplement(sections: &'a Sections, supplement: Option<&'a Sections>) -> Self {
+        let of = |sections: &'a Sections| {
+            Self::listed_in(sections.borrow(), |part| sections.release(SectionId::DebugInfo, part))
+        };
+        Self { supplement: supplement.map(of).map(Box::new), ..of(sections) }
+    }
+
+    fn listed_in(dwarf: gimli::Dwarf<Slice<'a>>, release: impl Fn(&[u8])) -> Self {
+        let listed = headers::list(&dwarf, release);
         let referenced = listed.iter().map(|_| OnceLock::new()).collect();
         Self { dwarf, referenced, listed, supplement: None, has_missed_another: None }
     }
@@ -63,10 +75,6 @@ impl<'a> Units<'a> {
     /// Whether this is a lone unit, and a reference that leads out of it could not be followed.
     pub fn has_missed_another(&self) -> bool {
         self.has_missed_another.as_ref().is_some_and(|has_missed| has_missed.load(Relaxed))
-    }
-
-    pub fn with_supplement(dwarf: gimli::Dwarf<Slice<'a>>, supplement: Option<gimli::Dwarf<Slice<'a>>>) -> Self {
-        Self { supplement: supplement.map(Self::new).map(Box::new), ..Self::new(dwarf) }
     }
 
     pub fn has_supplement(&self) -> bool {
