@@ -5,6 +5,9 @@ use fastrand::Rng;
 use super::*;
 use crate::base::number::hex;
 use crate::base::testing::for_seeds;
+
+/// The tests for AArch64 usually run under an emulator.
+const SEEDS: u64 = if cfg!(target_arch = "aarch64") { 5_000 } else { 20_000 };
 use crate::recording::script::branches::parse_any;
 
 fn address(rng: &mut Rng) -> u64 {
@@ -25,7 +28,7 @@ fn branch_entries() {
 }
 
 fn check_branch_entries(vector: VectorParser) {
-    for_seeds(20_000, |rng| {
+    for_seeds(SEEDS, |rng| {
         let length = if rng.u8(..50) == 0 { rng.usize(60..140) } else { rng.usize(1..8) };
         // Half of the lines have addresses of one length, as real ones do.
         let near = rng.bool().then(|| address(rng));
@@ -77,7 +80,7 @@ fn only_hex_digits_are_taken_in_an_entry_shaped_like_the_one_before() {
 #[test]
 fn frame_lines() {
     let vector = VectorParser::detect();
-    for_seeds(20_000, |rng| {
+    for_seeds(SEEDS, |rng| {
         let mut text = (0..3).map(|_| format!("\t{:16x}\n", address(rng))).collect::<String>().into_bytes();
         spoil(&mut text, rng);
         let plain = |line: &[u8]| {
