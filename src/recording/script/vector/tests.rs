@@ -5,10 +5,10 @@ use fastrand::Rng;
 use super::*;
 use crate::base::number::hex;
 use crate::base::testing::for_seeds;
+use crate::recording::script::branches::parse_any;
 
 /// The tests for AArch64 usually run under an emulator.
 const SEEDS: u64 = if cfg!(target_arch = "aarch64") { 5_000 } else { 20_000 };
-use crate::recording::script::branches::parse_any;
 
 fn address(rng: &mut Rng) -> u64 {
     rng.u64(..) >> rng.u32(0..64)
