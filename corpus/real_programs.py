@@ -21,6 +21,15 @@ class Program(NamedTuple):
     # Shell commands that run $PROFGEN_BINARY. They find their files in $INPUTS and $CORPUS.
     training: str
     timing: str
+    # The values of $CC and $CXX.
+    compilers: tuple[str, str] = ("clang-22", "clang++-22")
+    # Variables for cargo, which stand for lines of the crate's release profile.
+    cargo_settings: tuple[tuple[str, str], ...] = ()
+    # Whether it is one busy thread, and can run twice at once.
+    suits_a_duet: bool = True
+
+
+GCC = ("gcc", "g++")
 
 
 def redis(commands: str) -> str:
@@ -56,6 +65,7 @@ PROGRAMS = [
         "src/redis-server",
         redis("training.redis"),
         redis("timing.redis"),
+        suits_a_duet=False,
     ),
     Program(
         "astyle",
@@ -81,11 +91,62 @@ PROGRAMS = [
         'head -c 400000 "$INPUTS/training.c" | "$PROFGEN_BINARY" -c | cksum',
         'head -c 500000 "$INPUTS/timing.c" | "$PROFGEN_BINARY" -c | cksum',
     ),
+    Program(
+        "Lua",
+        "lua5.4",
+        'make -B -j2 -C src CC="$CC -std=gnu99" SYSCFLAGS=-DLUA_USE_POSIX lua',
+        "src/lua",
+        '"$PROFGEN_BINARY" "$CORPUS/lua-workload.lua" 40 1',
+        '"$PROFGEN_BINARY" "$CORPUS/lua-workload.lua" 60 2',
+        compilers=GCC,
+    ),
+    Program(
+        "bzip2",
+        "bzip2",
+        'make -B -j2 CC="$CC" bzip2',
+        "bzip2",
+        '"$PROFGEN_BINARY" <"$INPUTS/training.c" | cksum',
+        '"$PROFGEN_BINARY" <"$INPUTS/timing.c" | cksum',
+        compilers=GCC,
+    ),
+    Program(
+        "minifier",
+        "minifier@0.3.6",
+        None,
+        "minifier",
+        'copy=$(mktemp -d); cp "$INPUTS/training.js" $copy/a.js; "$PROFGEN_BINARY" $copy/a.js >/dev/null; '
+        "cat $copy/a.min.js | cksum; rm -r $copy",
+        'copy=$(mktemp -d); cp "$INPUTS/timing.js" $copy/a.js; "$PROFGEN_BINARY" $copy/a.js >/dev/null; '
+        "cat $copy/a.min.js | cksum; rm -r $copy",
+    ),
+    Program(
+        "zopfli",
+        "zopfli@0.8.2",
+        None,
+        "zopfli",
+        'copy=$(mktemp -d); head -c 200000 "$INPUTS/training.c" >$copy/a; "$PROFGEN_BINARY" $copy/a; '
+        "cksum <$copy/a.gz; rm -r $copy",
+        'copy=$(mktemp -d); head -c 300000 "$INPUTS/timing.c" >$copy/a; "$PROFGEN_BINARY" $copy/a; '
+        "cksum <$copy/a.gz; rm -r $copy",
+        cargo_settings=(("CARGO_PROFILE_RELEASE_LTO", "fat"),),
+    ),
 ]
 
 
 def on(binary: Path, command: str) -> list[str]:
     return ["sh", "-c", f"PROFGEN_BINARY={shlex.quote(str(binary))}; {command}"]
+
+
+def optimize_words(program: Program, output: Path, kept: Path, *options: object) -> list[object]:
+    """The arguments with which profgen optimizes the program, in its source's folder."""
+    common = ["optimize", "-o", output, "--keep-in", kept, *options]
+    if program.build:
+        return [*common, "--build", program.build, "--binary", program.binary, "--", "sh", "-c", program.training]
+    return ["cargo", *common, "--bin", program.binary, "--workload", program.training]
+
+
+def plain_build(program: Program, kept: Path) -> Path:
+    return kept / "work/latest/01-plain/finished" / Path(program.binary).name
 
 
 def fetch(source: str, folder: Path) -> None:
@@ -122,18 +183,24 @@ def redis_commands(seed: int) -> str:
     return "".join(commands)
 
 
-def make_inputs(work: Path, inputs: Path) -> None:
+def make_inputs(work: Path, inputs: Path, with_client: bool) -> None:
     """The texts for training and for timing come from different projects."""
 
     def join(name: str, files: list[Path], size: int) -> None:
+        if (inputs / name).exists():
+            return
         text = b"\n".join(file.read_bytes() for file in sorted(files))
         repeated = (text * (size // len(text) + 1))[:size]
-        (inputs / name).write_bytes(repeated.rpartition(b"\n}\n" if name.endswith(".c") else b"\n")[0])
+        (inputs / name).write_bytes(repeated.rpartition(b"\n}\n" if name.endswith((".c", ".js")) else b"\n")[0])
 
     join("training.c", [work / "SQLite/sqlite3/sqlite3.c"], 3_000_000)
     join("timing.c", list(work.glob("Redis/src/*.c")), 3_000_000)
     join("training.md", list(HERE.parent.glob("docs/*.md")), 40_000_000)
     join("timing.md", [*work.glob("Redis/**/*.md"), *work.glob("brotli/*.md")], 80_000_000)
+    join("training.js", [HERE / "mujs-workload.js"], 10_000_000)
+    join("timing.js", list(HERE.parent.glob("src/report/html/*.js")), 15_000_000)
+    if not with_client or (inputs / "redis-cli").exists():
+        return
     (inputs / "training.redis").write_text(redis_commands(seed=1))
     (inputs / "timing.redis").write_text(redis_commands(seed=2))
     run("make", "-j2", "-C", work / "Redis/src", "MALLOC=libc", "USE_SYSTEMD=no", "OPTIMIZATION=-O1", "redis-cli")

@@ -81,6 +81,26 @@ def take_turns(commands):
     return [(job.seconds, job.done) for job in jobs]
 
 
+def duet(commands: Sequence[Sequence[str]]) -> list[tuple[float, object]]:
+    """Runs all commands at the same moment on one core. Returns each one's (seconds of processor time, output).
+
+    Whatever slows the machine then slows all alike. This suits jobs of one busy thread that can run side by side.
+    """
+    core = str(max(os.sched_getaffinity(0)))
+    children = [subprocess.Popen(["taskset", "-c", core, *command], stdout=subprocess.PIPE) for command in commands]
+    results: list[tuple[float, object]] = []
+    for child in children:
+        assert child.stdout
+        printed = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"{child.args!r} failed")
+        results.append((usage.ru_utime + usage.ru_stime, printed))
+    if len({printed for _, printed in results}) != 1:
+        sys.exit(f"the outputs of {commands} differ")
+    return results
+
+
 class Job:
     """A command that is suspended and continued as by a shell."""
 

@@ -7,9 +7,9 @@ use super::callees::Callee;
 use super::flat::{build_functions, descend};
 use super::frames::{line_location, push_line_frames};
 use super::ranges::{Coverage, RangesAndBranches};
-use super::records::count_line;
+use super::records::{count_line, count_lines_with_copies};
 use crate::base::{Address, Name, Result};
-use crate::binary::{Binary, InlineStacks, Located, Position};
+use crate::binary::{Binary, DiscriminatorScheme, InlineStacks, Located, Position};
 use crate::profile::{FrameRef, FunctionProfile};
 
 /// An instruction that read a vtable, and how often.
@@ -147,6 +147,12 @@ impl<'a> Builder<'a> {
             }
         }
         let innermost = descend(top_level, &self.frames(pieces[0].start), |_, profile| profile.add_total(total));
+        if self.binary.scheme == DiscriminatorScheme::Hierarchical && !self.options.count_single_instructions {
+            let counted = pieces.iter().flat_map(|piece| {
+                piece.instructions.iter().filter_map(|instruction| Some((instruction.position?, piece.count)))
+            });
+            return count_lines_with_copies(innermost, self.binary, counted);
+        }
         for piece in pieces {
             for position in piece.instructions.iter().filter_map(|instruction| instruction.position) {
                 if self.options.count_single_instructions {

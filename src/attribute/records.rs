@@ -2,6 +2,7 @@
 
 use super::frames::line_location;
 use super::ranges::Coverage;
+use crate::base::HashMap;
 use crate::binary::{Binary, Position, Probe, Probes};
 use crate::profile::FunctionProfile;
 
@@ -10,6 +11,25 @@ pub(super) fn count_line(function: &mut FunctionProfile, binary: &Binary, positi
     let iterations = count.saturating_mul(position.discriminator.duplication_factor(binary.scheme));
     let record = function.record(line_location(binary, position));
     record.count = record.count.max(iterations);
+}
+
+/// For GCC 16, which numbers the copies of a block: each copy counts as [`count_line`] says, and the copies add up. A loop
+/// whose vectorized body ran 100 times for 4 iterations each, and whose remainder ran 3 times, gets 403.
+pub(super) fn count_lines_with_copies(
+    function: &mut FunctionProfile,
+    binary: &Binary,
+    instructions: impl Iterator<Item = (Position, u64)>,
+) {
+    let mut copies = HashMap::default();
+    for (position, count) in instructions {
+        let iterations = count.saturating_mul(position.discriminator.duplication_factor(binary.scheme));
+        let hottest: &mut u64 =
+            copies.entry((line_location(binary, position), position.discriminator.copy())).or_default();
+        *hottest = iterations.max(*hottest);
+    }
+    for ((location, _), iterations) in copies {
+        function.record(location).add(iterations);
+    }
 }
 
 /// The probes on instructions within `coverage`, each with its count.

@@ -12,8 +12,11 @@ pub(crate) enum DiscriminatorScheme {
     PackedWithoutFactors,
     /// Each is one number.
     FlowSensitive,
-    /// Each is one number, as GCC writes and reads them.
+    /// Each is one number, as GCC before 16 writes and reads them.
     Plain,
+    /// GCC 16 packs a base of 8 bits, a multiplicity of 7 and the number of a copy, from the low end. So 33792, which is
+    /// `1 0000100 00000000`, marks the first copy of a loop's body, of which each run stands for 4. GCC looks up the base.
+    Hierarchical,
 }
 
 impl Discriminator {
@@ -34,6 +37,8 @@ impl Discriminator {
     pub fn base(self, scheme: DiscriminatorScheme) -> u32 {
         if matches!(scheme, DiscriminatorScheme::FlowSensitive | DiscriminatorScheme::Plain) {
             self.0
+        } else if scheme == DiscriminatorScheme::Hierarchical {
+            self.0 & 0xff
         } else if !self.holds_probe() {
             lowest_field(self.0).value
         } else if self.has_short_probe_index() {
@@ -43,8 +48,16 @@ impl Discriminator {
         }
     }
 
+    /// Under the hierarchical scheme, which of several copies of a block this is.
+    pub fn copy(self) -> u32 {
+        self.0 >> 15
+    }
+
     /// How many source iterations one execution stands for, after unrolling or vectorizing.
     pub fn duplication_factor(self, scheme: DiscriminatorScheme) -> u64 {
+        if scheme == DiscriminatorScheme::Hierarchical {
+            return (self.0 >> 8 & 0x7f).max(1).into();
+        }
         if scheme != DiscriminatorScheme::Packed || self.holds_probe() {
             return 1;
         }

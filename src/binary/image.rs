@@ -103,7 +103,7 @@ impl Image {
         let probe_sections = match ProbeSections::of(file)? {
             _ if options.ignore_probes => None,
             // Stripping moves the probes to the debug file, along with the symbols that place them.
-            None if parsed.symbol_table().is_none() => ProbeSections::of(&debug_file)?,
+            None if parsed.symbol_table().is_none() || !file.has_dwarf() => ProbeSections::of(&debug_file)?,
             found => found,
         };
         Ok(Self {
@@ -125,6 +125,11 @@ impl Image {
 
     pub fn path(&self) -> &Path {
         &self.file.path
+    }
+
+    /// The file that has its debug information, which may be the binary itself.
+    pub fn debug_path(&self) -> &Path {
+        &self.debug_file.path
     }
 
     /// Whether profiles of this binary count pseudo probes, not lines.

@@ -45,7 +45,9 @@ impl Binary {
             coroutine_parts_are_entries: options.compilers_names,
         };
         let functions = Functions::collect(definitions, &image, rules, diagnostics);
-        let scheme = if options.plain_discriminators {
+        let scheme = if options.hierarchical_discriminators {
+            DiscriminatorScheme::Hierarchical
+        } else if options.plain_discriminators {
             DiscriminatorScheme::Plain
         } else if image.symbols.marks_flow_sensitive() {
             DiscriminatorScheme::FlowSensitive

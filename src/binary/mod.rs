@@ -7,7 +7,7 @@
 //!
 //! A [`Binary`] adds what naming needs: the `functions` with their `names` and `folds`, and by `dwarf` or `probes`
 //! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
-//! `describe` and `source_facts` are for holding a finished profile against the binary.
+//! `describe` and `source_facts` are for holding a finished profile against the binary, and `rewriting` says what BOLT would break.
 //!
 //! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
@@ -37,6 +37,7 @@ mod packed_section;
 mod patches;
 mod probes;
 mod problem;
+mod rewriting;
 mod scope;
 mod source_facts;
 mod stores;
@@ -60,6 +61,7 @@ pub(crate) use listing::{ListingOptions, X86Syntax, write_listing};
 pub(crate) use options::BinaryOptions;
 pub(crate) use probes::{InstanceId, Probe, ProbeKind, Probes};
 pub(crate) use problem::BinaryProblem;
+pub(crate) use rewriting::RewritingHazard;
 pub(crate) use scope::{Located, Position, ScopeId};
 pub(crate) use source_facts::LineFact;
 pub(crate) use stubs::Stub;

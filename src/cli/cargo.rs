@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::check::{VerdictOptions, check_by_building};
 use super::jobs::print;
-use super::optimize::{self, LoopOptions, Progress, RecordingLimit};
+use super::optimize::{self, ContestOptions, PublishingOptions, RecordingLimit};
+use super::optimize_summary::{conclude, run_job};
 use super::terminal::Terminal;
-use crate::base::Result;
-use crate::optimize::{Builder, CargoSelection, Folder, Optimizer, Settings, TargetKind, Workload};
+use crate::base::{Error, Result};
+use crate::optimize::{Builder, CargoSelection, Folder, Settings, TargetKind, Workload};
 
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true)]
@@ -19,16 +21,18 @@ pub(super) struct Options {
 
 #[derive(clap::Subcommand)]
 enum Step {
-    /// Build, record, rebuild, lay out and time, all in one
+    /// Build, record, and find the fastest build, all in one
     Optimize {
-        #[command(flatten)]
-        target: TargetOptions,
         #[command(flatten)]
         output: OutputOption,
         #[command(flatten)]
-        loop_options: LoopOptions,
+        publishing: PublishingOptions,
         #[command(flatten)]
         workload: WorkloadOptions,
+        #[command(flatten)]
+        target: TargetOptions,
+        #[command(flatten)]
+        contest: ContestOptions,
     },
     /// Build for profiling, and print the program's path
     Build {
@@ -44,15 +48,21 @@ enum Step {
         #[command(flatten)]
         workload: WorkloadOptions,
     },
-    /// Build with what was recorded, or else with the kept profile
+    /// Build with what was recorded, or else by the kept recipe
     Use {
         #[command(flatten)]
-        target: TargetOptions,
-        #[command(flatten)]
         output: OutputOption,
-        /// Make the profile from these recordings or counters of the profiled build
-        #[arg(long, value_name = "FILE", num_args = 1..)]
-        recording: Vec<PathBuf>,
+        #[command(flatten)]
+        publishing: PublishingOptions,
+        #[command(flatten)]
+        target: TargetOptions,
+    },
+    /// Say how well the kept profile fits today's source
+    Check {
+        #[command(flatten)]
+        verdict: VerdictOptions,
+        #[command(flatten)]
+        target: TargetOptions,
     },
 }
 
@@ -88,6 +98,9 @@ struct TargetOptions {
     /// This bench
     #[arg(long, value_name = "NAME")]
     bench: Option<String>,
+    /// The package's cdylib, such as a Python extension; it takes --workload
+    #[arg(long, conflicts_with_all = ["bin", "example", "bench"])]
+    lib: bool,
     /// cargo's profile [default: release, or bench]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -105,7 +118,7 @@ struct TargetOptions {
     no_default_features: bool,
     /// Build for this target, which the machine must be able to run
     #[arg(long, value_name = "TRIPLE")]
-    target: Option<OsString>,
+    target: Option<String>,
     /// The path of Cargo.toml
     #[arg(long, value_name = "PATH")]
     manifest_path: Option<OsString>,
@@ -115,7 +128,7 @@ struct TargetOptions {
     /// Use no network
     #[arg(long)]
     offline: bool,
-    /// Where to keep the profiles, flags, report and log [default: target/profgen/NAME]
+    /// Where to keep the recipe, the profiles, the report and the log [default: target/profgen/NAME]
     #[arg(long, value_name = "DIR", help_heading = None)]
     keep_in: Option<PathBuf>,
 }
@@ -130,7 +143,7 @@ impl TargetOptions {
             self.manifest_path.into_iter().flat_map(with_value("--manifest-path")).collect();
         shared_options.extend(switches([(self.locked, "--locked"), (self.offline, "--offline")]));
         let mut build_options: Vec<_> = self.features.into_iter().flat_map(with_value("--features")).collect();
-        build_options.extend(self.target.into_iter().flat_map(with_value("--target")));
+        build_options.extend(self.target.iter().map(OsString::from).flat_map(with_value("--target")));
         build_options.extend(switches([
             (self.all_features, "--all-features"),
             (self.no_default_features, "--no-default-features"),
@@ -138,15 +151,16 @@ impl TargetOptions {
         let (kind, name) = match (self.example, self.bench) {
             (Some(name), _) => (TargetKind::Example, Some(name)),
             (_, Some(name)) => (TargetKind::Bench, Some(name)),
+            (None, None) if self.lib => (TargetKind::SharedLibrary, None),
             (None, None) => (TargetKind::Binary, self.bin),
         };
+        let (package, profile, triple) = (self.package, self.profile, self.target);
         let target =
-            CargoSelection { kind, name, package: self.package, profile: self.profile, shared_options, build_options }
-                .resolve()?;
+            CargoSelection { kind, name, package, profile, shared_options, build_options, triple }.resolve()?;
 
         let folder = Folder::at(&self.keep_in.unwrap_or_else(|| target.usual_folder()))?;
-        let output = output.unwrap_or_else(|| folder.shown("bin").join(&target.name));
-        let binary = folder.work("running").join(&target.name);
+        let output = output.unwrap_or_else(|| folder.shown("bin").join(target.file_name()));
+        let binary = folder.work("running").join(target.file_name());
         Ok(Settings::new(Builder::Cargo(Box::new(target)), binary, output, folder))
     }
 }
@@ -157,46 +171,55 @@ impl WorkloadOptions {
     }
 
     /// A bench is run as `cargo bench` runs it.
-    fn into_workload(self, settings: &Settings) -> Workload {
+    fn into_workload(self, settings: &Settings) -> Result<Workload> {
         if let Some(command) = self.workload {
-            return Workload { words: vec!["sh".into(), "-c".into(), command], directory: None };
+            return Ok(Workload::in_shell(command));
         }
-        let mut words: Vec<OsString> = [settings.binary.clone().into()].into_iter().chain(self.arguments).collect();
-        let mut directory = None;
-        if let Builder::Cargo(target) = &settings.builder
-            && target.kind == TargetKind::Bench
-        {
-            words.push("--bench".into());
-            directory = Some(target.package_root.clone());
+        let mut workload =
+            Workload::of_words([settings.binary.clone().into()].into_iter().chain(self.arguments).collect());
+        match &settings.builder {
+            Builder::Cargo(target) if target.kind == TargetKind::Bench => {
+                workload.words.push("--bench".into());
+                workload.directory = Some(target.package_root.clone());
+            }
+            Builder::Cargo(target) if target.kind == TargetKind::SharedLibrary => {
+                return Err(Error::new(
+                    "a library cannot be run; give --workload a command that loads $PROFGEN_BINARY",
+                ));
+            }
+            _ => {}
         }
-        Workload { words, directory }
+        Ok(workload)
     }
 }
 
 pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
-    let progress = Progress::on(terminal);
     match options.step {
-        Step::Optimize { target, output, loop_options, workload } => {
-            let settings = target.into_settings(output.output)?;
-            let workload =
-                (workload.is_given() || loop_options.recording.is_empty()).then(|| workload.into_workload(&settings));
-            optimize::optimize(Settings { workload, ..settings }, loop_options, terminal)
+        Step::Optimize { target, output, publishing, contest, workload } => {
+            let mut settings = target.into_settings(output.output)?;
+            publishing.apply_to(&mut settings);
+            if workload.is_given() || settings.production.is_empty() {
+                settings.workload = Some(workload.into_workload(&settings)?);
+            }
+            optimize::optimize(settings, contest, terminal)
         }
         Step::Build { target } => {
-            let program = Optimizer::new(&target.into_settings(None)?, &progress)?.only_build()?;
+            let program = run_job(&target.into_settings(None)?, terminal, |optimizer| optimizer.only_build())?;
             terminal.say("Record this program, with `cargo profgen record` or where it is deployed. Then run `cargo profgen use`.");
             print(&[program.as_os_str().as_encoded_bytes(), b"\n"].concat()).map(|()| ExitCode::SUCCESS)
         }
         Step::Record { target, limit, workload } => {
             let settings = Settings { longest_recording: limit.record_for, ..target.into_settings(None)? };
-            Optimizer::new(&settings, &progress)?
-                .only_record(&workload.into_workload(&settings))
-                .map(|()| ExitCode::SUCCESS)
+            let workload = workload.into_workload(&settings)?;
+            run_job(&settings, terminal, |optimizer| optimizer.only_record(&workload)).map(|()| ExitCode::SUCCESS)
         }
-        Step::Use { target, output, recording } => {
-            let settings = Settings { recordings: recording, ..target.into_settings(output.output)? };
-            let outcome = Optimizer::new(&settings, &progress)?.only_use()?;
-            Ok(optimize::conclude(&outcome, &settings, terminal))
+        Step::Use { target, output, publishing } => {
+            let mut settings = target.into_settings(output.output)?;
+            publishing.apply_to(&mut settings);
+            optimize::check_output(&settings)?;
+            let outcome = run_job(&settings, terminal, |optimizer| optimizer.only_use())?;
+            Ok(conclude(&outcome, &settings, terminal))
         }
+        Step::Check { target, verdict } => check_by_building(&target.into_settings(None)?, &verdict, terminal),
     }
 }

@@ -18,6 +18,7 @@ mod losses;
 mod manual;
 mod merge;
 mod optimize;
+mod optimize_summary;
 mod optimizer_remedies;
 mod record;
 mod remap;

@@ -47,6 +47,7 @@ pub(crate) use problems::{ConvertProblem, Doubt};
 pub(crate) use settings::{
     Destination, HeldFile, InputKind, LiveFiles, OffsetBase, Product, RecordedAs, Settings, WhenEmpty,
 };
+pub(crate) use skipped::is_part_of_the_system;
 pub(crate) use threads::{on_workers, with_threads};
 pub(crate) use writing::Written;
 

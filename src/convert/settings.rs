@@ -7,7 +7,7 @@ use crate::base::{Address, BuildId, Diagnostics, HashSet, Pid};
 use crate::binary::{Binary, BinaryOptions};
 use crate::count::CountOptions;
 use crate::post_link::bolt::Dialect;
-use crate::profile::Encoding;
+use crate::profile::{Encoding, GcovVersion};
 use crate::recording::RecordingFormat;
 use crate::shape::{PreinlineOptions, ShapeOptions};
 
@@ -259,9 +259,10 @@ impl Settings {
     }
 
     /// Makes the profile one that GCC can use. GCC knows neither probes nor calling contexts, so this overrides the
-    /// settings for those.
+    /// settings for those. The encoding must be set, since its version tells which GCC it is for.
     pub fn follow_gcc_rules(&mut self) {
         self.binary_options.plain_discriminators = true;
+        self.binary_options.hierarchical_discriminators = self.encoding.gcov_version == GcovVersion::Three;
         self.binary_options.copies_are_entries = true;
         self.binary_options.compilers_names = true;
         self.binary_options.ignore_probes = true;

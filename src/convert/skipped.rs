@@ -49,7 +49,7 @@ pub(super) fn explain(
 }
 
 /// A program may well spend most of its time in the kernel or the C library, which few users build themselves.
-pub(super) fn is_part_of_the_system(path: &str) -> bool {
+pub(crate) fn is_part_of_the_system(path: &str) -> bool {
     const FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/system/lib", "/apex/"];
     let is_library_or_module = !is_named_like_a_program(Path::new(path));
     path.starts_with('[') || (is_library_or_module && FOLDERS.iter().any(|folder| path.starts_with(folder)))

@@ -12,7 +12,7 @@ mod shrinking;
 pub(crate) use contents::FileContents;
 pub(crate) use input::{Input, Source, trim_line};
 pub(crate) use kind::{COUNTERS_MAGIC, FileKind};
-pub(crate) use output::{HeldSignals, OutputFiles, TEMPORARY_PREFIX, copy_program, write_output};
+pub(crate) use output::{HeldSignals, OutputFiles, TEMPORARY_PREFIX, write_output};
 pub(crate) use overwriting::{ProtectedFiles, refuse_overwriting};
 pub(crate) use packed::ZSTD_MAGIC;
 pub(crate) use shrinking::CHANGED_WHILE_READ;

@@ -40,19 +40,6 @@ pub(crate) fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
     write_all([(path, bytes)])
 }
 
-/// Replaces `to` with a copy of the program at `from`, in one step. That works even while the old one runs.
-pub(crate) fn copy_program(from: &Path, to: &Path) -> Result<()> {
-    let file =
-        replaceable_file(to).ok_or_else(|| Error::in_file(to, "a program can only be written to a regular file"))?;
-    fs::create_dir_all(folder_of(&file)).in_file(to)?;
-    let bytes = fs::read(from).in_file(from)?;
-    let permissions = fs::metadata(from).in_file(from)?.permissions();
-    let _held = HeldSignals::new();
-    let temporary = write_beside(&file, &bytes).in_file(to)?;
-    fs::set_permissions(&temporary, permissions).in_file(to)?;
-    temporary.persist(&file).map_err(|failure| failure.error).in_file(to)
-}
-
 /// An output that is to replace a regular file.
 struct Replacement<'a> {
     /// This is how the user named it, and `file` is where that leads.

@@ -45,10 +45,38 @@ impl Fit {
         for (context, function) in &profile.functions {
             judge.add(context.function(), function, None);
         }
+        Self::with_losses(judge.samples, judge.lost)
+    }
+
+    /// The fit of instrumented counts, which a compiler uses for a function only if its control flow is as it was. The
+    /// two builds were made with those counts, so a function that has not changed has the same code at the same columns.
+    /// The sample profile says how much each function matters.
+    pub fn of_counts(weights: &Profile, earlier: &Outline, build: &Outline) -> Self {
+        let cause_for = |name: &Name| match (earlier.function(name), build.function(name)) {
+            (Some(old), Some(new)) => {
+                (!old.lines.values().eq(new.lines.values())).then_some(MisfitCause::ControlFlowChanged)
+            }
+            (Some(_), None) => Some(MisfitCause::Gone),
+            (None, _) => None,
+        };
+        let mut samples = 0u64;
+        let mut lost = HashMap::<Blame, u64>::default();
+        for_each_instance(weights, |name, instance| {
+            let own = instance.body.values().map(|record| record.count).fold(0, u64::saturating_add);
+            samples = samples.saturating_add(own);
+            if let Some(cause) = cause_for(name) {
+                let lost = lost.entry((name, cause)).or_default();
+                *lost = lost.saturating_add(own);
+            }
+        });
+        Self::with_losses(samples, lost)
+    }
+
+    fn with_losses(samples: u64, lost: HashMap<Blame, u64>) -> Self {
         let misfit = |((function, cause), samples): (Blame, u64)| Misfit { function: function.clone(), cause, samples };
-        let mut misfits: Vec<_> = judge.lost.into_iter().filter(|&(_, samples)| samples != 0).map(misfit).collect();
+        let mut misfits: Vec<_> = lost.into_iter().filter(|&(_, samples)| samples != 0).map(misfit).collect();
         misfits.sort_by_key(|misfit| (Reverse(misfit.samples), misfit.function.clone(), misfit.cause));
-        Self { samples: judge.samples, misfits }
+        Self { samples, misfits }
     }
 
     pub fn lost_samples(&self) -> u64 {

@@ -12,7 +12,7 @@ mod remap;
 mod renaming;
 
 pub(crate) use check::{Fit, Misfit, MisfitCause};
-pub(crate) use outline::{Extent, FunctionOutline, Outline, open_binary};
+pub(crate) use outline::{Extent, FunctionOutline, Outline, open_binary, open_binary_with};
 pub(crate) use remap::{Remapped, remap};
 
 /// A profile of which less than this fits, in percent, is stale.

@@ -1,7 +1,7 @@
 //! What a build shows of the functions that a profile names, and of those that they may have been renamed to.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -102,7 +102,17 @@ impl Outline {
         self.functions.get(name)
     }
 
-    /// The outline of a program with one of its libraries.
+    /// The outline of a program, which comes first, and its libraries. Any of them may lack debug information, as long as
+    /// one has it.
+    pub fn of_all(files: &[PathBuf], mut read: impl FnMut(&Path) -> Result<Self>) -> Result<Self> {
+        let join = |one: Result<Self>, next: Result<Self>| match (one, next) {
+            (Ok(one), Ok(next)) => Ok(one.joined_with(next)),
+            (Err(_), Ok(next)) => Ok(next),
+            (one, Err(_)) => one,
+        };
+        files.iter().map(|file| read(file)).reduce(join).unwrap_or_else(|| Ok(Self::default()))
+    }
+
     pub fn joined_with(self, mut library: Self) -> Self {
         library.functions.extend(self.functions);
         Self { functions: library.functions, has_probes: self.has_probes || library.has_probes }
@@ -111,7 +121,17 @@ impl Outline {
 
 /// Opens a binary as [`Outline::of`] needs it.
 pub(crate) fn open_binary(path: &Path) -> Result<Binary> {
-    let options = BinaryOptions { functions_from_symbols: true, compilers_names: true, ..BinaryOptions::default() };
+    open_binary_with(path, Vec::new())
+}
+
+/// Its debug file may be in one of these folders.
+pub(crate) fn open_binary_with(path: &Path, debug_directories: Vec<PathBuf>) -> Result<Binary> {
+    let options = BinaryOptions {
+        functions_from_symbols: true,
+        compilers_names: true,
+        debug_directories,
+        ..BinaryOptions::default()
+    };
     let image = Image::open(path, &options)?;
     if !image.has_dwarf() && !image.has_probes() {
         return Err(match image.fetch_failure {

@@ -1,4 +1,4 @@
-//! Runs the user's build, and checks that it did something.
+//! Runs the user's build under a recipe's scripts, and checks that it did something.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,21 +8,54 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use super::cargo::CargoTarget;
-use super::flags::{Flags, Stage};
+use super::copying::{copy_as_it_is, emptied};
 use super::folder::Folder;
-use super::injection;
-use super::log::Log;
 use super::problems::OptimizeProblem;
+use super::process::{Finished, Limits, Runner};
+use super::products::{BuildTree, real_program};
 use super::shell::command_line;
-use crate::base::{Error, HashSet, InFile, Result};
+use crate::base::{Error, InFile, Result};
 use crate::binary::is_binary;
-use crate::files::copy_program;
 
 pub(crate) enum Builder {
     /// A command that builds from clean.
     Shell(OsString),
-    /// Its executable is copied to the binary's path after each build.
+    /// What it builds is copied to the binary's path after each build.
     Cargo(Box<CargoTarget>),
+}
+
+/// The folder that the scripts work in, which is `$PROFGEN_DIR` to the build.
+pub(super) struct Scratch {
+    pub real: PathBuf,
+    /// The dynamic loader and rustc split paths at white space. If the real one has any, a link in here stands for it.
+    alias: Option<tempfile::TempDir>,
+}
+
+impl Scratch {
+    pub fn of(folder: &Folder) -> Result<Self> {
+        let real = folder.work("scratch");
+        if !real.to_string_lossy().contains(char::is_whitespace) {
+            return Ok(Self { real, alias: None });
+        }
+        let alias = tempfile::Builder::new().prefix("profgen-").tempdir_in("/tmp").in_file(Path::new("/tmp"))?;
+        std::os::unix::fs::symlink(&real, alias.path().join("scratch")).in_file(alias.path())?;
+        Ok(Self { real, alias: Some(alias) })
+    }
+
+    fn for_the_build(&self) -> PathBuf {
+        self.alias.as_ref().map_or_else(|| self.real.clone(), |alias| alias.path().join("scratch"))
+    }
+}
+
+/// One build that is to be made.
+pub(super) struct Order<'a> {
+    /// A folder that a recipe has been written to.
+    pub kept: &'a Path,
+    pub is_plain: bool,
+    pub binary: &'a Path,
+    pub folder: &'a Folder,
+    pub scratch: &'a Scratch,
+    pub limits: Limits,
 }
 
 /// What changes when a file is written or replaced.
@@ -39,78 +72,50 @@ impl Builder {
         }
     }
 
-    /// Builds `binary`, with `flags` added if there are any.
-    pub(super) fn build(
-        &self,
-        stage: Stage,
-        flags: Option<&Flags>,
-        binary: &Path,
-        folder: &Folder,
-        log: &Log,
-    ) -> Result<()> {
-        let mut words: Vec<OsString> = Vec::new();
-        if let Some(flags) = flags {
-            let script = folder.work(&format!("build-{stage}"));
-            injection::write_script(&script, &injection::script(flags, "/.."))?;
-            words.extend(["sh".into(), script.into()]);
-        }
-        let mut messages = None;
-        match self {
-            Self::Shell(command) => words.extend(["sh".into(), "-c".into(), command.clone()]),
-            Self::Cargo(target) => {
-                // cargo does not see the flags, so it would find all up to date.
-                words.extend(target.words_for_building_in(&folder.emptied("target")?));
-                messages = Some(folder.work("messages"));
-            }
-        }
+    pub fn is_cargo(&self) -> bool {
+        matches!(self, Self::Cargo(_))
+    }
 
-        let before = version_of(binary);
-        let built = log.run(Command::new(&words[0]).args(&words[1..]), messages.as_deref());
-        if !folder.file(Folder::TOOLS).exists() {
+    pub(super) fn tree(&self, binary: &Path) -> BuildTree {
+        match self {
+            Self::Shell(_) => BuildTree::around(binary),
+            Self::Cargo(_) => BuildTree::none(),
+        }
+    }
+
+    pub(super) fn build(&self, order: Order, runner: &Runner) -> Result<Finished> {
+        let Order { kept, is_plain, binary, folder, scratch, limits } = order;
+        emptied(scratch.real.clone())?;
+        let mut command = Command::new("sh");
+        command.arg(kept.join("tools/build")).arg(scratch.for_the_build()).arg(folder.work(""));
+        let before = version_of(&real_program(binary));
+        let built = match self {
+            Self::Shell(line) => {
+                runner.run(command.args(["sh", "-c"]).arg(line), limits).map(|finished| (finished, None))
+            }
+            Self::Cargo(target) => {
+                command.args(target.words_for_building_in(&folder.work("cargo")));
+                runner
+                    .capture(&mut command, limits)
+                    .map(|(finished, [messages, _])| (finished, Some((target, messages))))
+            }
+        };
+        if !folder.is_still_there() {
             return Err(Error::caused_by(OptimizeProblem::FolderRemoved { folder: folder.shown("") }));
         }
-        built.map_err(|failure| Error::caused_by(OptimizeProblem::BuildFailed { stage, failure }))?;
-        if let (Self::Cargo(target), Some(messages)) = (self, messages) {
-            copy_program(&target.executable_in(&fs::read_to_string(&messages).in_file(&messages)?)?, binary)?;
+        let (finished, by_cargo) =
+            built.map_err(|failure| Error::caused_by(OptimizeProblem::BuildFailed { is_plain, failure }))?;
+        if let Some((target, messages)) = by_cargo {
+            copy_as_it_is(&target.product_in(&String::from_utf8_lossy(&messages))?, binary)?;
         }
-        match version_of(binary) {
-            None => Err(Error::caused_by(OptimizeProblem::BinaryNotBuilt { binary: binary.to_owned() })),
-            now if now == before => {
-                Err(Error::caused_by(OptimizeProblem::BuildDidNotRerun { binary: binary.to_owned() }))
-            }
-            _ => Ok(()),
-        }
-    }
 
-    /// The shared libraries that may be built along with `binary`: those beneath the current directory, and beneath the
-    /// binary's own folder or its parent, as in `bin` and `lib`.
-    pub(super) fn libraries_near(&self, binary: &Path) -> Vec<PathBuf> {
-        let Self::Shell(_) = self else { return Vec::new() };
-        let mut libraries = Vec::new();
-        list_libraries(Path::new(""), &mut libraries);
-        let real = |path: &Path| path.canonicalize().unwrap_or_default();
-        if let Some(beside) = real(binary).parent().filter(|beside| !beside.starts_with(real(Path::new(".")))) {
-            let root = if beside.ends_with("bin") { beside.parent().unwrap_or(beside) } else { beside };
-            list_libraries(root, &mut libraries);
-        }
-        let mut seen = HashSet::from_iter([real(binary)]);
-        libraries.sort();
-        libraries.retain(|library| seen.insert(real(library)));
-        libraries
-    }
-}
-
-/// Links are not followed. libtool keeps its libraries in hidden folders, so only those of git and of profgen are left out.
-fn list_libraries(directory: &Path, libraries: &mut Vec<PathBuf>) {
-    for entry in fs::read_dir(Path::new(".").join(directory)).into_iter().flatten().flatten() {
-        let path = directory.join(entry.file_name());
-        let name = entry.file_name().to_string_lossy().into_owned();
-        match entry.file_type() {
-            Ok(kind) if kind.is_dir() && name != ".git" && !Folder::is_one(&path) => list_libraries(&path, libraries),
-            Ok(kind) if kind.is_file() && (name.ends_with(".so") || name.contains(".so.")) && is_binary(&path) => {
-                libraries.push(path)
-            }
-            _ => {}
-        }
+        let binary = real_program(binary);
+        let problem = match version_of(&binary) {
+            None => OptimizeProblem::BinaryNotBuilt { binary },
+            now if now == before => OptimizeProblem::BuildDidNotRerun { binary },
+            _ if !is_binary(&binary) => OptimizeProblem::NotABinary { binary },
+            _ => return Ok(finished),
+        };
+        Err(Error::caused_by(problem))
     }
 }

@@ -1,27 +1,32 @@
-//! Finds a binary, an example or a bench as cargo does, and has cargo build it.
+//! Finds a binary, an example, a bench or a shared library as cargo does, and has cargo build it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde::Deserialize;
 
-use crate::base::{Error, Result};
+use super::process::{Limits, Runner};
+use crate::base::{Error, InFile, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TargetKind {
     Binary,
     Example,
     Bench,
+    SharedLibrary,
 }
 
 impl TargetKind {
-    /// cargo's word for it, in its options and in its JSON.
+    /// cargo's word for it in its JSON, and but for a library in its options.
     fn word(self) -> &'static str {
         match self {
             Self::Binary => "bin",
             Self::Example => "example",
             Self::Bench => "bench",
+            Self::SharedLibrary => "cdylib",
         }
     }
 }
@@ -35,6 +40,8 @@ pub(crate) struct CargoSelection {
     /// These are for every cargo command, as the manifest's path is.
     pub shared_options: Vec<OsString>,
     pub build_options: Vec<OsString>,
+    /// The target triple, if one is among those.
+    pub triple: Option<String>,
 }
 
 pub(crate) struct CargoTarget {
@@ -72,7 +79,8 @@ struct Target {
 #[derive(Deserialize)]
 struct Artifact {
     target: Target,
-    executable: PathBuf,
+    executable: Option<PathBuf>,
+    filenames: Vec<PathBuf>,
 }
 
 fn cargo() -> OsString {
@@ -104,7 +112,7 @@ impl CargoSelection {
             let names: Vec<_> =
                 candidates.iter().map(|(package, target)| format!("{} (in {})", target.name, package.name)).collect();
             return Err(Error::new(format!(
-                "cannot tell which {} to build; choose with `--bin`, `--example`, `--bench` and `--package`. There are: {}",
+                "cannot tell which {} to build; choose with `--bin`, `--example`, `--bench`, `--lib` and `--package`. There are: {}",
                 self.kind.word(),
                 if names.is_empty() { "none".to_owned() } else { names.join(", ") }
             )));
@@ -121,15 +129,11 @@ impl CargoSelection {
 
     fn metadata(&self) -> Result<Metadata> {
         let mut command = Command::new(cargo());
-        command
-            .args("metadata --no-deps --format-version 1".split(' '))
-            .args(&self.shared_options)
-            .stdin(Stdio::null());
-        let output = command.output().map_err(|error| Error::new(format!("cargo could not be started: {error}")))?;
-        if !output.status.success() {
-            return Err(Error::new(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ")));
-        }
-        serde_json::from_slice(&output.stdout)
+        command.args("metadata --no-deps --format-version 1".split(' ')).args(&self.shared_options);
+        let json = Runner::without_log()?
+            .ask(&mut command)
+            .map_err(|failure| Error::new(format!("cargo failed: {failure}")))?;
+        serde_json::from_str(&json)
             .map_err(|error| Error::new(format!("cannot read cargo's metadata ({error}); use cargo 1.71 or later")))
     }
 }
@@ -146,35 +150,79 @@ impl CargoTarget {
         folder.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(&folder).to_owned()
     }
 
+    /// The name of the file that it gives.
+    pub fn file_name(&self) -> String {
+        match self.kind {
+            TargetKind::SharedLibrary => format!("lib{}.so", self.name.replace('-', "_")),
+            _ => self.name.clone(),
+        }
+    }
+
     /// The command by which a user would build it.
     pub(super) fn build_words(&self) -> Vec<OsString> {
         let CargoSelection { profile, shared_options, build_options, .. } = &self.selection;
         let usual_profile = if self.kind == TargetKind::Bench { "bench" } else { "release" };
-        let kind = format!("--{}", self.kind.word());
-        let own = ["cargo", "build", "--profile", profile.as_deref().unwrap_or(usual_profile), &kind, &self.name];
-        own.into_iter().map(OsString::from).chain(shared_options.iter().chain(build_options).cloned()).collect()
+        let own = ["cargo", "build", "--profile", profile.as_deref().unwrap_or(usual_profile)].map(str::to_owned);
+        let selection = match self.kind {
+            TargetKind::SharedLibrary => vec!["--lib".to_owned()],
+            kind => vec![format!("--{}", kind.word()), self.name.clone()],
+        };
+        let own = own.into_iter().chain(selection).map(OsString::from);
+        own.chain(shared_options.iter().chain(build_options).cloned()).collect()
+    }
+
+    fn words_in(&self, directory: &Path) -> Vec<OsString> {
+        let mut words = self.build_words();
+        words[0] = cargo();
+        words.extend(["--package".into(), self.package_id.clone().into(), "--target-dir".into(), directory.into()]);
+        words
     }
 
     pub(super) fn words_for_building_in(&self, directory: &Path) -> Vec<OsString> {
-        let mut words = self.build_words();
-        words[0] = cargo();
-        words.extend(
-            ["--package", &self.package_id, "--message-format=json-render-diagnostics", "--target-dir"]
-                .map(OsString::from),
-        );
-        words.push(directory.into());
-        // Objects that are kept elsewhere would not be built again.
-        let mut objects = OsString::from("CARGO_BUILD_BUILD_DIR=");
-        objects.push(directory);
-        ["env".into(), objects].into_iter().chain(words).collect()
+        [self.words_in(directory), vec!["--message-format=json-render-diagnostics".into()]].concat()
     }
 
     /// Where the messages of a build say that it is.
-    pub(super) fn executable_in(&self, messages: &str) -> Result<PathBuf> {
-        let mut artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
-        let ours =
-            artifacts.find(|artifact| artifact.target.name == self.name && artifact.target.kind == [self.kind.word()]);
-        ours.map(|artifact| artifact.executable)
-            .ok_or_else(|| Error::new(format!("cargo built no executable named {}", self.name)))
+    pub(super) fn product_in(&self, messages: &str) -> Result<PathBuf> {
+        let is_ours = |artifact: &Artifact| {
+            artifact.target.name == self.name && artifact.target.kind.iter().any(|kind| kind == self.kind.word())
+        };
+        let ours = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok()).find(is_ours);
+        let is_library = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "so");
+        ours.and_then(|artifact| artifact.executable.or(artifact.filenames.into_iter().find(is_library)))
+            .ok_or_else(|| Error::new(format!("cargo built no file named {}", self.file_name())))
+    }
+
+    /// The variables that `cargo run` or `cargo bench` would add for it, once it has been built in `directory`. cargo
+    /// itself says which, by starting a script in its place.
+    pub(super) fn environment(&self, directory: &Path, runner: &Runner) -> Result<Vec<(OsString, OsString)>> {
+        if self.kind == TargetKind::SharedLibrary {
+            return Ok(Vec::new());
+        }
+        let failed = |failure| Error::new(format!("cargo failed to show the program's environment: {failure}"));
+        let about = runner.ask(Command::new(cargo()).arg("-vV")).map_err(failed)?;
+        let host = about.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default();
+        let triple = self.selection.triple.as_deref().unwrap_or(host).to_uppercase().replace(['-', '.'], "_");
+        // cargo splits the runner's command at spaces, which this path has none of.
+        let mut script = tempfile::NamedTempFile::new_in("/tmp").in_file(Path::new("/tmp"))?;
+        script.write_all(b"cat /proc/$$/environ\n").in_file(script.path())?;
+
+        let mut words = self.words_in(directory);
+        words[1] = if self.kind == TargetKind::Bench { "bench" } else { "run" }.into();
+        let mut command = Command::new(&words[0]);
+        let runner_variable = format!("CARGO_TARGET_{triple}_RUNNER");
+        command.args(&words[1..]).env(&runner_variable, format!("sh {}", script.path().display()));
+        let (_, [all, _]) =
+            runner.capture(command.env("CARGO_BUILD_BUILD_DIR", directory), Limits::TOOL).map_err(failed)?;
+        let pair = |entry: &[u8]| {
+            let (name, value) = entry.split_at(memchr::memchr(b'=', entry)?);
+            Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
+        };
+        let is_added = |(name, value): &(OsString, OsString)| {
+            std::env::var_os(name).as_ref() != Some(value)
+                && *name != *runner_variable
+                && name != "CARGO_BUILD_BUILD_DIR"
+        };
+        Ok(all.split(|&byte| byte == 0).filter_map(pair).filter(is_added).collect())
     }
 }

@@ -1,33 +1,44 @@
 //! From a build command to a faster program. Knows nothing of the terminal.
 //!
 //! ```text
-//! plain build ─► profiled ─record─► trial ─record─► optimized ─record─► laid-out ─► timing ─► output
+//! plain build ─► reference answers ─► profiles ─► recipes ─► builds ─► checks ─► timing ─► publish
+//!                └──────────────── all staged in the folder's `work` ────────────────────┘
 //! ```
 //!
-//! [`Optimizer`] has a method for each step. All of them work in one `folder`, which is also what a release pipeline
-//! keeps. A build is the user's own command, in `builder`, run under a script from `injection` that adds the `flags` for
-//! its `toolchain`. Each build's files are kept as a `snapshot`, so that the `workload` can be run on any of them.
-//! `recorder` records that, `profiles` converts the recordings, `layout` has BOLT or Propeller follow, and `timing`
-//! compares the builds. `upkeep` carries a profile that was kept over to today's source.
+//! [`Optimizer`], in `steps`, has the order. A `method` says what sets a build apart, the `compilers` turn that into
+//! flags, and a `recipe` holds those with the profiles. `builder` runs the user's own command under the recipe's scripts;
+//! `calls` reads what they saw, `products` finds what was written, and a `snapshot` keeps that. The `plan` says which
+//! candidates are built. `recorder` records the `workload`, `profiles` converts, and `layout` serves BOLT and Propeller.
+//! `answers` says whether a build is right, and `timing` whether it is faster.
+//!
+//! Builds write into the user's tree, so a `transaction` puts all back unless the run publishes. `recorded` and `symbols`
+//! bring recordings from production together with their builds, and `upkeep` carries a profile over to today's source.
 
+mod answers;
 mod builder;
+mod calls;
 mod cargo;
-mod flags;
+mod compilers;
+mod copying;
 mod folder;
-mod injection;
 mod layout;
-mod log;
+mod method;
 mod opening;
 mod plan;
 mod problems;
+mod process;
+mod products;
 mod profiles;
+mod recipe;
+mod recorded;
 mod recorder;
 mod settings;
 mod shell;
 mod snapshot;
 mod steps;
+mod symbols;
 mod timing;
-mod toolchain;
+mod transaction;
 mod upkeep;
 mod workload;
 
@@ -36,8 +47,10 @@ pub(crate) use cargo::{CargoSelection, TargetKind};
 pub(crate) use folder::Folder;
 pub(crate) use plan::describe_plan;
 pub(crate) use problems::OptimizeProblem;
-pub(crate) use settings::{LayoutChoice, Observer, Settings};
+pub(crate) use process::Signals;
+pub(crate) use recipe::Recipe;
+pub(crate) use settings::{LayoutChoice, Observer, Production, Settings};
 pub(crate) use shell::quoted;
-pub(crate) use steps::{Optimizer, Outcome};
+pub(crate) use steps::{Gate, Optimizer, Outcome, Published, Standing};
 pub(crate) use timing::Verdict;
 pub(crate) use workload::Workload;

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use super::folder::Folder;
-use super::log::Log;
+use super::copying::emptied;
 use super::problems::OptimizeProblem;
+use super::process::{Limits, Runner};
 use super::profiles;
 use super::settings::{Observer, Settings};
 use super::snapshot::Snapshot;
-use super::toolchain::output_of;
 use super::workload::Workload;
 use crate::account::WorkAccount;
 use crate::base::bytes::Cursor;
 use crate::base::{Address, Error, HashMap, InFile, Result};
+use crate::binary::read_build_id;
 use crate::count::CountersFile;
 
 /// The counts are stable when this share of them is as it was at half as many runs.
@@ -35,6 +35,17 @@ const HARDWARE_EVENTS: [&str; 3] =
 pub(super) enum Recorder {
     Hardware { options: &'static str },
     Software,
+}
+
+/// One build that is to be recorded.
+pub(super) struct Session<'a> {
+    pub workload: &'a Workload,
+    pub build: &'a Snapshot,
+    pub wants_call_stacks: bool,
+    /// The folder that the counters files are added to.
+    pub counters: &'a Path,
+    /// The limits on each run.
+    pub limits: Limits,
 }
 
 /// The counts of the branches, each known by its file's name and its two ends.
@@ -68,10 +79,10 @@ impl BranchCounts {
 
 impl Recorder {
     /// Branch hardware costs less, so it is used wherever perf can reach it.
-    pub fn find() -> Self {
+    pub fn find(runner: &Runner) -> Self {
         let works = |options: &&str| {
-            output_of(Command::new("perf").arg("record").args(options.split(' ')).args("-q -N -o - true".split(' ')))
-                .is_some()
+            let mut probe = Command::new("perf");
+            runner.ask(probe.arg("record").args(options.split(' ')).args("-q -N -o - true".split(' '))).is_ok()
         };
         HARDWARE_EVENTS.into_iter().find(works).map_or(Self::Software, |options| Self::Hardware { options })
     }
@@ -84,29 +95,27 @@ impl Recorder {
     }
 
     /// The command that records what follows it into `recording`.
-    fn wrapper(&self, recording: &Path) -> Result<Vec<OsString>> {
+    fn wrapper(&self, recording: &Path, wants_call_stacks: bool) -> Result<Vec<OsString>> {
+        let stacks = if wants_call_stacks { " -g" } else { "" };
         let (program, options) = match self {
-            Self::Hardware { options } => ("perf".into(), format!("record -q -N {options} -o")),
+            Self::Hardware { options } => ("perf".into(), format!("record -q -N {options}{stacks} -o")),
             // The recorder takes over a process's signals, so it gets one of its own.
             Self::Software => {
-                (std::env::current_exe().in_file(Path::new("profgen"))?, "record --overhead 50 -o".to_owned())
+                (std::env::current_exe().in_file(Path::new("profgen"))?, format!("record --overhead 50{stacks} -o"))
             }
         };
         let options = options.split(' ').map(OsString::from);
         Ok([program.into()].into_iter().chain(options).chain([recording.into(), "--".into()]).collect())
     }
 
-    /// Records a build, and adds counters files to the folder `counters`.
     pub fn record(
         &self,
-        workload: &Workload,
-        build: &Snapshot,
-        counters: &Path,
+        session: &Session,
         settings: &Settings,
-        log: &Log,
+        runner: &Runner,
         observer: &dyn Observer,
     ) -> Result<()> {
-        build.put_back()?;
+        session.build.put_back_binaries()?;
         let start = Instant::now();
         let mut counts = BranchCounts::default();
         let mut at_last_doubling = BranchCounts::default();
@@ -114,7 +123,7 @@ impl Recorder {
         let mut work = WorkAccount::default();
         let mut runs = 0usize;
         loop {
-            let (files, work_of_run) = self.record_once(workload, build, counters, &settings.folder, log)?;
+            let (files, work_of_run) = self.record_once(session, settings, runner)?;
             files.iter().try_for_each(|file| counts.add(file))?;
             work.add(&work_of_run);
             runs += 1;
@@ -124,7 +133,7 @@ impl Recorder {
             }
             let is_out_of_time = start.elapsed() >= settings.longest_recording;
             if (runs >= RUNS_TO_JUDGE_BY || is_out_of_time) && counts.total() < LEAST_BRANCHES_OF_A_RUN * runs as u64 {
-                let binary = build.program().built.clone();
+                let binary = settings.binary.clone();
                 return Err(Error::caused_by(OptimizeProblem::TooShort { binary, branches: counts.total(), runs }));
             }
             if is_out_of_time || (stability >= Some(STABLE) && counts.total() >= ENOUGH_BRANCHES) {
@@ -149,20 +158,24 @@ impl Recorder {
     /// The recording is counted at once, while the files that it names are those that ran.
     fn record_once(
         &self,
-        workload: &Workload,
-        build: &Snapshot,
-        counters: &Path,
-        folder: &Folder,
-        log: &Log,
+        session: &Session,
+        settings: &Settings,
+        runner: &Runner,
     ) -> Result<(Vec<PathBuf>, WorkAccount)> {
-        let recording = folder.emptied("recording")?.join("perf.data");
-        let mut command = workload.command(&self.wrapper(&recording)?, &build.program().built);
-        log.run(&mut command, Some(&folder.work("output")))
-            .map_err(|failure| Error::caused_by(OptimizeProblem::RecordingFailed(failure)))?;
-        let mut unused = (1..).map(|number| counters.join(format!("run-{number}")));
-        let counted =
-            profiles::count(&recording, build.built(), &unused.find(|path| !path.exists()).unwrap_or_default());
-        folder.emptied("recording")?;
+        let recording = emptied(settings.folder.staged("recording"))?.join("perf.data");
+        let mut command =
+            session.workload.command(&self.wrapper(&recording, session.wants_call_stacks)?, &settings.binary);
+        runner
+            .capture(&mut command, session.limits)
+            .map_err(|it| Error::caused_by(OptimizeProblem::RecordingFailed(it)))?;
+        // A copy with symbols can be decoded in full, but only a build id ties it to the file that ran.
+        let binaries = match session.build.linked() {
+            linked if linked.iter().all(|binary| read_build_id(binary).is_some()) => linked,
+            _ => session.build.products().binaries,
+        };
+        let mut unused = (1..).map(|number| session.counters.join(format!("run-{number}")));
+        let counted = profiles::count(&recording, binaries, &unused.find(|path| !path.exists()).unwrap_or_default());
+        emptied(settings.folder.staged("recording"))?;
         counted
     }
 }

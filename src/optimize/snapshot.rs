@@ -2,71 +2,109 @@
 
 use std::path::{Path, PathBuf};
 
-use super::flags::Stage;
-use super::folder::Folder;
+use serde::{Deserialize, Serialize};
+
+use super::calls::Calls;
+use super::copying::copy_as_it_is;
+use super::products::Products;
 use crate::base::{HashSet, Result};
-use crate::binary::{BinaryOptions, Image};
-use crate::files::copy_program;
+use crate::binary::{BinaryOptions, BuildParts, Image};
 
 /// A built file, and its copy.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeptFile {
     pub built: PathBuf,
     pub copy: PathBuf,
 }
 
-/// The program comes first, and then its libraries.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct KeptBinary {
+    /// As the build has left it.
+    pub finished: KeptFile,
+    /// As it was linked, with its symbols and line tables.
+    pub linked: PathBuf,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Snapshot {
-    pub stage: Stage,
-    pub files: Vec<KeptFile>,
+    /// The program comes first, and then its libraries.
+    pub binaries: Vec<KeptBinary>,
+    others: Vec<KeptFile>,
+}
+
+impl KeptFile {
+    fn take(built: &Path, copy: PathBuf) -> Result<Self> {
+        copy_as_it_is(built, &copy)?;
+        Ok(Self { built: built.to_owned(), copy })
+    }
+
+    fn put_back(&self) -> Result<()> {
+        copy_as_it_is(&self.copy, &self.built)
+    }
 }
 
 impl Snapshot {
-    /// Where the copies of these files are, or would be.
-    pub fn of(stage: Stage, built: &[PathBuf], folder: &Folder) -> Self {
-        let mut taken = HashSet::default();
-        let keep = |(index, built): (usize, &PathBuf)| {
-            let name = built.file_name().unwrap_or_default();
-            let directory = folder.work(&stage.to_string());
-            let directory = if taken.insert(name.to_owned()) { directory } else { directory.join(index.to_string()) };
-            KeptFile { built: built.clone(), copy: directory.join(name) }
-        };
-        Self { stage, files: built.iter().enumerate().map(keep).collect() }
+    /// Copies the products into `folder`.
+    pub fn take(products: &Products, calls: &Calls, folder: &Path) -> Result<Self> {
+        let mut names = HashSet::default();
+        let mut binaries = Vec::new();
+        for (index, built) in products.binaries.iter().enumerate() {
+            let name = Path::new(built.file_name().unwrap_or_default());
+            let name = if names.insert(name) { name.to_owned() } else { Path::new(&index.to_string()).join(name) };
+            let finished = KeptFile::take(built, folder.join("finished").join(&name))?;
+            let linked = folder.join("linked").join(&name);
+            copy_as_it_is(calls.link_of(built)?.map_or(built, |link| &link.copy), &linked)?;
+            binaries.push(KeptBinary { finished, linked });
+        }
+        let others = products.others.iter().enumerate().filter(|(_, built)| built.is_file());
+        let others = others.map(|(index, built)| KeptFile::take(built, folder.join("others").join(index.to_string())));
+        Ok(Self { binaries, others: others.collect::<Result<_>>()? })
     }
 
-    pub fn take(stage: Stage, built: &[PathBuf], folder: &Folder) -> Result<Self> {
-        folder.emptied(&stage.to_string())?;
-        let snapshot = Self::of(stage, built, folder);
-        snapshot.files.iter().try_for_each(|file| copy_program(&file.built, &file.copy))?;
-        Ok(snapshot)
+    /// A build that is one program, of which `copy` has the symbols.
+    pub fn of_program(built: &Path, copy: &Path) -> Self {
+        let finished = KeptFile { built: built.to_owned(), copy: copy.to_owned() };
+        Self { binaries: vec![KeptBinary { finished, linked: copy.to_owned() }], others: Vec::new() }
     }
 
     /// Each copy lands on other pages of memory, so no build is timed on lucky ones throughout.
-    pub fn put_back(&self) -> Result<()> {
-        self.files.iter().try_for_each(|file| copy_program(&file.copy, &file.built))
+    pub fn put_back_binaries(&self) -> Result<()> {
+        self.binaries.iter().try_for_each(|binary| binary.finished.put_back())
     }
 
-    pub fn program(&self) -> &KeptFile {
-        &self.files[0]
+    pub fn put_back_others(&self) -> Result<()> {
+        self.others.iter().try_for_each(KeptFile::put_back)
     }
 
-    pub fn built(&self) -> Vec<PathBuf> {
-        self.files.iter().map(|file| file.built.clone()).collect()
+    /// Frees the room that its objects take, once it cannot be published any more.
+    pub fn forget_others(&self) {
+        self.others.iter().for_each(|file| drop(std::fs::remove_file(&file.copy)));
     }
 
-    pub fn copies(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|file| file.copy.as_path())
+    pub fn program(&self) -> &KeptBinary {
+        &self.binaries[0]
     }
 
-    pub fn copy_paths(&self) -> Vec<PathBuf> {
-        self.copies().map(PathBuf::from).collect()
+    pub fn products(&self) -> Products {
+        Products {
+            binaries: self.binaries.iter().map(|binary| binary.finished.built.clone()).collect(),
+            others: self.others.iter().map(|file| file.built.clone()).collect(),
+        }
+    }
+
+    /// The binaries with their symbols. A build that has copied a library has it here once.
+    pub fn linked(&self) -> Vec<PathBuf> {
+        let mut builds = std::collections::BTreeSet::new();
+        let is_first = |path: &PathBuf| BuildParts::of_file(path).map_or(true, |parts| builds.insert(parts.build));
+        self.binaries.iter().map(|binary| binary.linked.clone()).filter(is_first).collect()
     }
 
     pub fn has_the_code_of(&self, other: &Self) -> Result<bool> {
         let hashes = |snapshot: &Self| -> Result<Vec<u64>> {
-            snapshot
-                .copies()
-                .map(|copy| Ok(Image::open(copy, &BinaryOptions::default())?.hash_of_instructions()))
-                .collect()
+            let hash = |binary: &KeptBinary| {
+                Ok(Image::open(&binary.linked, &BinaryOptions::default())?.hash_of_instructions())
+            };
+            snapshot.binaries.iter().map(hash).collect()
         };
         Ok(hashes(self)? == hashes(other)?)
     }

@@ -1,78 +1,131 @@
-//! Keeps a folder's profiles fit for today's source. They are kept with the outline of the build that they fit.
+//! Holds the profiles in a folder against today's source, and carries them over to it. They are kept with the outline of
+//! the build that they fit.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::compilers::SampleFile;
 use super::folder::Folder;
-use crate::base::{Diagnostics, Result};
+use super::method::Guidance;
+use crate::base::{Diagnostics, Error, InFile, Result, percent};
 use crate::convert::on_workers;
 use crate::files::write_output;
-use crate::fit::{Fit, Outline, remap};
+use crate::fit::{Extent, Fit, Outline, open_binary_with, remap};
 use crate::profile::{self, Profile};
 
 /// Remapping must gain this many points. An unchanged program may fit a little less than in full.
-const LEAST_GAIN: f64 = 0.5;
+pub(super) const LEAST_GAIN: f64 = 0.5;
 
-/// The shares of the kept profiles that fit, in percent.
-pub(super) struct Upkeep {
-    pub as_kept: f64,
-    /// This is present if they were replaced. What was dropped counts as not fitting.
+/// The shares of earlier profiles that fit, in percent.
+pub(super) struct Carried {
+    pub as_they_were: f64,
+    /// This is present if any was remapped. What that dropped counts as not fitting.
     pub remapped: Option<f64>,
 }
 
-fn kept_profiles(folder: &Folder) -> Vec<PathBuf> {
+impl Carried {
+    pub fn percent(&self) -> f64 {
+        self.remapped.unwrap_or(self.as_they_were)
+    }
+}
+
+/// The sample profiles in a folder. Those of two compilers have the same samples, so the first speaks for both.
+pub(super) fn sample_profiles(folder: &Path) -> Vec<PathBuf> {
     [Folder::LLVM_PROFILE, Folder::GCC_PROFILE]
-        .map(|name| folder.file(name))
+        .map(|name| folder.join(name))
         .into_iter()
         .filter(|it| it.exists())
         .collect()
 }
 
-/// The first of the files is the program. Any of them may lack debug information, as long as one has it.
-fn outline_of(files: &[PathBuf], profiles: &mut [Profile]) -> Result<Outline> {
-    let read = |file: &PathBuf| Outline::read(file, profiles, &mut Diagnostics::default());
-    let join = |one: Result<Outline>, next: Result<Outline>| match (one, next) {
-        (Ok(one), Ok(next)) => Ok(one.joined_with(next)),
-        (Err(_), Ok(next)) => Ok(next),
-        (one, Err(_)) => one,
-    };
-    files.iter().map(read).reduce(join).unwrap_or_else(|| Ok(Outline::default()))
+fn read_all(paths: &[PathBuf]) -> Result<Vec<Profile>> {
+    paths.iter().map(|path| profile::read(path)).collect()
 }
 
-/// `files` are the build that the profiles were just made from.
-pub(super) fn keep_outline(files: &[PathBuf], folder: &Folder) -> Result<()> {
-    on_workers(|| {
-        let mut profiles = kept_profiles(folder).iter().map(|path| profile::read(path)).collect::<Result<Vec<_>>>()?;
-        write_output(&folder.file(Folder::OUTLINE), &outline_of(files, &mut profiles)?.encode())
+/// Their debug files may be in the `stores`.
+pub(super) fn outline_of(binaries: &[PathBuf], stores: &[PathBuf], profiles: &mut [Profile]) -> Result<Outline> {
+    Outline::of_all(binaries, |binary| {
+        Outline::of(&open_binary_with(binary, stores.to_vec())?, Extent::Whole, profiles, &mut Diagnostics::default())
     })
 }
 
-/// Holds the kept profiles against the build `files`, and remaps them if more of them fits then.
-pub(super) fn fit_to(files: &[PathBuf], folder: &Folder) -> Result<Upkeep> {
+fn kept_outline(folder: &Path, profiles: &mut [Profile]) -> Result<Outline> {
+    Outline::read(&folder.join(Folder::OUTLINE), profiles, &mut Diagnostics::default())
+}
+
+/// `binaries` are a build that the profiles in `folder` fit.
+pub(super) fn keep_outline(binaries: &[PathBuf], stores: &[PathBuf], folder: &Path) -> Result<()> {
     on_workers(|| {
-        let paths = kept_profiles(folder);
-        let read = paths.iter().map(|path| profile::read_with_encoding(path));
-        let (mut profiles, encodings): (Vec<_>, Vec<_>) = read.collect::<Result<_>>()?;
-        let new = outline_of(files, &mut profiles)?;
-        // The profiles of two compilers have the same samples, so the first speaks for both.
-        let Some(kept) = profiles.first().map(|profile| Fit::of(profile, &new)) else {
-            return Ok(Upkeep { as_kept: 0.0, remapped: None });
-        };
-        let unchanged = Upkeep { as_kept: kept.percent(), remapped: None };
-        let outline = folder.file(Folder::OUTLINE);
-        if kept.percent() > 100.0 - LEAST_GAIN || !outline.exists() {
-            return Ok(unchanged);
-        }
-        let old = Outline::read(&outline, &mut profiles, &mut Diagnostics::default())?;
-        let remapped: Vec<_> = profiles.iter().map(|profile| remap(profile, &old, &new).profile).collect();
-        let fit = Fit::of(&remapped[0], &new);
-        let share = fit.percent() * fit.samples as f64 / kept.samples.max(1) as f64;
-        if share < kept.percent() + LEAST_GAIN {
-            return Ok(unchanged);
-        }
-        for ((path, profile), encoding) in paths.iter().zip(remapped).zip(encodings) {
-            write_output(path, &profile.encode(encoding)?)?;
-        }
-        write_output(&outline, &new.encode())?;
-        Ok(Upkeep { remapped: Some(share), ..unchanged })
+        let outline = outline_of(binaries, stores, &mut read_all(&sample_profiles(folder))?)?;
+        write_output(&folder.join(Folder::OUTLINE), &outline.encode())
     })
+}
+
+/// How well what the main compiler goes by fits a build of today's source. Also gives the sample profile's path.
+pub(super) fn fit_of(folder: &Path, guidance: Guidance, binaries: &[PathBuf]) -> Result<(PathBuf, Fit)> {
+    let path = sample_profiles(folder).into_iter().next();
+    let path =
+        path.ok_or_else(|| Error::in_file(folder, "it has no profile; commit the whole folder, or optimize again"))?;
+    let fit = on_workers(|| {
+        let mut profiles = [profile::read(&path)?];
+        let build = outline_of(binaries, &[], &mut profiles)?;
+        if guidance != Guidance::Counts {
+            return Ok(Fit::of(&profiles[0], &build));
+        }
+        let earlier = kept_outline(folder, &mut profiles)?;
+        Ok(Fit::of_counts(&profiles[0], &earlier, &build))
+    })?;
+    Ok((path, fit))
+}
+
+/// Adds up the profiles of the `sources` into the folder `to`, each remapped to the build `binaries` if more of it fits
+/// then. A source is a folder, which may lack some of the `files`.
+pub(super) fn carry(sources: &[PathBuf], files: &[SampleFile], binaries: &[PathBuf], to: &Path) -> Result<Carried> {
+    on_workers(|| {
+        let mut places = Vec::new();
+        for source in sources {
+            let present = files.iter().enumerate().filter(|(_, file)| source.join(file.name).exists());
+            places.extend(present.map(|(index, file)| (source, index, source.join(file.name))));
+        }
+        let mut profiles = places.iter().map(|(_, _, path)| profile::read(path)).collect::<Result<Vec<_>>>()?;
+        let new = outline_of(binaries, &[], &mut profiles)?;
+
+        let mut sums: Vec<Option<Profile>> = files.iter().map(|_| None).collect();
+        let (mut samples, mut fitting_before, mut fitting_after) = (0u64, 0u64, 0u64);
+        let mut was_remapped = false;
+        for ((source, index, path), profile) in places.iter().zip(profiles) {
+            let fit = Fit::of(&profile, &new);
+            let (profile, remapped_fit) = remap_if_better(profile, &fit, source, &new)?;
+            was_remapped |= remapped_fit.is_some();
+            if *index == 0 {
+                samples = samples.saturating_add(fit.samples);
+                fitting_before = fitting_before.saturating_add(fitting(&fit));
+                fitting_after = fitting_after.saturating_add(fitting(remapped_fit.as_ref().unwrap_or(&fit)));
+            }
+            sums[*index].get_or_insert_default().merge(profile).in_file(path)?;
+        }
+        for (file, sum) in files.iter().zip(sums) {
+            sum.map_or(Ok(()), |sum| write_output(&to.join(file.name), &sum.encode(file.encoding)?))?;
+        }
+        write_output(&to.join(Folder::OUTLINE), &new.encode())?;
+        let remapped = was_remapped.then(|| percent(fitting_after, samples));
+        Ok(Carried { as_they_were: percent(fitting_before, samples), remapped })
+    })
+}
+
+fn fitting(fit: &Fit) -> u64 {
+    fit.samples.saturating_sub(fit.lost_samples())
+}
+
+/// Gives the new fit too, if it has remapped the profile.
+fn remap_if_better(profile: Profile, fit: &Fit, source: &Path, new: &Outline) -> Result<(Profile, Option<Fit>)> {
+    if fit.percent() > 100.0 - LEAST_GAIN || !source.join(Folder::OUTLINE).exists() {
+        return Ok((profile, None));
+    }
+    let mut profiles = [profile];
+    let old = kept_outline(source, &mut profiles)?;
+    let [profile] = profiles;
+    let remapped = remap(&profile, &old, new).profile;
+    let new_fit = Fit::of(&remapped, new);
+    let is_better = percent(fitting(&new_fit), fit.samples) >= fit.percent() + LEAST_GAIN;
+    Ok(if is_better { (remapped, Some(new_fit)) } else { (profile, None) })
 }

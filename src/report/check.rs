@@ -49,14 +49,18 @@ impl Check {
         outline: &Outline,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let fit = Fit::of(profile, outline);
-        if fit.samples == 0 {
-            return Err(Error::in_file(path, "has no samples to compare; generate it again"));
-        }
+        let check = Self::of_fit(path, Fit::of(profile, outline), binary)?;
         if profile.traits.probe_based && !outline.has_probes {
             let why =
                 "has no pseudo probes, so changed functions go unseen; build it with -fpseudo-probe-for-profiling";
             diagnostics.warn(format!("{}: {why}", binary.display()));
+        }
+        Ok(check)
+    }
+
+    pub fn of_fit(path: &Path, fit: Fit, binary: &Path) -> Result<Self> {
+        if fit.samples == 0 {
+            return Err(Error::in_file(path, "has no samples to compare; generate it again"));
         }
         Ok(Self { profile: path.to_owned(), binary: binary.to_owned(), fit })
     }

@@ -19,7 +19,7 @@ const PASSING_ON: &[(&str, &str)] = &[
     ("attribute/mismatches.rs", r#"|| format!("[{:8x},{:8x}]: {text}""#),
     ("attribute/problems.rs", "Message::from(self)"),
     ("base/diagnostics.rs", ""),
-    ("cli/optimize.rs", "worded("),
+    ("cli/optimize_summary.rs", "worded("),
     ("cli/record.rs", "text"),
     ("cli/terminal.rs", "worded("),
     ("convert/choice.rs", "problem"),

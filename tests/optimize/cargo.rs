@@ -1,9 +1,10 @@
 //! `cargo profgen`, on a crate with C inside.
 
+use crate::production::{clone, share_that_fits};
 use crate::support::have;
-use crate::{BRIEFLY, CALLS, Project, reaches_a_verdict};
+use crate::{BRIEFLY, CALLS, Project};
 
-const BUILD_RS: &str = r#"
+const BUILD_RS: &str = r##"
 use std::process::Command;
 
 fn main() {
@@ -11,13 +12,19 @@ fn main() {
     let run = |program, arguments: &[&str]| assert!(Command::new(program).args(arguments).status().unwrap().success());
     run("clang-22", &["-O2", "-fPIC", "-c", "work.c", "-o", &format!("{out}/work.o")]);
     run("ar", &["rcs", &format!("{out}/libwork.a"), &format!("{out}/work.o")]);
+    // A probe, as autocfg makes them, must not take the compiler for a nightly one.
+    std::fs::write(format!("{out}/probe.rs"), "#![feature(rustc_attrs)]").unwrap();
+    let probe = ["-O", "--crate-type=lib", "--out-dir", &out, &format!("{out}/probe.rs")];
+    assert!(!Command::new(std::env::var("RUSTC").unwrap()).args(probe).output().unwrap().status.success());
+    println!("cargo::rustc-env=FROM_BUILD_SCRIPT=yes");
     println!("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=static=work");
 }
-"#;
+"##;
 
-/// It builds only if the user's flag for rustc is kept.
+/// It builds only if the user's flag and wrapper for rustc are kept.
 const MAIN_RS: &str = r#"
-#[cfg(not(users_flag))]
+#![allow(unexpected_cfgs)]
+#[cfg(not(all(users_flag, users_wrapper)))]
 compile_error!("the user's flags are gone");
 
 unsafe extern "C" {
@@ -35,8 +42,27 @@ fn collatz(mut value: i64) -> i64 {
 }
 
 fn main() {
+    if std::env::args().any(|word| word == "--bench") {
+        assert!(std::env::var("CARGO_MANIFEST_DIR").is_ok() && std::env::var("FROM_BUILD_SCRIPT").is_ok());
+    }
     let calls: i64 = std::env::args().nth(1).unwrap().parse().unwrap();
     println!("{}", (0..calls).map(|call| collatz(stir(100 + call % 9))).sum::<i64>());
+}
+"#;
+
+/// It has the functions that `main.c` calls. Without a profile, the division is taken for the likely way.
+const LIB_RS: &str = r#"
+#[unsafe(no_mangle)]
+extern "C" fn idle(value: i64) -> i64 { value }
+
+#[unsafe(no_mangle)]
+extern "C" fn stir(rounds: u64) -> u64 {
+    let (mut state, mut sum) = (1u64, 0u64);
+    for _ in 0..rounds {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        if state >> 60 == 0 { sum = sum / (state >> 50 | 1) + sum % 7 } else { sum += state >> 33 }
+    }
+    sum % 1000
 }
 "#;
 
@@ -47,7 +73,9 @@ fn package() -> Project {
         "[package]\nname = \"app\"\nedition = \"2024\"\n[profile.release]\nstrip = true\n\
          [[bench]]\nname = \"speed\"\nharness = false\n[workspace]\n",
     );
-    project.write(".cargo/config.toml", "[build]\nrustflags = [\"--cfg=users_flag\"]\n");
+    project.write(".cargo/config.toml", "[build]\nrustflags = [\"--cfg=users_flag\"]\nrustc-wrapper = \"./wrapper\"\n");
+    project.write("wrapper", "#!/bin/sh\nexec \"$@\" --cfg users_wrapper\n");
+    project.must("chmod +x wrapper");
     project.write("build.rs", BUILD_RS);
     for target in ["src/main.rs", "examples/sample.rs", "benches/speed.rs"] {
         project.write(target, MAIN_RS);
@@ -56,32 +84,64 @@ fn package() -> Project {
 }
 
 /// The tests themselves may run under other settings of cargo.
-const CARGO: &str = "env -u RUSTFLAGS -u CARGO_TARGET_DIR cargo";
+const CARGO: &str = "env -u RUSTFLAGS -u CARGO_TARGET_DIR -u CARGO_MANIFEST_DIR cargo";
+/// With this in cargo's profile, no candidate adds LTO, which would take most of a test's time.
+const WITHOUT_LTO: &str = "CARGO_PROFILE_RELEASE_LTO=off";
 
 #[test]
-fn a_crate_and_its_c_are_optimized_in_a_folder_of_their_own() {
-    if !have(&["clang-22", "llvm-bolt-22"]) {
+fn the_loop_goes_round_twice_for_a_package_with_c() {
+    if !have(&["clang-22", "git"]) {
         return;
     }
     let project = package();
-    reaches_a_verdict(project.shell(&format!("{CARGO} profgen optimize {BRIEFLY} -- {CALLS}")))
-        .says(&["by rustc, and clang 22", "with the profile and BOLT"]);
-    let profile = project.must("profgen merge --format text -o - target/profgen/app/llvm.prof");
-    assert!(profile.contains("collatz") && profile.contains("stir:"), "{profile}");
-    assert_eq!(project.must("ls target"), "profgen\n");
+    project.write(".gitignore", "/target\n");
+    let places = "--keep-in pgo --symbols ../symbols";
+    let run = project
+        .shell(&format!("{WITHOUT_LTO} {CARGO} profgen optimize {places} {BRIEFLY} --builds 3 --accept -- {CALLS}"));
+    run.succeeds().says(&["by rustc 1.", " and clang 22"]);
+    let profile = project.must("profgen merge --format text -o - pgo/llvm.prof");
+    assert!(profile.contains("_ZN3app7collatz") && profile.contains("stir:"), "{profile}");
+    assert!(!project.has_section("pgo/bin/app", ".symtab"));
+
+    let mut release = crate::FOLDER;
+    for (next, version) in [("second", 2), ("third clone", 3)] {
+        project.must(&format!(
+            "cd .. && cp '{release}/pgo/bin/app' service && profgen record --overhead 50 -o host.data -- ./service {CALLS} && \
+             profgen convert host.data --format counters -o host.counters && rm service"
+        ));
+        clone(&project, release, next);
+        let edit = format!("sed -i '/^version/d; /^name = .app./a version = \"{version}.0.0\"' Cargo.toml");
+        let cargo = format!("cd '../{next}' && {WITHOUT_LTO} {CARGO} profgen");
+        project.must(&format!("cd '../{next}' && {edit}"));
+        if version == 2 {
+            assert_eq!(project.shell(&format!("{cargo} check --keep-in pgo")).code, Some(2));
+        }
+        let run = project.shell(&format!("{cargo} use {places} --recording ../host.counters")).succeeds();
+        assert!(share_that_fits(&run.says(&["now that it is remapped"])) >= 90.0);
+        release = next;
+    }
+
+    // cargo's own objects neither stand in for those with the profile, nor are replaced by them.
+    let build = format!("{WITHOUT_LTO} {CARGO} build --release");
+    project.must(&format!("cd '../{release}' && {build} && cp target/release/app plain && pgo/rebuild env {build}"));
+    assert_eq!(project.code_of("'../third clone/target/release/app'"), project.code_of("'../third clone/pgo/bin/app'"));
+    project.must(&format!("cd '../{release}' && {build} && cmp target/release/app plain"));
 }
 
 #[test]
-fn an_example_is_laid_out_by_propeller_with_rustflags_kept() {
-    if !have(&["clang-22", "ld.lld-22"]) {
+fn an_example_gets_instrumented_counts_and_link_time_optimization() {
+    if !have(&["clang-22", "llvm-profdata-22"]) {
         return;
     }
     let project = package();
-    let optimize = format!("profgen optimize --example sample --layout propeller {BRIEFLY} -- {CALLS}");
-    reaches_a_verdict(
-        project.shell(&format!("rm -r .cargo; RUSTFLAGS=--cfg=users_flag env -u CARGO_TARGET_DIR cargo {optimize}")),
+    let run =
+        project.shell(&format!("{CARGO} profgen optimize --example sample --builds 5 --accept {BRIEFLY} -- {CALLS}"));
+    let run = run.succeeds().says(&["\n  samples by lines, one unit, LTO ", "\n  instrumented counts, one unit, LTO "]);
+    assert!(!run.stderr.contains("warning: going on") && !run.stderr.contains("dropped"), "{}", run.stderr);
+    assert_eq!(
+        project.must("ls target target/profgen/sample.example/bin | xargs"),
+        "target: profgen target/profgen/sample.example/bin: sample\n"
     );
-    assert!(project.must("cat target/profgen/sample.example/propeller.clusters").contains("collatz"));
 }
 
 #[test]
@@ -90,22 +150,48 @@ fn the_steps_work_one_by_one_for_a_bench() {
         return;
     }
     let project = package();
-    let step = |words: &str| project.shell(&format!("{CARGO} profgen {}", words.replacen(' ', " --bench speed ", 1)));
+    let step = |words: &str| {
+        project.shell(&format!("{WITHOUT_LTO} {CARGO} profgen {}", words.replacen(' ', " --bench speed ", 1)))
+    };
     step("use ").fails_with(&["nothing has been recorded", "cargo profgen record"]);
     let profiled = step("build ").succeeds().text();
-    let profiled = profiled.trim_end();
     step(&format!("record --record-for 0.01 -- {CALLS}")).succeeds();
-    step("use -o recorded-here").succeeds();
-    project.must(&format!("profgen record --overhead 50 -o deployed.data -- '{profiled}' {CALLS}"));
-    step("use -o recorded-elsewhere --recording deployed.data").succeeds();
-    // A pipeline keeps the profile, and none of the builds.
-    project.must("rm -r target/profgen/speed.bench/work");
-    step("use -o from-the-kept-profile").succeeds();
-    let expected = project.must("./recorded-here 1000");
-    assert_eq!(project.must("./recorded-elsewhere 1000"), expected);
-    project.must("cmp recorded-elsewhere from-the-kept-profile");
-    project.must("sed -i '/^name = .app./a version = \"2.0.0\"' Cargo.toml");
-    step("use -o of-a-new-version").succeeds().says(&["100.0% now that it is remapped"]);
+    step("use -o recorded-here").succeeds().says(&["Making the profile"]);
+    assert_eq!(project.must("./recorded-here 1000"), project.must(&format!("'{}' 1000", profiled.trim_end())));
+    // With nothing new recorded, the kept recipe is followed.
+    assert!(!step("use -o by-the-recipe").succeeds().stderr.contains("Making the profile"));
+    project.must("cmp recorded-here by-the-recipe");
+}
+
+#[test]
+fn a_cdylib_is_laid_out_by_propeller_under_a_workload_that_loads_it() {
+    if !have(&["clang-22", "ld.lld-22"]) {
+        return;
+    }
+    let project = Project::new();
+    project.write(
+        "Cargo.toml",
+        "[package]\nname = \"my-ext\"\nedition = \"2024\"\n[lib]\ncrate-type = [\"cdylib\"]\n[workspace]\n",
+    );
+    project.write("src/lib.rs", LIB_RS);
+    project.must(
+        "clang-22 -shared -fPIC work.c -o libwork.so && clang-22 -O2 main.c -L. -lwork -Wl,-rpath,\\$ORIGIN -o host",
+    );
+    let optimize =
+        format!("{WITHOUT_LTO} {CARGO} profgen optimize --lib {BRIEFLY} --accept --builds 5 --layout propeller");
+    project.shell(&optimize).fails_with(&["a library cannot be run", "--workload"]);
+    // Python extensions are copied under another name, too.
+    let workload = format!("cp \"$PROFGEN_BINARY\" libwork.so && ./host {CALLS}");
+    let run = project
+        .shell(&format!("{optimize} --workload '{workload}'"))
+        .succeeds()
+        .says(&["bin/libmy_ext.so", ", Propeller "]);
+    assert!(!run.stderr.contains("dropped"), "{}", run.stderr);
+    assert!(
+        project
+            .must("cat target/profgen/my_ext.cdylib/work/latest/*-propeller/kept/propeller.clusters")
+            .contains("stir")
+    );
 }
 
 #[test]

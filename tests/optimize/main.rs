@@ -1,12 +1,20 @@
 //! `profgen optimize` and `cargo profgen`, on small projects in a folder with a space in its name.
 //!
-//! Whether a real gain shows through a machine's noise is no matter for a test. Where the verdict counts, the workload
-//! waits on one of the builds for many times as long as it works.
+//! Whether a real gain shows through a machine's noise is no matter for a test. So a workload settles the verdict: it
+//! waits on one of the builds for many times as long as it works. Tests of other things pass `--accept`, and every test
+//! asserts what is written.
 #![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 
 mod build_systems;
+mod calls;
 mod cargo;
+mod contest;
 mod failures;
+mod interruptions;
+mod kept;
+mod layouts;
+mod outputs;
+mod production;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -38,8 +46,11 @@ int main(int argc, char **argv) {
 }
 "#;
 
-/// The argument with which the program works for about a tenth of a second.
-const CALLS: u32 = 500_000;
+const CLANG_BUILD: &str = "clang-22 -O2 work.c main.c -o app";
+/// In a build command, this is true if the build is one with a sample profile.
+const HAS_SAMPLES: &str = "[ -e \"$PROFGEN_DIR/llvm.prof\" ]";
+/// The argument with which the program works for a few hundredths of a second.
+const CALLS: u32 = 150_000;
 /// One run is recorded, and the fewest are timed.
 const BRIEFLY: &str = "--record-for 0.01 --runs 2";
 const FOLDER: &str = "my project";
@@ -54,12 +65,19 @@ impl Project {
         project
     }
 
+    /// It has the output and the kept folder of an earlier run.
+    fn optimized(build: &str) -> Self {
+        let project = Self::new();
+        project.write_with_samples(build, "app");
+        project
+    }
+
     fn write(&self, name: &str, text: &str) {
         self.0.write(&format!("{FOLDER}/{name}"), text);
     }
 
     fn shell(&self, line: &str) -> Run {
-        let run = self.0.shell(&format!("cd '{FOLDER}' && {line}"));
+        let run = self.0.shell(&format!("cd '{FOLDER}' || exit; {line}"));
         support::warnings::assert_documented(&run.stderr);
         run
     }
@@ -74,15 +92,25 @@ impl Project {
         self.shell(&format!("profgen optimize --build '{build}' --binary {binary} -o fast {rest}"))
     }
 
-    /// Runs the loop as far as the verdict, whichever that is.
+    /// Writes the best of the candidates that `options` allow, however fast it is. None may be dropped.
     #[track_caller]
-    fn run_loop(&self, build: &str, binary: &str, layout: &str) -> Run {
-        reaches_a_verdict(self.optimize(build, binary, &format!("{BRIEFLY} --layout {layout} -- ./{binary} {CALLS}")))
+    fn write_best(&self, build: &str, binary: &str, options: &str) -> Run {
+        let run =
+            self.optimize(build, binary, &format!("{BRIEFLY} --accept {options} -- ./{binary} {CALLS}")).succeeds();
+        assert!(!run.stderr.contains("dropped"), "{}", run.stderr);
+        run.says(&["Wrote fast"])
     }
 
-    /// GNU ld puts hot functions before the others.
+    /// Writes the one candidate that three builds give, which has samples by lines.
+    #[track_caller]
+    fn write_with_samples(&self, build: &str, binary: &str) -> Run {
+        self.write_best(build, binary, "--builds 3")
+    }
+
+    /// Linkers put hot functions before the others.
+    #[track_caller]
     fn has_hot_function_first(&self, file: &str) -> bool {
-        let names = self.must(&format!("nm -n '{file}' | awk '$3 == \"stir\" || $3 == \"idle\" {{ print $3 }}'"));
+        let names = self.must(&format!("nm -n {file} | awk '$3 == \"stir\" || $3 == \"idle\" {{ print $3 }}'"));
         match names.as_str() {
             "stir\nidle\n" => true,
             "idle\nstir\n" => false,
@@ -90,22 +118,36 @@ impl Project {
         }
     }
 
+    /// `name` is a file of the latest plain build, and `file` is where the optimized one is.
     #[track_caller]
-    fn assert_profile_was_used(&self, name: &str) {
-        assert!(!self.has_hot_function_first(&format!("fast.profgen/work/profiled/{name}")));
-        assert!(self.has_hot_function_first(&format!("fast.profgen/work/optimized/{name}")));
+    fn assert_profile_was_used(&self, name: &str, file: &str) {
+        assert!(!self.has_hot_function_first(&format!("fast.profgen/work/latest/01-plain/linked/{name}")));
+        assert!(self.has_hot_function_first(file));
+    }
+
+    fn has_section(&self, file: &str, name: &str) -> bool {
+        self.must(&format!("readelf -SW {file}")).contains(&format!(" {name} "))
+    }
+
+    #[track_caller]
+    fn code_of(&self, file: &str) -> String {
+        let code = self.must(&format!("readelf -x .text {file}"));
+        assert!(code.lines().count() > 5, "{file} has no code");
+        code
+    }
+
+    /// A checksum of each file that is the user's: all but the log, and what is staged.
+    fn users_files(&self) -> String {
+        self.must(
+            "find . -name work -prune -o ! -type d ! -name log ! -name '*.scratch' -print0 | sort -z | xargs -0 cksum",
+        )
     }
 }
 
-#[track_caller]
-fn reaches_a_verdict(run: Run) -> Run {
-    assert!(matches!(run.code, Some(0 | 2)), "{}", run.stderr);
-    assert!(!run.stderr.contains("going on without a layout"), "{}", run.stderr);
-    run.says(&["Against the plain build, over 2 turns"])
+/// A workload that runs `./app`, and then waits if `condition` holds.
+fn waiting_if(condition: &str) -> String {
+    format!("-- sh -c './app {CALLS} && if {condition}; then sleep 1; fi'")
 }
 
-/// A workload that runs `./app`, and then waits if that is the plain build, or else if it is not.
-fn waiting_workload(on_plain: bool) -> String {
-    let otherwise = if on_plain { "&&" } else { "||" };
-    format!("-- sh -c './app {CALLS}; cmp -s app fast.profgen/work/plain/app {otherwise} sleep 1.5; true'")
-}
+/// In a workload, this is true of the plain build.
+const IS_PLAIN: &str = "cmp -s app fast.profgen/work/latest/01-plain/finished/app";

@@ -133,3 +133,53 @@ fn gcc_uses_the_counts() {
     scratch.must("profgen merge afdo --format=gcc --gcov-version 1 -o afdo");
     scratch.shell(build).fails_with(&["version"]);
 }
+
+/// Runs `./p` under the tracer, and gives its profile for GCC as text.
+fn profile_of_p(scratch: &Scratch, options: &str) -> String {
+    scratch.trace("p", "period=53", "./p");
+    scratch.profgen(&format!("convert p.data --binary p --format gcc {options} -o p.afdo")).succeeds();
+    scratch.must("profgen merge p.afdo --format text -o -")
+}
+
+#[test]
+fn a_lambda_counts_its_lines_from_its_own_start() {
+    if !have(&["g++", "qemu-x86_64"]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let source = "#include <cstdlib>\nvolatile long sink;\n\n\n\nint main() {\n\
+                  auto pick = [](long y) ATTRIBUTE\n{\nif (y % 7 == 0)\nreturn (long)rand();\nreturn y;\n};\n\
+                  for (long i = 0; i < 20000; i++) sink = pick(i);\n}\n";
+    for attribute in ["__attribute__((noinline))", ""] {
+        scratch.write("p.cc", source.replace("ATTRIBUTE", attribute));
+        scratch.must("g++ -O2 -g p.cc -o p");
+        let profile = profile_of_p(&scratch, "");
+        let call = profile.lines().find(|line| line.contains(" rand:")).unwrap_or_else(|| panic!("{profile}"));
+        assert_eq!(call.trim_start().split([':', '.']).next(), Some("3"), "{profile}");
+    }
+}
+
+/// The loop has two blocks for line 3, which run equally often. The first is marked as copy 1 with a multiplicity of 4,
+/// and the second as copy 2. Line 2 has no marks, so line 3 must get five times its count.
+#[test]
+fn gcc_16s_copies_add_up_each_times_its_multiplicity() {
+    if !have(&["gcc", "qemu-x86_64"]) || !cfg!(target_arch = "x86_64") {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.write(
+        "p.c",
+        "int main(void) { for (int i = 0; i < 50000; i++) {\n__asm__(\"nop\");\n__asm__(\"nop; nop\");\n} }\n",
+    );
+    let marks = "\\t.loc 1 3 1 discriminator 33792\\n\\tnop\\n\\t.loc 1 3 1 discriminator 65536\\n\\tnop";
+    scratch.must(&format!("gcc -O1 -g1 -S p.c -o - | sed 's/^.nop; nop/{marks}/' >p.s && gcc p.s -o p"));
+    let profile = profile_of_p(&scratch, "--gcov-version 3");
+    let count_at = |offset: &str| -> Vec<u64> {
+        let records = profile.lines().filter_map(|line| line.strip_prefix(' ')?.split_once(": "));
+        records
+            .filter(|(place, _)| place.split('.').next() == Some(offset))
+            .map(|(_, count)| count.parse().unwrap())
+            .collect()
+    };
+    assert_eq!(count_at("2"), [5 * count_at("1")[0]], "{profile}");
+}

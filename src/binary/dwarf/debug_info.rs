@@ -41,6 +41,7 @@ pub(crate) struct DebugInfo {
     /// For each unit, the first damage that was met in it.
     damage: Vec<OnceLock<Damage>>,
     any_is_damaged: AtomicBool,
+    finds_lambdas: bool,
 }
 
 struct IndexedUnit {
@@ -125,6 +126,7 @@ impl DebugInfo {
             indexed: Vec::new(),
             damage: Vec::new(),
             any_is_damaged: AtomicBool::new(false),
+            finds_lambdas: options.compilers_names,
         };
         let units = Units::with_supplement(&info.sections, info.supplement.as_ref());
         info.damage = units.ids().iter().map(|_| OnceLock::new()).collect();
@@ -170,8 +172,9 @@ impl DebugInfo {
         let all_scopes = Mutex::new(Vec::new());
         let symbolize = |(id, runs): (UnitId, Vec<&mut [Located]>)| {
             let addresses: Vec<_> = runs.iter().flat_map(|run| run.iter().map(|it| it.address)).collect();
-            let resolve =
-                |unit: &Unit, entries: &Unit| scopes::resolve(unit, entries, self.subprograms(id), &addresses);
+            let resolve = |unit: &Unit, entries: &Unit| {
+                scopes::resolve(unit, entries, self.subprograms(id), &addresses, self.finds_lambdas)
+            };
             let resolved = self.visit_entries(&units, id, resolve)?;
             let Some((scopes, positions)) = resolved else { return Ok(()) };
             let mut all_scopes = all_scopes.lock().unwrap_or_else(PoisonError::into_inner);

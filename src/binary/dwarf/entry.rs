@@ -23,6 +23,8 @@ pub(super) struct Entry<'a> {
     low_pc: Value<'a>,
     high_pc: Value<'a>,
     ranges: Value<'a>,
+    entry_pc: Value<'a>,
+    entry_view: usize,
     name: Value<'a>,
     linkage_name: Value<'a>,
     specification: Value<'a>,
@@ -71,6 +73,8 @@ impl<'a> Entry<'a> {
                 dw::DW_AT_low_pc => entry.low_pc = Some(attribute.raw_value()),
                 dw::DW_AT_high_pc => entry.high_pc = Some(attribute.raw_value()),
                 dw::DW_AT_ranges => entry.ranges = Some(attribute.value()),
+                dw::DW_AT_entry_pc => entry.entry_pc = Some(attribute.raw_value()),
+                dw::DW_AT_GNU_entry_view => entry.entry_view = attribute.udata_value().unwrap_or(0) as usize,
                 dw::DW_AT_name => entry.name = Some(attribute.raw_value()),
                 dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => {
                     entry.linkage_name = Some(attribute.raw_value())
@@ -107,6 +111,16 @@ impl<'a> Entry<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The address at which the function or the inlined call is entered, and which of the line table's rows for that
+    /// address marks the entry, counted from 0.
+    pub fn entry_point(&self, unit: &Unit<'_, 'a>) -> gimli::Result<Option<(Address, usize)>> {
+        let stated = self.entry_pc.map(|value| unit.file.dwarf.attr_address(&unit.parsed, value)).transpose()?;
+        let mut ranges = Vec::new();
+        self.push_ranges(unit, &mut ranges)?;
+        let address = stated.flatten().map(Address).or(ranges.first().map(|range| range.start));
+        Ok(address.map(|address| (address, self.entry_view)))
     }
 
     /// The entry of the same unit that this one takes its whole declaration from, if it does.

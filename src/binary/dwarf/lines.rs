@@ -60,6 +60,14 @@ impl LineTable {
         rows.min_by_key(|rows| rows.first().map(|first| first.line.wrapping_sub(declared_line))).unwrap_or_default()
     }
 
+    /// The rows that have exactly this address, in their order.
+    pub fn rows_exactly_at(&self, address: Address) -> &[Row] {
+        let sequence = self.sequences.get(self.sequences.partition_point(|sequence| sequence.addresses.end <= address));
+        let rows = sequence.map_or(&[][..], |sequence| &self.rows[sequence.rows.clone()]);
+        let rows = &rows[rows.partition_point(|row| row.address < address)..];
+        &rows[..rows.partition_point(|row| row.address == address)]
+    }
+
     /// Returns the number of rows after the last whole sequence, or `None` if the program ends within an instruction.
     fn run(&mut self, header: &LineProgramHeader<Slice>, wanted: &[Address]) -> Option<usize> {
         // Linkers give discarded code one of the two highest addresses.

@@ -1,5 +1,6 @@
 //! The inline stacks of addresses within one unit.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -17,13 +18,20 @@ use crate::binary::scope::{Position, Scope, ScopeId};
 const MAX_INLINE_DEPTH: usize = 4096;
 
 /// Returns the position of each of the sorted `addresses`, and the scopes that the positions refer to. The line
-/// table is that of `lines_of`, which for a split unit is its skeleton.
+/// table is that of `lines_of`, which for a split unit is its skeleton. If it `finds_lambdas`, GCC's lambdas count their lines
+/// from their start, as GCC does, although it does not say where that is.
 pub(super) fn resolve(
     lines_of: &Unit,
     unit: &Unit,
     subprograms: &[Subprogram],
     addresses: &[Address],
+    finds_lambdas: bool,
 ) -> gimli::Result<(Vec<Scope>, Vec<Option<Position>>)> {
+    let read_all_lines = || {
+        let mut starts: Vec<_> = subprograms.iter().map(|subprogram| subprogram.range.start).collect();
+        starts.sort_unstable();
+        LineTable::read(lines_of.line_table()?, &starts).ok()
+    };
     let resolve_scopes = || {
         let mut tree = ScopeTree::default();
         for ranges in subprograms.chunk_by(|a, b| a.entry == b.entry) {
@@ -38,6 +46,7 @@ pub(super) fn resolve(
             known: vec![None; tree.nodes.len()],
             scopes: Vec::new(),
             origins: HashMap::default(),
+            lambdas: finds_lambdas.then(|| Lambdas { read_lines: &read_all_lines, lines: OnceCell::new() }),
         };
         let innermost = tree.at(addresses).map(|node| node.map_or(Ok(Resolved::Nothing), |node| resolver.name(node)));
         let innermost = innermost.collect::<gimli::Result<Vec<_>>>()?;
@@ -176,6 +185,26 @@ struct ScopeResolver<'t, 'u, 'a> {
     scopes: Vec<Scope>,
     /// The name and the declaration of each function that is inlined.
     origins: HashMap<UnitOffset, (Option<Name>, Declaration<'a>)>,
+    lambdas: Option<Lambdas<'t>>,
+}
+
+/// GCC gives a lambda's `operator()` no line. The row that marks its entry has it, though. An inlined lambda has such a row
+/// under `-g`, and none under `-g1`.
+struct Lambdas<'t> {
+    read_lines: &'t dyn Fn() -> Option<LineTable>,
+    /// The rows of all functions, which are read at the first lambda.
+    lines: OnceCell<Option<LineTable>>,
+}
+
+impl Lambdas<'_> {
+    fn line_of(&self, unit: &Unit, offset: UnitOffset) -> gimli::Result<Option<u32>> {
+        let entry = Entry::at(unit, offset)?;
+        let entry_point = entry.entry_point(unit)?;
+        let is_lambda = entry.source_name(unit)?.is_some_and(|name| name.starts_with(b"operator()"));
+        let Some((address, view)) = entry_point.filter(|_| is_lambda) else { return Ok(None) };
+        let lines = self.lines.get_or_init(self.read_lines);
+        Ok(lines.as_ref().and_then(|lines| lines.rows_exactly_at(address).get(view)).map(|row| row.line))
+    }
 }
 
 impl<'a> ScopeResolver<'_, '_, 'a> {
@@ -200,6 +229,10 @@ impl<'a> ScopeResolver<'_, '_, 'a> {
         let outer = parent.map(|parent| self.name(parent)).transpose()?;
         let caller = outer.and_then(|outer| outer.position(entry.call_line, entry.call_discriminator));
         let (name, Declaration { line: declared_line, has_linkage_name, named_by, .. }) = self.declaration(entry)?;
+        let declared_line = match &self.lambdas {
+            Some(lambdas) if declared_line == 0 => lambdas.line_of(self.unit, offset)?.unwrap_or(0),
+            _ => declared_line,
+        };
         let named = match (outer, name) {
             (None | Some(Resolved::Scope { .. }), Some(name)) => {
                 let key = if parent.is_some() { named_by } else { Some(self.unit.key_of(offset)) };

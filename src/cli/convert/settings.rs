@@ -273,10 +273,10 @@ fn set_output(given: &Given, settings: &mut Settings) -> Result<()> {
     settings.set_product(product(given)?);
     let format = given.choice("format").and_then(formats::named).unwrap_or_default();
     settings.encoding.format = format;
+    settings.encoding.gcov_version = formats::gcov_version(format, given.integer("gcov-version"))?;
     if format == Format::Gcc {
         settings.follow_gcc_rules();
     }
-    settings.encoding.gcov_version = formats::gcov_version(format, given.integer("gcov-version"))?;
     settings.encoding.md5_names = given.flag("use-md5");
     settings.encoding.vtables = given.flag("extbinary-write-vtable-type-prof");
     settings.encoding.summary_per_context = given.boolean("profile-summary-contextless") == Some(false);
