@@ -38,6 +38,10 @@ impl KeptFile {
         Ok(Self { built: built.to_owned(), copy })
     }
 
+    fn is_split_debug_info(&self) -> bool {
+        self.built.extension().is_some_and(|extension| extension == "dwo")
+    }
+
     fn put_back(&self) -> Result<()> {
         copy_as_it_is(&self.copy, &self.built)
     }
@@ -76,9 +80,17 @@ impl Snapshot {
         self.others.iter().try_for_each(KeptFile::put_back)
     }
 
+    /// Under `-gsplit-dwarf`, a binary's debug information is read from these files, where the build has written them.
+    fn put_back_split_debug_info(&self) -> Result<()> {
+        self.others.iter().filter(|file| file.is_split_debug_info()).try_for_each(KeptFile::put_back)
+    }
+
     /// Frees the room that its objects take, once it cannot be published any more.
     pub fn forget_others(&self) {
-        self.others.iter().for_each(|file| drop(std::fs::remove_file(&file.copy)));
+        self.others
+            .iter()
+            .filter(|file| !file.is_split_debug_info())
+            .for_each(|file| drop(std::fs::remove_file(&file.copy)));
     }
 
     pub fn program(&self) -> &KeptBinary {
@@ -97,6 +109,12 @@ impl Snapshot {
         let mut builds = std::collections::BTreeSet::new();
         let is_first = |path: &PathBuf| BuildParts::of_file(path).map_or(true, |parts| builds.insert(parts.build));
         self.binaries.iter().map(|binary| binary.linked.clone()).filter(is_first).collect()
+    }
+
+    /// The binaries with their symbols, for reading their debug information.
+    pub fn readable(&self) -> Result<Vec<PathBuf>> {
+        self.put_back_split_debug_info()?;
+        Ok(self.linked())
     }
 
     pub fn has_the_code_of(&self, other: &Self) -> Result<bool> {

@@ -44,12 +44,7 @@ impl Earlier {
     /// The plain build may have left its objects, as it would have without us.
     #[track_caller]
     fn assert_untouched(&self, run: &Run) {
-        assert!(
-            self.project
-                .must("! ls *.o >/dev/null 2>&1 || ! readelf -S *.o | grep -c debug_line || echo flagged")
-                .trim()
-                != "flagged"
-        );
+        assert_eq!(self.project.must("grep -ls debug_line *.o || true"), "", "these objects have our flags");
         self.project.must("rm -f *.o");
         assert_eq!(self.project.users_files(), self.files, "{}", run.stderr);
         assert_eq!(self.project.must("./fast 9"), self.answer);

@@ -20,7 +20,7 @@ fn a_kept_profile_is_remapped_to_edited_source_and_stays_as_it_is_unless_asked()
         let files = project.users_files();
         project.must("rm -r fast.profgen/work fast");
         project.optimize(&build, "app", "").succeeds().says(&["100.0% of the profile fits\n"]);
-        // The profile is a new file each time, and the build id is made of the code alone.
+        // The same recipe gives the same output, bit for bit.
         assert_eq!(project.users_files(), files);
 
         project.write("work.c", &with_lines_moved(WORK_C));
@@ -60,19 +60,20 @@ fn a_profile_that_fits_badly_fails_every_way_of_building() {
 
 #[test]
 fn rebuild_refuses_objects_of_an_ordinary_build() {
-    if !have(&["make", "gcc"]) {
+    if !have(&["make", "gcc", "clang-22"]) {
         return;
     }
     let project = Project::new();
     project.write("Makefile", "CFLAGS = -O2\napp: work.o main.o\n\t$(CC) $^ -o $@\n");
     project.write_with_samples("make -B", "app");
     project.shell("fast.profgen/rebuild make").succeeds().says(&["optimized already"]);
-    project.must("touch main.c; fast.profgen/rebuild make; cmp app fast");
+    project.must("touch main.c; fast.profgen/rebuild make && cmp app fast");
     project.shell("make -B; fast.profgen/rebuild make").fails_with(&["the flags reached no compiler"]);
     project
         .shell("sleep 0.1; touch main.c; fast.profgen/rebuild make")
         .fails_with(&["work.o is from an earlier build"]);
-    project.must("fast.profgen/rebuild make -B; cmp app fast");
+    project.shell("fast.profgen/rebuild make -B CC=clang-22").fails_with(&["the flags reached no compiler"]);
+    project.must("fast.profgen/rebuild make -B && cmp app fast");
     project.shell("rm fast.profgen/gcc.afdo; fast.profgen/rebuild make -B").fails_with(&["gcc.afdo is missing"]);
 }
 

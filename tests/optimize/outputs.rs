@@ -44,6 +44,16 @@ fn the_users_own_debug_information_stays_whole() {
 }
 
 #[test]
+fn split_debug_information_is_read_from_the_build_that_was_recorded() {
+    if !have(&["clang-22"]) {
+        return;
+    }
+    let project = Project::optimized("clang-22 -O2 -g -gsplit-dwarf -c work.c main.c && clang-22 work.o main.o -o app");
+    project.assert_profile_was_used("app", "fast");
+    assert!(!project.must("cat fast.profgen/log").contains("while converting"));
+}
+
+#[test]
 fn git_takes_the_recipe_and_leaves_the_report_and_the_builds() {
     if !have(&["git", "gcc"]) {
         return;

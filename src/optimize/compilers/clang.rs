@@ -8,6 +8,7 @@ use crate::optimize::folder::Folder;
 use crate::optimize::method::{Entry, Guidance, Layout, Method, Opener, Topping, Tuning};
 use crate::optimize::process::{Runner, on_path};
 
+const FIRST_WITH_FAT_OBJECTS: u32 = 18;
 const FIRST_WITH_BLOCK_MAPS: u32 = 19;
 
 pub(super) struct Clang;
@@ -44,7 +45,8 @@ impl Rules for Clang {
             flags.add(format!("-mllvm {option}"));
         }
         if tuning.lto {
-            flags.add("-flto=thin").add_to_link("-fuse-ld=lld");
+            // A static library that is installed must still have machine code, for other compilers.
+            flags.add("-flto=thin -ffat-lto-objects").add_to_link("-fuse-ld=lld");
         }
         match layout {
             Layout::None => &mut flags,
@@ -86,7 +88,8 @@ impl Rules for Clang {
 
     fn entries(&self, compiler: &Compiler, may_add_lto: bool) -> Vec<Entry> {
         let openers = [Opener::Samples(Tuning::default()), Opener::Instrumented(Tuning::default()), Opener::Probes];
-        let lto = (may_add_lto && has_lld(compiler)).then_some(Topping::Lto);
+        let lto = (may_add_lto && !compiler.is_older_than(FIRST_WITH_FAT_OBJECTS) && has_lld(compiler))
+            .then_some(Topping::Lto);
         let toppings =
             lto.into_iter().chain([Topping::Contexts, Topping::SecondRound, Topping::Propeller, Topping::Split]);
         openers.map(Entry::Opener).into_iter().chain(toppings.map(Entry::Topping)).collect()

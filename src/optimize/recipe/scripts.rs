@@ -78,6 +78,8 @@ impl Recipe {
         set("names", &names(false));
         set("names_with_debug_info", &names(true));
         set("has_debug_info", yes_if(binaries.first().is_some_and(|program| program.has_debug_info)));
+        // The binary of `cargo profgen` is a copy in our folder, and says nothing of what cargo has built.
+        set("builds_in_place", yes_if(self.project.command.is_some()));
         set("compilations", &self.project.compilations.to_string());
         set("passes_flags_itself", yes_if(self.project.compilations == 0));
         let of_bolt = |field: fn(&Bolt) -> String| self.bolt.as_ref().map(field).unwrap_or_default();

@@ -136,9 +136,10 @@ impl Optimizer<'_> {
     }
 
     fn complete_kept_folder(&self, best: &Candidate) -> Result<()> {
+        let binaries = best.build.readable()?;
         // Instrumented counts fit as long as the code comes out as it has now.
         if best.recipe.method.guidance == Guidance::Counts {
-            upkeep::keep_outline(&best.build.linked(), &[], &best.kept)?;
+            upkeep::keep_outline(&binaries, &[], &best.kept)?;
         }
         let profile = upkeep::sample_profiles(&best.kept).into_iter().next().unwrap_or_default();
         if let Err(error) =

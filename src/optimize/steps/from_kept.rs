@@ -66,7 +66,7 @@ impl Optimizer<'_> {
         let kept = Kept::of(self.folder)?;
         let baseline = self.build_plain()?;
         let built = self.build_as_kept(&baseline, &kept, kept.method, self.folder.root())?;
-        Gate::of(self.folder, &built.build.linked())
+        Gate::of(self.folder, &built.build.readable()?)
     }
 
     pub(super) fn follow_kept_recipe(&self) -> Result<Outcome> {
@@ -76,12 +76,12 @@ impl Optimizer<'_> {
         let method = kept.method.laid_out(self.layout_without_a_workload(&kept));
         let mut best = self.build_as_kept(&baseline, &kept, method, self.folder.root())?;
 
-        let as_it_is = upkeep::fit_of(&best.kept, method.guidance, &best.build.linked())?.1.percent();
+        let as_it_is = upkeep::fit_of(&best.kept, method.guidance, &best.build.readable()?)?.1.percent();
         let mut carried = Carried { as_they_were: as_it_is, remapped: None };
         let remapped = self.place_for("remapped")?;
         if method.guidance == Guidance::Samples && as_it_is <= 100.0 - LEAST_GAIN {
             let (sources, files) = ([best.kept.clone()], baseline.toolchain.sample_files());
-            carried.remapped = upkeep::carry(&sources, &files, &best.build.linked(), &remapped)?.remapped;
+            carried.remapped = upkeep::carry(&sources, &files, &best.build.readable()?, &remapped)?.remapped;
         }
         self.require_fit(&carried, &baseline)?;
         if carried.remapped.is_some() {

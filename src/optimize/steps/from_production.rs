@@ -158,7 +158,8 @@ impl Optimizer<'_> {
         }
         let marked = self.build_marked(baseline, marks)?;
         let profiles = self.place_for("profile")?;
-        let carried = upkeep::carry(&folders, &baseline.toolchain.sample_files(), &marked.build.linked(), &profiles)?;
+        let carried =
+            upkeep::carry(&folders, &baseline.toolchain.sample_files(), &marked.build.readable()?, &profiles)?;
         self.require_fit(&carried, baseline)?;
         Ok(FirstProfile { profiles, marked, is_given: true })
     }

@@ -43,7 +43,7 @@ impl Optimizer<'_> {
     /// Records a build. Gives a folder with its sample profiles and its outline.
     pub(super) fn sample(&self, baseline: &Baseline, bench: &Bench, candidate: &Candidate) -> Result<PathBuf> {
         let counters = self.record(bench, candidate)?;
-        let (profiles, binaries) = (self.place_for("profile")?, candidate.build.linked());
+        let (profiles, binaries) = (self.place_for("profile")?, candidate.build.readable()?);
         let balance =
             self.converter().make_profiles(&[counters], &binaries, &baseline.toolchain.sample_files(), &profiles)?;
         self.check_reach(balance)?;
