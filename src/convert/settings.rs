@@ -1,9 +1,9 @@
 //! Everything that a conversion can be told. The defaults are llvm-profgen's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::attribute::AttributeOptions;
-use crate::base::{Address, BuildId, Diagnostics, HashSet, Pid};
+use crate::base::{Address, BuildId, Diagnostics, Pid};
 use crate::binary::{Binary, BinaryOptions};
 use crate::count::CountOptions;
 use crate::post_link::bolt::Dialect;
@@ -57,21 +57,6 @@ pub(crate) enum Destination {
     File(PathBuf),
     /// Each binary gets a file in this folder, named after it.
     Directory(PathBuf),
-}
-
-impl Destination {
-    /// Binaries of one name get `NAME.prof`, `NAME.2.prof` and so on.
-    pub(super) fn path_for(&self, binary: &Path, extension: &str, taken: &mut HashSet<PathBuf>) -> PathBuf {
-        match self {
-            Self::File(path) => path.clone(),
-            Self::Directory(folder) => {
-                let stem = folder.join(binary.file_name().unwrap_or_default());
-                let numbered = (2..).map(|number| stem.with_added_extension(format!("{number}.{extension}")));
-                let mut names = [stem.with_added_extension(extension)].into_iter().chain(numbered);
-                names.find(|name| taken.insert(name.clone())).unwrap_or_default()
-            }
-        }
-    }
 }
 
 /// What to do when samples give an empty profile.

@@ -1,10 +1,10 @@
 //! Gives each output its file, once all phases have run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::output::{Contents, Output};
 use super::settings::{Destination, Product, Settings};
-use crate::base::{HashSet, InFile, Result};
+use crate::base::{HashMap, HashSet, InFile, Result};
 use crate::files::{OutputFiles, ProtectedFiles, refuse_overwriting};
 
 pub(crate) struct Written {
@@ -30,6 +30,31 @@ pub(super) fn check_destination(settings: &Settings, inputs: &[PathBuf]) -> Resu
     }
 }
 
+/// Binaries of one name get `NAME.prof`, `NAME.2.prof` and so on.
+#[derive(Default)]
+struct FileNames {
+    /// The last number that was tried for each name. The search goes on from there, so it is linear for all together.
+    last_numbers: HashMap<PathBuf, u64>,
+    /// A binary may itself be called `NAME.2`.
+    taken: HashSet<PathBuf>,
+}
+
+impl FileNames {
+    fn take(&mut self, stem: &Path, extension: &str) -> PathBuf {
+        let number = self.last_numbers.entry(stem.to_owned()).or_default();
+        loop {
+            *number += 1;
+            let name = match number {
+                1 => stem.with_added_extension(extension),
+                _ => stem.with_added_extension(format!("{number}.{extension}")),
+            };
+            if self.taken.insert(name.clone()) {
+                return name;
+            }
+        }
+    }
+}
+
 /// `written` gets a line for each file.
 pub(super) fn assign_files(
     outputs: Vec<NamedOutput>,
@@ -44,9 +69,14 @@ pub(super) fn assign_files(
     }
     let mut files = OutputFiles::default();
     let inputs = ProtectedFiles::new(inputs);
-    let mut taken = HashSet::default();
+    let mut names = FileNames::default();
     for NamedOutput { binary, output: Output { bytes, symbol_order, contents, .. } } in outputs {
-        let path = settings.destination.path_for(&binary, settings.product.extension(), &mut taken);
+        let path = match &settings.destination {
+            Destination::File(path) => path.clone(),
+            Destination::Directory(folder) => {
+                names.take(&folder.join(binary.file_name().unwrap_or_default()), settings.product.extension())
+            }
+        };
         let order_path = match (&settings.destination, &settings.product) {
             (_, Product::Propeller { symbol_order: Some(path) }) => Some(path.clone()),
             (Destination::Directory(_), _) => Some(path.with_extension("order")),
