@@ -37,7 +37,7 @@ impl BuildParts {
         let file = ObjectFile::open(path)?;
         let (build, has_code) = match Image::open(path, &BinaryOptions::default()) {
             Ok(image) => (image.build(), true),
-            Err(error) => (Build::Id(file.build_id().filter(|_| file.has_dwarf()).ok_or(error)?), false),
+            Err(error) => (Build::Id(file.build_id().filter(|_| file.can_supplement()).ok_or(error)?), false),
         };
         Ok(Self { build, has_code, has_debug_info: file.has_dwarf() })
     }

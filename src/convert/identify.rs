@@ -8,12 +8,14 @@ use super::matching::path_of;
 use super::settings::{Destination, InputKind, Settings};
 use super::stored::StoredSums;
 use crate::base::{Diagnostics, Error, Result};
-use crate::binary::{Build, BuildParts, is_binary};
+use crate::binary::{Build, BuildParts, is_binary, is_split_dwarf};
 use crate::recording::{Discard, MappingKind, NoFiles, ReadOptions, Recording};
 
 pub(crate) enum Identity {
     /// A program, a library or a debug file.
     Binary(BuildParts),
+    /// A `.dwo` file or a `.dwp` package, which names no build.
+    SplitDwarf,
     /// These two have each build with a path that it ran from.
     Counters(BTreeMap<Build, PathBuf>),
     /// A recording shows only the builds that have ids, sampled or not.
@@ -22,7 +24,11 @@ pub(crate) enum Identity {
 
 pub(crate) fn identify(path: &Path) -> Result<Identity> {
     if path.is_file() && is_binary(path) {
-        return BuildParts::of_file(path).map(Identity::Binary);
+        return if is_split_dwarf(path) {
+            Ok(Identity::SplitDwarf)
+        } else {
+            BuildParts::of_file(path).map(Identity::Binary)
+        };
     }
     let mut settings = Settings::new(InputKind::ByContents, Destination::File(PathBuf::new()));
     settings.inputs.push(path.to_owned());

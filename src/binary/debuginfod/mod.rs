@@ -6,10 +6,11 @@
 mod download;
 mod environment;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tempfile::NamedTempFile;
 
@@ -46,7 +47,17 @@ impl Artifact {
 
 /// The client of one job. It does nothing, not even read its settings, until a file is missing.
 #[derive(Debug, Default)]
-pub(crate) struct Debuginfod(OnceLock<Option<Client>>);
+pub(crate) struct Debuginfod {
+    client: OnceLock<Option<Client>>,
+    failures: Mutex<BTreeSet<FailedDownload>>,
+}
+
+/// A file that no server delivered, and of which some server did not say that it lacks it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FailedDownload {
+    pub build_id: BuildId,
+    pub why: String,
+}
 
 #[derive(Debug)]
 struct Client {
@@ -59,10 +70,17 @@ struct Client {
 impl Debuginfod {
     /// `None` if there is no server, or if all say that they do not have the file.
     pub(super) fn fetch(&self, id: &BuildId, artifact: Artifact) -> Result<Option<ObjectFile>> {
-        let Some(client) = self.0.get_or_init(|| Environment::read().map(Client::new)) else { return Ok(None) };
+        let Some(client) = self.client.get_or_init(|| Environment::read().map(Client::new)) else { return Ok(None) };
         client.fetch(id, artifact).map_err(|why| {
-            Error::new(format!("debuginfod did not deliver the {} of build id {id}: {why}", artifact.name()))
+            let why = format!("debuginfod did not deliver the {} of build id {id}: {why}", artifact.name());
+            let failure = FailedDownload { build_id: id.clone(), why: why.clone() };
+            self.failures.lock().unwrap_or_else(PoisonError::into_inner).insert(failure);
+            Error::new(why)
         })
+    }
+
+    pub fn failed_downloads(&self) -> Vec<FailedDownload> {
+        self.failures.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 }
 

@@ -74,8 +74,12 @@ impl SplitFiles {
             }
         }
         let build_folder = Path::new(OsStr::from_bytes(skeleton.parsed.comp_dir.map_or(&[], |it| it.slice())));
-        let candidates =
-            [build_folder.join(&name), self.folder.join(&name), self.folder.join(name.file_name().unwrap_or_default())];
+        let candidates = [
+            build_folder.join(&name),
+            self.folder.join(&name),
+            self.folder.join(name.file_name().unwrap_or_default()),
+            self.folder.join(format!("{:016x}.dwo", id.0)),
+        ];
         for path in candidates.iter().filter(|path| path.is_file()) {
             let file = ObjectFile::open(path).map_err(|error| Failure::Damage(error.to_string()))?;
             let visited = visit_file(&file, skeleton, &work);

@@ -111,11 +111,13 @@ fn write_outputs(
         Err(error) => (OutputFiles::default(), Err(error)),
     };
     files.add(Path::new("-"), listing);
-    // The account is most wanted when the profile came out empty, so it is written then too.
+    // The account is most wanted when the profile came out empty, so it is written then too. A failed download tells a
+    // script that another try may succeed.
+    let failed_downloads = settings.binary_options.debuginfod.failed_downloads();
     if let Some(path) = given.path("stats-json")
-        && (result.is_ok() || report.lacks_a_profile)
+        && (result.is_ok() || report.lacks_a_profile || !failed_downloads.is_empty())
     {
-        files.add(&path, statistics::to_json(report));
+        files.add(&path, statistics::to_json(report, failed_downloads));
     }
     result.and(report.diagnostics.phase("write", |_| files.write()))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use crate::account::{Balance, Loss, WorkAccount};
-use crate::binary::Build;
+use crate::binary::{Build, FailedDownload};
 use crate::cli::remedies::worded;
 use crate::convert::{Contents, Report, Written};
 use crate::count::{Account, DropReason};
@@ -18,6 +18,14 @@ struct Statistics<'a> {
     outputs: Vec<Output>,
     warnings: Vec<String>,
     work: Option<Work>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failed_downloads: Vec<Download>,
+}
+
+#[derive(Serialize)]
+struct Download {
+    build_id: String,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -130,7 +138,7 @@ impl Output {
     }
 }
 
-pub(super) fn to_json(report: &Report) -> Vec<u8> {
+pub(super) fn to_json(report: &Report, failed_downloads: Vec<FailedDownload>) -> Vec<u8> {
     let account = &report.account.clone().unwrap_or_default();
     let other_objects =
         account.other_objects().into_iter().map(|object| OtherObject { path: object.path, samples: object.samples });
@@ -155,6 +163,10 @@ pub(super) fn to_json(report: &Report) -> Vec<u8> {
         outputs: outputs.collect(),
         warnings: report.diagnostics.messages.iter().map(worded).collect(),
         work: report.work.as_ref().map(Work::of),
+        failed_downloads: failed_downloads
+            .into_iter()
+            .map(|failed| Download { build_id: failed.build_id.to_string(), message: failed.why })
+            .collect(),
     };
     let text = serde_json::to_string_pretty(&statistics).expect("all keys are strings");
     (text + "\n").into_bytes()
