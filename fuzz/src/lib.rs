@@ -27,6 +27,11 @@ pub fn convert(bytes: &[u8], input_option: &str, variants: &[&str]) {
     profgen::fuzzing::run(arguments(bytes, &format!("{input_option} INPUT {variant} --threads 1 -o /dev/null")));
 }
 
+/// Runs one of `lines`, which the length of `bytes` picks. Each starts with a subcommand.
+pub fn subcommand(bytes: &[u8], lines: &[&str]) {
+    profgen::fuzzing::run_subcommand(arguments(bytes, lines[bytes.len() % lines.len()]));
+}
+
 /// Both kinds of binary, and the main ways through the shaping.
 pub const BINARIES: [&str; 4] = [
     "--binary fixtures/walk.dwarf",

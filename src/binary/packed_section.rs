@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use object::{CompressedData, CompressionFormat};
-use profgen_common::compressed::{expand, is_plausible};
+use profgen_common::compressed::{expand, expansion_limit, is_plausible};
 
 use crate::files::FileContents;
 
@@ -24,11 +24,23 @@ impl<'a> PackedSection<'a> {
     /// The size that it claims to expand to, unless that is hard to believe.
     pub fn plausible_size(&self) -> Option<usize> {
         let size = self.stored.uncompressed_size;
-        is_plausible(self.stored.data.len(), size).then_some(size as usize)
+        (is_plausible(self.stored.data.len(), size) && size <= self.limit()).then_some(size as usize)
+    }
+
+    /// The limit follows the whole file, since one section, such as `.debug_abbrev`, can shrink to almost nothing.
+    fn limit(&self) -> u64 {
+        expansion_limit(self.file.stored_size())
     }
 
     pub fn unpack(&self) -> io::Result<Vec<u8>> {
-        expand(self.decoder()?, self.stored.data.len(), self.stored.uncompressed_size)
+        let (size, limit) = (self.stored.uncompressed_size, self.limit());
+        if size > limit {
+            return Err(io::Error::other(format!(
+                "it claims {size} bytes, past the limit of {limit}; copy the file again, or run `objcopy \
+                 --decompress-debug-sections` on it"
+            )));
+        }
+        expand(self.decoder()?, self.stored.data.len(), size)
     }
 
     pub fn decoder(&self) -> io::Result<Box<dyn Read + Send + 'a>> {

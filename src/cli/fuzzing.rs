@@ -21,6 +21,11 @@ pub fn run(mut words: Vec<OsString>) {
     convert::run(&mut Terminal::new("profgen"), form, words, super::subcommands::overview);
 }
 
+/// Runs the subcommand that the words start with.
+pub fn run_subcommand(words: Vec<OsString>) {
+    super::subcommands::run(&Terminal::new("profgen"), words);
+}
+
 /// Turns options into settings, and does nothing with them.
 pub fn parse_options(mut words: Vec<OsString>) {
     let form = form_of(&mut words);

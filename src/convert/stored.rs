@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::base::bytes::Cursor;
 use crate::base::{Error, InFile, Result};
 use crate::binary::Build;
-use crate::count::{CountersFile, Provenance, RecordedSum};
+use crate::count::{Allowance, CountersFile, Provenance, RecordedSum};
 use crate::files::{Input, Source};
 
 /// No more files than this are open at once.
@@ -83,10 +83,13 @@ impl<'a> StoredSums<'a> {
 /// Gives the number of bytes that it read.
 fn add_file(sums: &mut ByBuild, place: usize, input: Input) -> Result<u64> {
     let path = input.path.clone();
+    let stored_size = input.stored_size.clone();
     let bytes = input.read_whole()?;
+    let mut allowance = Allowance::for_file(stored_size.bytes());
     let mut cursor = Cursor::new(&bytes);
     while !cursor.is_empty() {
-        let CountersFile { provenance, counters } = CountersFile::decode(&mut cursor).in_file(&path)?;
+        let CountersFile { provenance, counters } =
+            CountersFile::decode_next(&mut cursor, &mut allowance).in_file(&path)?;
         let stored = match sums.entry(provenance.build.clone()) {
             Entry::Vacant(new) => {
                 new.insert(StoredSum { provenance, sum: RecordedSum::default(), first_file: (place, path.clone()) })

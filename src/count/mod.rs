@@ -37,7 +37,7 @@ mod unwind;
 
 pub(crate) use account::{Account, DropReason};
 pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext, StepParts};
-pub(crate) use file::{CountersFile, Provenance};
+pub(crate) use file::{Allowance, CountersFile, Provenance};
 pub(crate) use file_counts::{CountOptions, FileCounts};
 pub(crate) use open_account::OpenAccount;
 pub(crate) use outside::Elsewhere;

@@ -14,6 +14,7 @@ use crate::base::{Error, InFile, Result};
 pub(crate) enum FileContents {
     Mapped(Mapping),
     Read(Vec<u8>),
+    Unpacked { bytes: Vec<u8>, stored_size: usize },
 }
 
 impl FileContents {
@@ -26,7 +27,7 @@ impl FileContents {
         if stored.has_changed() {
             return Err(Error::in_file(path, CHANGED_WHILE_READ));
         }
-        unpacked.map(Self::Read).in_file(path)
+        unpacked.map(|bytes| Self::Unpacked { bytes, stored_size: stored.len() }).in_file(path)
     }
 
     fn open_as_stored(path: &Path) -> Result<Self> {
@@ -44,6 +45,14 @@ impl FileContents {
         }
         file.read_to_end(&mut bytes).in_file(path)?;
         Ok(Self::Read(bytes))
+    }
+
+    /// The file's size, compressed if it is.
+    pub fn stored_size(&self) -> u64 {
+        match self {
+            Self::Unpacked { stored_size, .. } => *stored_size as u64,
+            _ => self.len() as u64,
+        }
     }
 
     /// Takes `part` out of the resident set, if it lies in this file. It stays readable.
@@ -65,7 +74,7 @@ impl Deref for FileContents {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Mapped(mapping) => mapping.bytes(),
-            Self::Read(bytes) => bytes,
+            Self::Read(bytes) | Self::Unpacked { bytes, .. } => bytes,
         }
     }
 }

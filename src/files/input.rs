@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use profgen_common::compressed::MAX_EXPANDED_BYTES;
 
+use super::expansion::StoredSize;
 use super::kind::FileKind;
 use super::packed::{GZIP_MAGIC, ZSTD_MAGIC};
 use super::shrinking::WholeFile;
@@ -25,6 +26,7 @@ pub(crate) struct Input {
     /// The first bytes, which `source` still delivers.
     pub head: Vec<u8>,
     pub source: Source,
+    pub stored_size: StoredSize,
 }
 
 pub(crate) enum Source {
@@ -64,28 +66,32 @@ impl Input {
 
     /// A file that needs no decoding stays a [`Source::File`], so that it can be read in parallel.
     pub fn from_source(path: &Path, source: Source) -> Result<Self> {
-        let mut input = Self::peek(path, source)?;
+        let (source, stored_size) = match source {
+            Source::File { length, .. } => (source, StoredSize::new(length)),
+            Source::Stream(stream) => {
+                let size = StoredSize::new(0);
+                (Source::Stream(Box::new(size.measure(stream))), size)
+            }
+        };
+        let decoded = |decoder: Box<dyn Read + Send>| Self::peek(path, Source::Stream(decoder), &stored_size);
+        let mut input = Self::peek(path, source, &stored_size)?;
         if input.head.starts_with(GZIP_MAGIC) {
             let compressed = BufReader::new(input.source.into_reader());
-            input = Self::from_decoder(path, flate2::bufread::MultiGzDecoder::new(compressed))?;
+            input = decoded(Box::new(flate2::bufread::MultiGzDecoder::new(compressed)))?;
         } else if input.head.starts_with(ZSTD_MAGIC) {
-            input = Self::from_decoder(path, zstd::Decoder::new(input.source.into_reader()).in_file(path)?)?;
+            input = decoded(Box::new(zstd::Decoder::new(input.source.into_reader()).in_file(path)?))?;
         }
         if UTF16_BYTE_ORDER_MARKS.iter().any(|mark| input.head.starts_with(mark)) {
-            input = Self::from_decoder(path, encoding_rs_io::DecodeReaderBytes::new(input.source.into_reader()))?;
+            input = decoded(Box::new(encoding_rs_io::DecodeReaderBytes::new(input.source.into_reader())))?;
         }
         if input.has_lone_carriage_returns() {
-            input = Self::from_decoder(path, CarriageReturnsAsLineFeeds(input.source.into_reader()))?;
+            input = decoded(Box::new(CarriageReturnsAsLineFeeds(input.source.into_reader())))?;
         }
         Ok(input)
     }
 
-    fn from_decoder(path: &Path, decoder: impl Read + Send + 'static) -> Result<Self> {
-        Self::peek(path, Source::Stream(Box::new(decoder)))
-    }
-
     /// Reads the first bytes without using them up.
-    fn peek(path: &Path, mut source: Source) -> Result<Self> {
+    fn peek(path: &Path, mut source: Source, stored_size: &StoredSize) -> Result<Self> {
         let mut head = Vec::new();
         match &mut source {
             Source::File { file, length } => {
@@ -98,7 +104,7 @@ impl Input {
                 *stream = Box::new(Cursor::new(head.clone()).chain(rest));
             }
         }
-        Ok(Self { path: path.to_owned(), head, source })
+        Ok(Self { path: path.to_owned(), head, source, stored_size: stored_size.clone() })
     }
 
     fn has_lone_carriage_returns(&self) -> bool {
@@ -123,25 +129,46 @@ impl Input {
     }
 
     pub fn read_whole(self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.source.into_reader().take(MAX_EXPANDED_BYTES + 1).read_to_end(&mut bytes).in_file(&self.path)?;
-        if bytes.len() as u64 > MAX_EXPANDED_BYTES {
-            return Err(Error::in_file(&self.path, format!("is longer than the limit of {MAX_EXPANDED_BYTES} bytes")));
+        self.read_up_to(MAX_EXPANDED_BYTES)
+    }
+
+    /// Reads all of an input that may have `limit` bytes when it is unpacked.
+    pub fn read_up_to(self, limit: u64) -> Result<Vec<u8>> {
+        let too_long = || {
+            Error::in_file(
+                &self.path,
+                format!("it is longer than the limit of {limit} bytes; check that it is the right file"),
+            )
+        };
+        if matches!(self.source, Source::File { length, .. } if length > limit) {
+            return Err(too_long());
         }
-        Ok(bytes)
+        let mut bytes = Vec::new();
+        let reader = self.stored_size.limit(self.source.into_reader());
+        reader.take(limit + 1).read_to_end(&mut bytes).in_file(&self.path)?;
+        if bytes.len() as u64 > limit { Err(too_long()) } else { Ok(bytes) }
     }
 
     /// Calls `visit` with each line's number and text, without white space at its end.
-    pub fn for_each_line(self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        let mut reader = BufReader::with_capacity(1 << 16, self.source.into_reader());
+    pub fn for_each_line(self, visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        Self::visit_lines(&self.path, self.stored_size.limit(self.source.into_reader()), visit)
+    }
+
+    /// The same for a recording, which is only counted, and so may expand to any size.
+    pub fn for_each_recorded_line(self, visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        Self::visit_lines(&self.path, self.source.into_reader(), visit)
+    }
+
+    fn visit_lines(path: &Path, reader: impl Read, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        let mut reader = BufReader::with_capacity(1 << 16, reader);
         let mut line = Vec::new();
         for number in 1.. {
             line.clear();
             match reader.by_ref().take(Self::MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line) {
                 Ok(0) => break,
-                Ok(length) if length > Self::MAX_LINE_BYTES => return Err(Self::line_too_long(&self.path, number)),
+                Ok(length) if length > Self::MAX_LINE_BYTES => return Err(Self::line_too_long(path, number)),
                 Ok(_) => visit(number, trim_line(&line))?,
-                Err(error) => return Err(Error::in_file(&self.path, format!("line {number}: {error}"))),
+                Err(error) => return Err(Error::in_file(path, format!("line {number}: {error}"))),
             }
         }
         Ok(())

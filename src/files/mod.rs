@@ -1,6 +1,7 @@
 //! Opening inputs however they were saved, and replacing outputs whole or not at all.
 
 mod contents;
+mod expansion;
 mod input;
 mod kind;
 mod mapping;
@@ -10,6 +11,7 @@ mod packed;
 mod shrinking;
 
 pub(crate) use contents::FileContents;
+pub(crate) use expansion::StoredSize;
 pub(crate) use input::{Input, Source, trim_line};
 pub(crate) use kind::{COUNTERS_MAGIC, FileKind};
 pub(crate) use output::{HeldSignals, OutputFiles, TEMPORARY_PREFIX, copy_program, write_output};

@@ -12,6 +12,8 @@ use crate::files::Input;
 use crate::profile::Profile;
 
 const VERSION: u32 = 1;
+/// An outline takes up to a few kilobytes for each function.
+const MAX_BYTES: u64 = 4 << 30;
 const KEY: &[u8] = b"\"profgen_outline\"";
 
 #[derive(Deserialize)]
@@ -100,7 +102,7 @@ fn read_stored(path: &Path) -> Result<Option<Outline>> {
     let Some(input) = Input::open(path).ok().filter(|input| memchr::memmem::find(&input.head, KEY).is_some()) else {
         return Ok(None);
     };
-    let bytes = input.read_whole()?;
+    let bytes = input.read_up_to(MAX_BYTES)?;
     let damaged = |error| Error::in_file(path, format!("the outline is damaged ({error}); copy it again"));
     let Header { profgen_outline: version } = serde_json::from_slice(&bytes).map_err(damaged)?;
     if version != VERSION {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use profgen_profile::unstable::{TextReader, encoding_of, has_binary_magic};
+use profgen_profile::unstable::{TextReader, decode_unpacked, encoding_of, has_binary_magic};
 use profgen_profile::{Encoding, Profile};
 
 use crate::base::{Diagnostics, Error, InFile, Result};
@@ -38,7 +38,8 @@ pub(crate) fn read_with_encoding(path: &Path) -> Result<(Profile, Encoding)> {
 
 fn read_input(input: Input, path: &Path) -> Result<Profile> {
     if has_binary_magic(&input.head) {
-        return Profile::decode(&input.read_whole()?).in_file(path);
+        let stored_size = input.stored_size.clone();
+        return decode_unpacked(&input.read_whole()?, stored_size.bytes()).in_file(path);
     }
     if input.head.is_empty() || input.is_binary() {
         return Err(input.wrong_kind("not an LLVM sample profile; it"));

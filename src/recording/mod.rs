@@ -11,6 +11,7 @@ mod address_space;
 mod build_ids;
 mod chunks;
 mod event;
+mod event_budget;
 mod event_names;
 mod history;
 mod mapping;

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::BufReader;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -13,6 +12,9 @@ use crate::account::{Balance, Loss};
 use crate::base::{Cause, Error, Printable, Result};
 use crate::files::Input;
 use crate::profile::{Profile, samples_of};
+
+/// A conversion writes a few kilobytes, and some hundred bytes more for each output and each warning.
+const MAX_BYTES: u64 = 64 << 20;
 
 /// A reason for which samples go unused: its field in the file, and its words for people.
 pub(crate) struct DropReasonLabel {
@@ -123,9 +125,13 @@ impl RecordingStats {
     /// Reasons that are equally frequent keep the order of `reasons`.
     pub fn read(path: &Path, reasons: Vec<DropReasonLabel>) -> Result<Self> {
         let refuse = |why: BadStats| Error::caused_by(why).about(path);
-        let reader = BufReader::new(Input::open(path)?.source.into_reader());
+        let input = Input::open(path)?;
+        if input.is_binary() {
+            return Err(refuse(BadStats::NotJson("it has zero bytes".into())));
+        }
+        let text = input.read_up_to(MAX_BYTES)?;
         let StatsFile { samples: counts, mut other_objects, warnings, work, outputs } =
-            match serde_json::from_reader(reader) {
+            match serde_json::from_slice(&text) {
                 Ok(file) => file,
                 // JSON of another shape, such as a report's own, has none of the counts.
                 Err(error) if error.is_data() => StatsFile::default(),
@@ -153,7 +159,7 @@ impl RecordingStats {
             unused,
             lost_by_kernel: required(counts.lost_by_kernel, "lost_by_kernel")?,
             other_objects,
-            warnings: warnings.iter().map(|warning| Printable(warning).to_string()).collect(),
+            warnings: warnings.into_iter().map(|warning| Printable(&warning).to_string()).collect(),
             work: balance,
             work_by_object,
             outputs,

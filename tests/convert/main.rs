@@ -6,6 +6,7 @@ mod contexts;
 mod counters;
 mod folds;
 mod kernel;
+mod limits;
 mod names;
 mod propeller;
 mod spe;

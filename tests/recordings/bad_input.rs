@@ -61,7 +61,8 @@ fn a_section_cannot_claim_memory() {
     // A compression header: zlib, a size, alignment 1, and the start of a zlib stream.
     let header =
         binary.windows(25).position(|it| it[..8] == [1, 0, 0, 0, 0, 0, 0, 0] && it[16] == 1 && it[24] == 0x78).unwrap();
-    for (size, complaint) in [(1u64 << 35, "does not expand"), (1 << 50, "past the limit")] {
+    for (size, complaint) in [(1u64 << 24, "does not expand"), (1 << 35, "past the limit"), (1 << 50, "past the limit")]
+    {
         binary[header + 8..][..8].copy_from_slice(&size.to_le_bytes());
         case.scratch.write("shapes.gcc", &binary);
         case.scratch

@@ -5,6 +5,15 @@ use std::io::{Error, Read, Result};
 /// The most that one compressed section, or an input that is held in memory whole, may expand to.
 pub const MAX_EXPANDED_BYTES: u64 = 64 << 30;
 
+/// Real files shrink to between a third and a thirtieth, and a small one can shrink further.
+const MAX_RATIO: u64 = 200;
+const BYTES_ALWAYS_ALLOWED: u64 = 32 << 20;
+
+/// The most that a file of `stored_size` bytes may expand to, where memory follows the result.
+pub fn expansion_limit(stored_size: u64) -> u64 {
+    stored_size.saturating_mul(MAX_RATIO).clamp(BYTES_ALWAYS_ALLOWED, MAX_EXPANDED_BYTES)
+}
+
 /// Debug information shrinks about fivefold. A claim up to this is believed, which spares copying as it grows.
 const PLAUSIBLE_RATIO: u64 = 16;
 

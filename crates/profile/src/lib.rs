@@ -46,6 +46,6 @@ pub use model::{
 pub mod unstable {
     pub use crate::error::Reason;
     pub use crate::formats::text::{TextReader, parse_context, push_context};
-    pub use crate::formats::{encoding_of, has_binary_magic};
+    pub use crate::formats::{decode_unpacked, encoding_of, has_binary_magic};
     pub use crate::summary::Summary;
 }

@@ -155,6 +155,8 @@ struct Reader {
     expecting: Expecting,
     tree: ContextTree,
     contexts: Vec<(Header, RangesAndBranches)>,
+    /// How many of those there were after the equal ones were last joined.
+    contexts_when_joined: usize,
 }
 
 impl Reader {
@@ -163,14 +165,15 @@ impl Reader {
             return Err(input.wrong_kind("not an unsymbolized profile; it"));
         }
         let path = input.path.clone();
-        let contexts_before = self.contexts.len();
+        let mut of_earlier_files = std::mem::take(&mut self.contexts);
+        self.contexts_when_joined = 0;
         input.for_each_line(|number, line| match line.trim_ascii_start() {
             [] | [b'#', ..] => Ok(()),
             line => self.read_line(line).map_err(|fault| {
                 fault.prefixed(format_args!("Invalid raw profile at line {number}: {} ", excerpt(line))).about(&path)
             }),
         })?;
-        if self.contexts.len() == contexts_before {
+        if self.contexts.is_empty() {
             return Err(Error::caused_by(AttributeProblem::TextIsEmpty).about(&path));
         }
         if self.expecting != Expecting::HeaderOrRangeCount {
@@ -180,15 +183,26 @@ impl Reader {
         if self.has_headers && self.has_flat_counts && !self.has_probes {
             return Err(Error::caused_by(AttributeProblem::CountersAreMixed).about(&path));
         }
-        fit::check(&path, self.contexts[contexts_before..].iter().map(|(_, counts)| counts), image, diagnostics);
+        fit::check(&path, self.contexts.iter().map(|(_, counts)| counts), image, diagnostics);
         // The files of many hosts mostly repeat each other.
+        self.contexts.append(&mut of_earlier_files);
         join_equal_contexts(&mut self.contexts);
         Ok(())
+    }
+
+    /// Joins equal contexts whenever the list has doubled, so that memory follows the distinct ones.
+    fn join_repeats(&mut self) {
+        const LEAST_WORTH_JOINING: usize = 1 << 20;
+        if self.contexts.len() >= LEAST_WORTH_JOINING.max(2 * self.contexts_when_joined) {
+            join_equal_contexts(&mut self.contexts);
+            self.contexts_when_joined = self.contexts.len();
+        }
     }
 
     fn read_line(&mut self, line: &[u8]) -> Result<()> {
         if self.expecting == Expecting::HeaderOrRangeCount {
             self.expecting = Expecting::RangeCount;
+            self.join_repeats();
             if let Some(bracketed) = line.strip_prefix(b"[") {
                 let header =
                     self.parse_header(bracketed.strip_suffix(b"]").ok_or_else(|| expected("a closing bracket"))?)?;

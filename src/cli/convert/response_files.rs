@@ -9,11 +9,16 @@ use crate::files::Input;
 
 /// Far more than any real use has. It stops a file that includes itself.
 const MAX_FILES: usize = 1000;
+/// These hold for all files together, and leave room for the paths of some million inputs.
+const MAX_BYTES: u64 = 256 << 20;
+const MAX_WORDS: usize = 4 << 20;
 
 /// The name of a file that does not exist stays a word. `files_read` gets the others.
 pub(super) fn expand(mut pending: Vec<OsString>, files_read: &mut Vec<PathBuf>) -> Result<Vec<OsString>> {
     const REFUSAL: &str = "cannot be used as a file of options; it";
     let mut words = Vec::new();
+    let mut bytes_read = 0;
+    let mut words_read = 0;
     pending.reverse();
     while let Some(word) = pending.pop() {
         let Some(path) = existing_file(&word) else {
@@ -28,9 +33,19 @@ pub(super) fn expand(mut pending: Vec<OsString>, files_read: &mut Vec<PathBuf>) 
         if files_read.len() > MAX_FILES {
             return Err(Error::in_file(path, format!("{REFUSAL} includes itself")));
         }
-        let text = input.read_whole()?;
+        let text = input.read_up_to(MAX_BYTES)?;
         let without_byte_order_mark = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text);
-        pending.extend(split(without_byte_order_mark).into_iter().rev());
+        let new_words: Vec<_> = split(without_byte_order_mark).take(MAX_WORDS + 1).collect();
+        bytes_read += text.len() as u64;
+        words_read += new_words.len();
+        if bytes_read > MAX_BYTES || words_read > MAX_WORDS {
+            let limit = format!("the limit of {MAX_WORDS} words and {MAX_BYTES} bytes");
+            return Err(Error::in_file(
+                path,
+                format!("{REFUSAL} takes the options past {limit}; name a folder of inputs"),
+            ));
+        }
+        pending.extend(new_words.into_iter().rev());
     }
     Ok(words)
 }
@@ -41,19 +56,21 @@ fn existing_file(word: &OsStr) -> Option<&Path> {
 }
 
 /// Quotes group, and a backslash quotes the next byte.
-pub(super) fn split(text: &[u8]) -> Vec<OsString> {
-    let mut words = Vec::new();
-    let mut word = Vec::new();
-    let mut quote = None;
+fn split(text: &[u8]) -> impl Iterator<Item = OsString> {
     let mut bytes = text.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match (byte, quote) {
-            (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
-            (b'"' | b'\'', None) => quote = Some(byte),
-            (_, Some(closing)) if byte == closing => quote = None,
-            (_, None) if byte.is_ascii_whitespace() => words.push(std::mem::take(&mut word)),
-            _ => word.push(byte),
+    std::iter::from_fn(move || {
+        let mut word = Vec::new();
+        let mut quote = None;
+        while let Some(byte) = bytes.next() {
+            match (byte, quote) {
+                (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
+                (b'"' | b'\'', None) => quote = Some(byte),
+                (_, Some(closing)) if byte == closing => quote = None,
+                (_, None) if byte.is_ascii_whitespace() && word.is_empty() => {}
+                (_, None) if byte.is_ascii_whitespace() => break,
+                _ => word.push(byte),
+            }
         }
-    }
-    words.into_iter().chain([word]).filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+        (!word.is_empty()).then(|| OsString::from_vec(word))
+    })
 }

@@ -1,7 +1,9 @@
 //! The counters file: one build's recorded counters, with their account. `docs/counters.md` describes the format.
 //!
-//! `read` and `write` follow its fields in order. Both leave the tables of addresses to `table`.
+//! `read` and `write` follow its fields in order. Both leave the tables of addresses to `table`. `limits`
+//! bounds the memory that a small file can ask for.
 
+mod limits;
 mod read;
 mod table;
 #[cfg(test)]
@@ -10,6 +12,7 @@ mod write;
 
 use std::path::PathBuf;
 
+pub(crate) use self::limits::Allowance;
 use super::open_account::OpenAccount;
 use super::recorded::RecordedCounters;
 use super::sink::SampleContents;

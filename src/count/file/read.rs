@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use profgen_common::compressed::expand;
 
+use super::limits::{Allowance, MAX_DEPTH};
 use super::{BUILD_ID, CODE_HASH, CountersFile, NO_ADDRESS, Provenance, SAMPLE_CONTENTS, VERSION, table};
 use crate::account::{Loss, WorkAccount};
 use crate::base::bytes::Cursor;
@@ -16,23 +17,23 @@ use crate::count::counters::{CallPaths, Caller, Contexts, StackStatistics, StepI
 use crate::count::open_account::OpenAccount;
 use crate::count::recorded::{RecordedBranch, RecordedCounters, RecordedStep, SingleBranch};
 use crate::files::COUNTERS_MAGIC;
-use crate::recording::{KernelLosses, MAX_STACK_DEPTH, Period};
-
-/// Counters shrink to about a half. They may expand to the greater of these two limits.
-const MAX_RATIO: u64 = 100;
-const BYTES_ALWAYS_ALLOWED: u64 = 16 << 20;
-
-/// Unwinding can add a caller to a sample's stack for each of its branches.
-const MAX_CALLERS: usize = 2 * MAX_STACK_DEPTH;
+use crate::recording::{KernelLosses, Period};
 
 fn damaged(position: usize, what: &str) -> Error {
     Error::new(format!("the counters file is damaged or cut short at byte {position} ({what}); copy or make it again"))
 }
 
 impl CountersFile {
-    /// Reads the file at the cursor, which it leaves at that of any other that was joined on with `cat`.
+    /// Reads the file at the cursor.
     pub fn decode(cursor: &mut Cursor) -> Result<Self> {
+        let mut allowance = Allowance::for_file(cursor.rest().len() as u64);
+        Self::decode_next(cursor, &mut allowance)
+    }
+
+    /// Reads one of several files that were joined with `cat`, and leaves the cursor at the next.
+    pub fn decode_next(cursor: &mut Cursor, allowance: &mut Allowance) -> Result<Self> {
         let start = cursor.position();
+        let too_much = |error: Error| error.prefixed(format_args!("the counters at byte {start} "));
         let (version, contents) = unframed(cursor)?;
         let mut contents = Cursor::new(contents);
         let damaged = |what: &str| damaged(start, what);
@@ -40,10 +41,7 @@ impl CountersFile {
         let (mut provenance, size) = header.ok_or_else(|| damaged("its header is wrong"))?;
 
         let packed = contents.rest();
-        let limit = BYTES_ALWAYS_ALLOWED.max(MAX_RATIO * packed.len() as u64);
-        if size > limit {
-            return Err(damaged(&format!("it would expand past the limit of {limit} bytes")));
-        }
+        allowance.admit_body(size).map_err(too_much)?;
         let body = zstd::Decoder::with_buffer(packed).and_then(|decoder| expand(decoder, packed.len(), size));
         let body = body.map_err(|error| damaged(&error.to_string()))?;
         let body = &mut Cursor::new(&body);
@@ -53,6 +51,7 @@ impl CountersFile {
         if (version >= 2 && read_spe(body, &mut counters, lost).is_none()) || !body.is_empty() {
             return Err(damaged("a table is wrong"));
         }
+        allowance.admit_contexts(&counters.contexts).map_err(too_much)?;
         Ok(Self { provenance, counters })
     }
 }
@@ -178,7 +177,7 @@ fn read_contexts(cursor: &mut Cursor, steps: usize) -> Option<Contexts> {
     let mut depths = vec![0];
     let links = table::read(cursor, |[outer, call], [], _| {
         let outer = usize::try_from(outer).ok()?;
-        depths.push(depths.get(outer).map(|depth| depth + 1).filter(|&depth| depth <= MAX_CALLERS)?);
+        depths.push(depths.get(outer).map(|depth| depth + 1).filter(|&depth| depth <= MAX_DEPTH)?);
         let caller = match Address(call) {
             Address(NO_ADDRESS) => Caller::Unknown,
             Address::EXTERNAL => Caller::External,

@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use super::{BUILD_ID, CODE_HASH, CountersFile, NO_ADDRESS, Provenance, VERSION, table};
+use super::{Allowance, BUILD_ID, CODE_HASH, CountersFile, NO_ADDRESS, Provenance, VERSION, table};
 use crate::account::{Loss, WorkAccount};
 use crate::base::bytes::push_uleb;
 use crate::base::{Address, Error, Result};
@@ -31,7 +31,13 @@ impl CountersFile {
         push_header(&mut contents, &self.provenance);
         push_uleb(&mut contents, body.len() as u64);
         contents.extend(packed);
-        Ok(framed(VERSION, &contents))
+        let file = framed(VERSION, &contents);
+        // No file is written that could not be read.
+        let mut allowance = Allowance::for_file(file.len() as u64);
+        let admitted = allowance.admit_body(body.len() as u64).and(allowance.admit_contexts(&self.counters.contexts));
+        admitted
+            .map_err(|error| error.prefixed(format_args!("the counters of {} ", self.provenance.path.display())))?;
+        Ok(file)
     }
 }
 

@@ -20,6 +20,7 @@ use crate::base::{Error, Message, Result};
 use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
 use crate::recording::event::Event;
+use crate::recording::event_budget::EventBudget;
 use crate::recording::history::{History, Time};
 use crate::recording::mapping::MappingKind;
 use crate::recording::problems::RecordingProblem;
@@ -72,6 +73,7 @@ struct FileState {
 
 pub(super) struct DataFramer<'a> {
     history: &'a History<'a>,
+    event_budget: EventBudget,
     /// This tells the parsers that compressed records can be unpacked ahead of their turn.
     has_whole_frames: &'a AtomicBool,
     options: ReadOptions<'a>,
@@ -101,6 +103,7 @@ impl<'a> DataFramer<'a> {
     pub fn new(
         header: &Header,
         history: &'a History,
+        event_budget: EventBudget,
         has_whole_frames: &'a AtomicBool,
         options: ReadOptions<'a>,
         pass: PassKind,
@@ -112,6 +115,7 @@ impl<'a> DataFramer<'a> {
         };
         Self {
             history,
+            event_budget,
             has_whole_frames,
             options,
             pass,
@@ -162,7 +166,10 @@ impl<'a> DataFramer<'a> {
                 kind::COMPRESSED | kind::COMPRESSED2 if origin == Origin::File => {
                     self.expand(&record, bytes.len() - at)?
                 }
-                _ => self.other(&record),
+                _ => {
+                    self.other(&record);
+                    self.event_budget.check(&self.file.path)?;
+                }
             }
         }
         chunk.cut(at, rest);
@@ -276,6 +283,7 @@ impl<'a> DataFramer<'a> {
         }
         self.findings.late_events += u64::from(is_late);
         self.pending.insert((time, self.findings.events.len()));
+        self.event_budget.spend(body);
         self.findings.events.push((time, event));
     }
 

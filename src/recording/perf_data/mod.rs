@@ -25,6 +25,7 @@ use self::framer::{DataFramer, PassKind};
 use self::header::Header;
 use self::samples::SampleParser;
 use super::chunks::{self, Extent};
+use super::event_budget::EventBudget;
 use super::history::{History, Precision};
 use super::{KernelLosses, Period, ReadOptions, ReadRecording, SampleSink, Skipped};
 use crate::base::number::decimal;
@@ -38,6 +39,7 @@ pub(super) fn read<Sink: SampleSink>(
 ) -> Result<ReadRecording<Sink>> {
     let header = Header::read(&mut input)?;
     let thread_files = if header.is_directory { thread_files(&input.path)? } else { Vec::new() };
+    input.stored_size.add(thread_files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum());
     let mut reader = Reader { input, header, thread_files, options, new_sink };
     let new_history = || History::new(Precision::Exact, options.files);
     // The files of several threads overlap in time, so all their mappings are needed before any sample.
@@ -116,7 +118,8 @@ impl<Sink: SampleSink> Reader<'_, Sink> {
         let mut parsers: Vec<_> = (0..options.threads)
             .map(|_| SampleParser::new(history, has_whole_frames, options, (self.new_sink)()))
             .collect();
-        let mut framer = DataFramer::new(header, history, has_whole_frames, options, kind);
+        let event_budget = EventBudget::new(&self.input.stored_size);
+        let mut framer = DataFramer::new(header, history, event_budget, has_whole_frames, options, kind);
         framer.begin(path, header.data.clone(), self.thread_files.len());
         match &mut self.input.source {
             Source::File { file, length } => {

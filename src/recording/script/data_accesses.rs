@@ -29,7 +29,7 @@ pub(crate) fn read_data_accesses(
         return Err(input.wrong_kind("not the text of `perf report -D`; the file"));
     }
     let (mut mappings, mut accesses) = (BTreeMap::<RuntimeAddress, MapEvent>::new(), HashMap::default());
-    input.for_each_line(|_, line| {
+    input.for_each_recorded_line(|_, line| {
         let Some(record) = events::record_in(line) else { return Ok(()) };
         if let Some(Load { process, instruction, data }) = parse_load(record) {
             let data_offset = match mappings.range(..=data).next_back() {

@@ -14,6 +14,7 @@ use crate::files::{Input, trim_line};
 use crate::recording::ReadOptions;
 use crate::recording::chunks::{Chunk, Framer};
 use crate::recording::event::Event;
+use crate::recording::event_budget::EventBudget;
 use crate::recording::event_names::Fitness;
 use crate::recording::history::{History, Time};
 
@@ -39,6 +40,7 @@ pub(super) struct LineBatch {
 pub(super) struct ScriptFramer<'a> {
     path: &'a Path,
     history: &'a History<'a>,
+    event_budget: EventBudget,
     list_mappings: bool,
     /// The start of a sample that the next chunk completes.
     unfinished: Vec<u8>,
@@ -52,10 +54,11 @@ pub(super) struct ScriptFramer<'a> {
 }
 
 impl<'a> ScriptFramer<'a> {
-    pub fn new(path: &'a Path, history: &'a History, options: ReadOptions) -> Self {
+    pub fn new(path: &'a Path, history: &'a History, event_budget: EventBudget, options: ReadOptions) -> Self {
         Self {
             path,
             history,
+            event_budget,
             list_mappings: options.list_mappings,
             unfinished: Vec::new(),
             batches: 0,
@@ -103,6 +106,7 @@ impl<'a> ScriptFramer<'a> {
                 {
                     mapping.list(&mut self.listing);
                 }
+                self.event_budget.spend(&text[start..at]);
                 self.history.append(Time(self.position + start as u64), &event);
             }
         }
@@ -135,6 +139,7 @@ impl Framer for ScriptFramer<'_> {
         }
         let text = chunk.bytes();
         self.enter_events(text, if has_events { end } else { end.min(unsurveyed) });
+        self.event_budget.check(self.path)?;
         let last_line = lines_backwards(text).map(|(line, _)| line).find(|line| !line.is_empty());
         self.ends_within_sample =
             is_last && is_hybrid && last_line.is_some_and(|line| frames::parse_line(line).is_some());

@@ -17,6 +17,7 @@ pub(crate) use data_accesses::read_data_accesses;
 use self::framer::ScriptFramer;
 use self::parser::{Complaint, MAX_COMPLAINTS, ScriptParser};
 use super::chunks::{self, Extent};
+use super::event_budget::EventBudget;
 use super::history::{History, Precision};
 use super::problems::RecordingProblem;
 use super::{BuildIdTable, KernelLosses, Period, ReadOptions, ReadRecording, SampleSink, Skipped};
@@ -33,7 +34,7 @@ pub(super) fn read<Sink: SampleSink>(
         return Err(input.wrong_kind("Invalid perf script input! The file"));
     }
     let history = History::new(Precision::Text { only_process: options.pid }, options.files);
-    let mut framer = ScriptFramer::new(&path, &history, options);
+    let mut framer = ScriptFramer::new(&path, &history, EventBudget::new(&input.stored_size), options);
     let mut parsers: Vec<_> =
         (0..options.threads).map(|_| ScriptParser::new(&path, &history, options, new_sink())).collect();
     chunks::read(&path, Extent::whole(&mut input.source), &mut framer, &mut parsers, options.progress)?;

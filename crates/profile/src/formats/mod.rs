@@ -1,7 +1,7 @@
 //! The file formats. Each has a module with a reader and a writer. A new one also needs:
 //!
 //! - a variant of [`Format`], and an arm in [`encode`];
-//! - to be read, its magic bytes in [`has_binary_magic`] and an arm in [`Profile::decode`];
+//! - to be read, its magic bytes in [`has_binary_magic`] and an arm in [`decode_unpacked`];
 //! - if it cannot hold every profile, a `Reason` in `error.rs`;
 //! - a case in `tests/round_trip.rs`.
 
@@ -22,15 +22,10 @@ impl Profile {
     ///
     /// # Errors
     ///
-    /// If the profile is cut short or damaged, or has a version, a section or a flag that is not known.
+    /// If the profile is cut short or damaged, or has a version, a section or a flag that is not known. Also if its
+    /// compressed sections expand to more than 32 MiB and to more than 200 times its size.
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
-        if binary::has_magic(bytes) {
-            binary::read(bytes)
-        } else if gcov::has_magic(bytes) {
-            gcov::read(bytes)
-        } else {
-            text::read(bytes)
-        }
+        decode_unpacked(bytes, bytes.len() as u64)
     }
 
     /// Writes the profile in a [`Format`], or with the further choices of an [`Encoding`].
@@ -40,6 +35,17 @@ impl Profile {
     /// If the format cannot hold this kind of profile.
     pub fn encode(&self, encoding: impl Into<Encoding>) -> Result<Vec<u8>, Error> {
         encode(self, encoding.into())
+    }
+}
+
+/// Reads a profile that was unpacked from a file of `stored_size` bytes, which bounds what its sections may expand to.
+pub fn decode_unpacked(bytes: &[u8], stored_size: u64) -> Result<Profile, Error> {
+    if binary::has_magic(bytes) {
+        binary::read(bytes, stored_size)
+    } else if gcov::has_magic(bytes) {
+        gcov::read(bytes)
+    } else {
+        text::read(bytes)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Reads the binary formats. Counts in a file only bound loops; memory follows the bytes that are really there.
 //! A function here that returns `None` has met damage, and its cursor says where.
 
+use profgen_common::HashSet;
 use profgen_common::bytes::Cursor;
-use profgen_common::compressed::expand;
+use profgen_common::compressed::{expand, expansion_limit};
 
 use super::layout::{EXTENSIBLE_MAGIC, PLAIN_MAGIC, VERSION, flag, known_flags, section};
 use crate::error::Error;
@@ -10,7 +11,10 @@ use crate::formats::limits::MAX_NESTING;
 use crate::formats::unknown::{check_attributes, unknown};
 use crate::model::{Attributes, Context, Frame, FunctionProfile, Guid, Location, Name, Profile};
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
+/// A sound file names each context twice: for its profile, and for its metadata.
+const MAX_USES_OF_A_CONTEXT: u8 = 16;
+
+pub(crate) fn read(bytes: &[u8], stored_size: u64) -> Result<Profile, Error> {
     let mut cursor = Cursor::new(bytes);
     let magic = cursor.uleb();
     if let Some(magic) = magic
@@ -28,6 +32,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     if magic == Some(EXTENSIBLE_MAGIC) {
         let sections = section_table(&mut cursor, bytes).ok_or_else(|| damaged("its section table"))?;
         sections.iter().try_for_each(StoredSection::check_known)?;
+        check_expansion(&sections, stored_size)?;
         for section in sections {
             reader.stored_section(section)?;
         }
@@ -64,6 +69,19 @@ impl StoredSection<'_> {
     }
 }
 
+fn check_expansion(sections: &[StoredSection], stored_size: u64) -> Result<(), Error> {
+    let compressed = sections.iter().filter(|section| section.flags & flag::COMPRESSED != 0);
+    let size = compressed.filter_map(|section| Cursor::new(section.bytes).uleb()).fold(0, u64::saturating_add);
+    let limit = expansion_limit(stored_size);
+    if size > limit {
+        return Err(Error::bad_input(format!(
+            "the profile's sections would expand to {size} bytes, past the limit of {limit}; generate it again without \
+             compression"
+        )));
+    }
+    Ok(())
+}
+
 fn section_table<'a>(cursor: &mut Cursor, file: &'a [u8]) -> Option<Vec<StoredSection<'a>>> {
     let mut sections = Vec::new();
     // Sections that overlap could make a small file take any amount of work.
@@ -92,7 +110,7 @@ fn location(cursor: &mut Cursor) -> Option<Location> {
 }
 
 /// Reads a count, and then that many items.
-fn list<Item>(cursor: &mut Cursor, item: impl Fn(&mut Cursor) -> Option<Item>) -> Option<Vec<Item>> {
+fn list<Item>(cursor: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Option<Item>) -> Option<Vec<Item>> {
     (0..cursor.uleb()?).map(|_| item(cursor)).collect()
 }
 
@@ -113,11 +131,22 @@ fn name_table_entry(cursor: &mut Cursor, flags: u64) -> Option<Name> {
     }
 }
 
+/// A name takes a hundred bytes of memory, and its repeat may take one byte of a file. So repeats share the first.
+fn shared(name: Name, seen: &mut HashSet<Name>) -> Name {
+    if let Some(first) = seen.get(&name) {
+        return first.clone();
+    }
+    seen.insert(name.clone());
+    name
+}
+
 #[derive(Default)]
 struct Reader {
     profile: Profile,
     names: Vec<Name>,
     contexts: Vec<Context>,
+    /// How often each of those has been named. Each time copies it, however deep it is.
+    context_uses: Vec<u8>,
     has_vtables: bool,
     /// The union of the attributes that were read.
     all_attributes: Attributes,
@@ -149,6 +178,7 @@ impl Reader {
 
     fn section(&mut self, kind: u64, flags: u64, cursor: &mut Cursor) -> Option<()> {
         let has = |flag: u64| flags & flag != 0;
+        let mut seen = HashSet::default();
         match kind {
             section::SUMMARY => {
                 self.profile.traits.full_context = has(flag::SUMMARY_FULL_CONTEXT);
@@ -156,8 +186,13 @@ impl Reader {
                 self.profile.traits.preinlined = has(flag::SUMMARY_PREINLINED);
                 self.has_vtables = has(flag::SUMMARY_VTABLES);
             }
-            section::NAMES => self.names = list(cursor, |cursor| name_table_entry(cursor, flags))?,
-            section::CONTEXTS => self.contexts = list(cursor, |cursor| self.context_table_entry(cursor))?,
+            section::NAMES => {
+                self.names = list(cursor, |cursor| Some(shared(name_table_entry(cursor, flags)?, &mut seen)))?
+            }
+            section::CONTEXTS => {
+                self.contexts = list(cursor, |cursor| self.context_table_entry(cursor))?;
+                self.context_uses = vec![0; self.contexts.len()];
+            }
             section::PROFILES => {
                 while !cursor.is_empty() {
                     let mut function = FunctionProfile { head: cursor.uleb()?, ..FunctionProfile::default() };
@@ -168,7 +203,7 @@ impl Reader {
             }
             section::SYMBOL_LIST => {
                 while !cursor.is_empty() {
-                    self.profile.symbol_list.push(Name::new(cursor.c_string()?));
+                    self.profile.symbol_list.push(shared(Name::new(cursor.c_string()?), &mut seen));
                 }
             }
             section::METADATA => {
@@ -199,9 +234,12 @@ impl Reader {
     }
 
     /// Reads the key of a top-level profile.
-    fn context(&self, cursor: &mut Cursor) -> Option<Context> {
+    fn context(&mut self, cursor: &mut Cursor) -> Option<Context> {
         if self.profile.traits.full_context {
-            self.contexts.get(cursor.uleb32()? as usize).cloned()
+            let index = cursor.uleb32()? as usize;
+            let uses = self.context_uses.get_mut(index).filter(|uses| **uses < MAX_USES_OF_A_CONTEXT)?;
+            *uses += 1;
+            Some(self.contexts[index].clone())
         } else {
             self.name(cursor).cloned().map(Context::base)
         }
