@@ -87,12 +87,12 @@ def main() -> int:
     if options.release and options.format in NO_PROFILES:
         parser().error(f"--format={options.format} holds addresses, which --for cannot carry to another build")
     try:
-        # These are slow to load, and `pip install profgen` alone does not bring what they need.
+        # These are slow to load, and a mistake in the options need not wait for them.
         from .cluster import connect
         from .job import Job
         from .store import StoreError, is_local, locate, write
     except ModuleNotFoundError as error:
-        say(f"profgen-fleet: error: {error.name} is not installed; run `pip install 'profgen[fleet]'`")
+        say(f"profgen-fleet: error: {error.name} is not installed; run `pip install .` in profgen's source")
         return 1
 
     settings = settings_of(options, words[end + 1 :])
@@ -159,9 +159,9 @@ def print_summary(summary: Summary) -> None:
         if len(problems) > MOST_NAMED:
             say(f"{kind.replace('_', ' ')}: {len(problems) - MOST_NAMED:,} more, which --json lists")
     if summary.exit_code() == 1:
-        hint = (
-            "" if summary.problems else ", since no input is of that age and name; check the inputs, --since and --name"
-        )
+        hint = ", since no input is of that age and name; check the inputs, --since and --name"
+        if summary.problems:
+            hint = ", and the earlier ones are as they were; mend what is named above, and run the job again"
         say(f"profgen-fleet: error: no profile was written{hint}")
     elif summary.problems:
-        say("profgen-fleet: the profiles lack what is named above")
+        say("profgen-fleet: some profiles lack an input or were not written, as is said above")

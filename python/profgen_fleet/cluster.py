@@ -3,17 +3,20 @@
 import logging
 import os
 import pickle
+import stat
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import dask
-from distributed import Client, Future, LocalCluster, as_completed, get_worker
+from distributed import Client, Future, LocalCluster, Security, Worker, WorkerPlugin, as_completed, get_worker
+
+from .resources import Resources
 
 Item = TypeVar("Item")
 Task = Future[Any]
@@ -21,38 +24,101 @@ Task = Future[Any]
 # A sum is added up from at most this many others.
 FAN_IN = 32
 LOOPBACK = "127.0.0.1"
+OWN_SETTINGS = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # Dask's profiler only costs time here.
+    "distributed.worker.profile.enabled": False,
+    # No page is served in the moment before the HTTP ports are closed.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # A worker's memory is not in results that others could take off it, so one that paused would never go on.
+    "distributed.worker.memory.pause": False,
+}
 
 
 @contextmanager
 def connect(scheduler: str | None, workers: int | None, *, downloads: bool) -> Iterator[Client]:
-    """Downloading keeps Python busy, so it takes processes. Threads can wait for profgen as well, and start sooner."""
-    if scheduler:
-        with Client(scheduler) as client:
-            if not client.nthreads():
-                print(f"waiting for a worker to join {scheduler}", file=sys.stderr)
-            yield client
-        return
-    # Dask would otherwise listen on every interface. Its own profiler only costs time here.
-    quiet = {"distributed.worker.profile.enabled": False, "distributed.worker.multiprocessing-method": "forkserver"}
+    with join(scheduler) if scheduler else start(workers, downloads=downloads) as client:
+        yield client
+
+
+@contextmanager
+def join(scheduler: str) -> Iterator[Client]:
+    """The certificates are those of Dask's own settings."""
+    security = Security()
+    if scheduler.startswith("tls://") and security.get_connection_args("client")["ssl_context"] is None:
+        raise ValueError(
+            f"{scheduler} needs certificates; set distributed.comm.tls.ca-file, .client.cert and .client.key in Dask's "
+            "configuration"
+        )
+    with Client(scheduler, security=security) as client:
+        if not client.nthreads():
+            print(f"waiting for a worker to join {scheduler}", file=sys.stderr)
+        yield client
+
+
+@contextmanager
+def start(workers: int | None, *, downloads: bool) -> Iterator[Client]:
+    """A worker runs whatever it is sent. So every connection takes a key that is made for this run alone.
+
+    Downloading keeps Python busy, so it takes processes. Threads can wait for profgen as well, and start sooner.
+    """
     are_processes = downloads or workers is not None
-    count = workers or len(os.sched_getaffinity(0))
+    resources = Resources.of_this_process()
+    count = workers or resources.workers()
+    processes = count if are_processes else 1
+    security = Security.temporary()
     with (
-        dask.config.set(quiet),
+        private_folder() as folder,
+        dask.config.set({**OWN_SETTINGS, "temporary-directory": folder}),
         LocalCluster(
             processes=are_processes,
-            n_workers=count if are_processes else 1,
-            threads_per_worker=1 if are_processes else count,
-            protocol="tcp://",
-            memory_limit=0,
+            n_workers=processes,
+            threads_per_worker=count // processes,
+            memory_limit=resources.memory_of_each(processes),
+            protocol="tls://",
+            security=security,
+            # Dask would otherwise listen on every interface.
             host=LOOPBACK,
             dashboard_address=None,
             worker_dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
+            plugins=[WithoutHttp()],
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        Client(cluster) as client,
+        Client(cluster, security=security) as client,
     ):
+        cluster.sync(stop_http, cluster.scheduler)
         yield client
+
+
+async def stop_http(node: Any) -> None:
+    """Dask opens a port for plain HTTP even without a dashboard."""
+    node.http_server.stop()
+
+
+class WithoutHttp(WorkerPlugin):
+    async def setup(self, worker: Worker) -> None:
+        await stop_http(worker)
+
+
+@contextmanager
+def private_folder() -> Iterator[str]:
+    """Workers import from their folders, so no other user may be able to change those.
+
+    The name stays the same, so that the next run's workers delete what killed ones have left. If another user has taken
+    the name, this run gets a folder of its own.
+    """
+    parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    folder = Path(parent, f"profgen-fleet-{os.geteuid()}")
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700, parents=True)
+    status = folder.lstat()
+    if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077:
+        yield str(folder)
+        return
+    with tempfile.TemporaryDirectory(prefix="profgen-fleet-", dir=parent) as name:
+        yield name
 
 
 @contextmanager

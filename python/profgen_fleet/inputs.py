@@ -7,11 +7,24 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .store import Entry
+from . import records
+from .store import Entry, StoreError
 
 COLLECTED = re.compile(r"([^_]*)_([0-9a-f]+)_(\d{8}T\d{6}\.\d{3}Z)_[^_]*\.counters")
 BATCH_FILES = 2000
 BATCH_BYTES = 256 << 20
+# The state notes which stores had inputs.
+FORMAT = "profgen_inputs"
+VERSION = 1
+
+
+def stores_to_json(stores: list[str]) -> bytes:
+    return records.seal({FORMAT: VERSION, "stores": stores})
+
+
+def stores_from_json(text: bytes | StoreError) -> list[str]:
+    fields = records.unseal(records.parse(text), FORMAT, VERSION)
+    return list(fields["stores"]) if fields else []
 
 
 def time_of(entry: Entry) -> float:
@@ -21,6 +34,11 @@ def time_of(entry: Entry) -> float:
         return datetime.fromisoformat(parts[3]).timestamp() if parts else entry.modified
     except ValueError:
         return entry.modified
+
+
+def build_of(entry: Entry) -> str | None:
+    parts = COLLECTED.fullmatch(entry.name)
+    return parts[2] if parts else None
 
 
 def is_wanted(program: str, patterns: Sequence[str]) -> bool:

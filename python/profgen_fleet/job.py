@@ -1,22 +1,28 @@
-"""The order of the stages: list, identify the binaries, add up what is new, convert, and merge for the release."""
+"""The order of the stages: list, identify the binaries, add up what is new, convert, and merge for the release.
+
+An output is replaced only by one that has all its inputs, but for damaged ones. So an input that could not be read *holds
+back* its build, or every build if its name does not tell which it is of.
+"""
 
 import gc
-import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from distributed import Client
 
-from . import binaries, executable, inputs, parts, profiles, store
-from .binaries import Binaries, Identity
+from . import executable, identities, inputs, parts, profiles, records, release, store
+from .batch import add_batch
+from .binaries import Binaries, BuildFiles
 from .cluster import FAN_IN, Progress, Task, fold, run_each, submit
+from .identities import Identity
 from .parts import Part
 from .profiles import Made, Order
+from .receipts import Receipt, would_lose
 from .store import Entry, StoreError
-from .summary import Problem, Summary
+from .summary import BuildResult, Problem, Summary
 
 # A build of another name counts as a release's ancestor if this much of its profile can be carried over.
 LEAST_PERCENT_OF_A_STRANGER = 50
@@ -45,40 +51,58 @@ class Job:
         self.client = client
         self.summary = summary
         self.parts_folder = f"{settings.state}/parts"
-        self.has_listed_all = True
+        self.has_seen_all_binaries = True
+        # `None` stands for the builds of inputs whose names do not tell them.
+        self.held_back: set[str | None] = set()
 
     def run(self) -> None:
         # These two would otherwise fail only when all the work is done.
         store.write(f"{self.settings.state}/README", STATE_README)
-        if self.settings.release:
-            store.list_files(self.settings.release)
+        release_files = self.list_release()
         kept_files = store.list_files(self.parts_folder, must_exist=False)
-        wanted = self.choose_inputs()
+        listings = self.list_each(self.settings.inputs)
+        wanted = self.choose_inputs(each_once(listings))
+        if listings.keys() != set(self.settings.inputs) or not self.check_that_none_is_emptied(listings):
+            return
         # The garbage collector would go through all those entries again and again.
         gc.freeze()
-        known = self.identify_binaries()
+        identified = self.identify_binaries(release_files)
+        known = Binaries.of([(file, it) for file, it in identified.items() if it], self.settings.debuginfod_urls)
         used = self.make_parts(wanted, kept_files, known)
-        if self.has_listed_all and used:
-            names = {part.name for part in used}
-            store.remove([file.location for file in kept_files if file.name.partition(".")[0] not in names])
-        made = self.make_profiles(used, known)
+        if None in self.held_back:
+            return
+        new_build = files_of_release(release_files[0], identified, known) if release_files else None
+        made = self.make_profiles(used, known, new_build)
         if self.settings.release:
             self.merge_for_release(self.settings.release, made)
+        if used and not self.held_back:
+            names = {part.name for part in used}
+            store.remove([file.location for file in kept_files if file.name.partition(".")[0] not in names])
 
     def report(self, problem: Problem) -> None:
         self.summary.problems.append(problem)
 
     def report_failure(self, subject: str, task: Task) -> None:
-        error = task.exception() if task.status == "error" else None
+        error = error_of(task)
         if isinstance(error, StoreError):
             self.report(Problem("unreachable_store", subject, str(error)))
         else:
             self.report(Problem("failed_task", subject, f"{subject}: {error or task.status}"))
 
-    def list_all(self, locations: Sequence[str]) -> list[Entry]:
-        """A file beneath two of the locations is listed once. A folder that has another role is left out."""
+    def list_release(self) -> list[Entry]:
+        """The binary of `--for`, and then the package beside it if there is one."""
+        location = self.settings.release
+        if not location:
+            return []
+        files = store.list_files(location)
+        if [file.location for file in files] != [location]:
+            raise StoreError(location, "it is a folder; give --for the new binary")
+        return files + store.list_files(f"{location}.dwp", must_exist=False)
+
+    def list_each(self, locations: Sequence[str]) -> dict[str, list[Entry]]:
+        """Gives the files of each location that can be listed. A folder that has another role is left out."""
         settings = self.settings
-        entries = {}
+        listings = {}
         all_places = [*settings.inputs, *settings.binary_stores, settings.output, settings.state]
         others = [f"{place}/" for place in all_places if place not in locations]
         for location in locations:
@@ -86,14 +110,25 @@ class Job:
                 found = store.list_files(location)
             except StoreError as error:
                 self.report(Problem("unreachable_store", location, str(error)))
-                self.has_listed_all = False
                 continue
             beneath = tuple(folder for folder in others if folder.startswith(f"{location}/"))
-            entries.update({entry.location: entry for entry in found if not entry.location.startswith(beneath)})
-        return list(entries.values())
+            listings[location] = [entry for entry in found if not entry.location.startswith(beneath)]
+        return listings
 
-    def choose_inputs(self) -> dict[str, Entry]:
-        listed = self.list_all(self.settings.inputs)
+    def check_that_none_is_emptied(self, listings: dict[str, list[Entry]]) -> bool:
+        """A store that is not mounted looks like an empty folder. The state tells it from one that never had inputs."""
+        location = f"{self.settings.state}/inputs.json"
+        had_files = inputs.stores_from_json(store.read_all([location])[0])
+        emptied = [place for place in had_files if listings.get(place) == []]
+        for place in emptied:
+            message = f"{place}: it had inputs and is empty now; mount it, or leave it out of the command"
+            self.report(Problem("unreachable_store", place, message))
+        have_files = sorted(place for place, files in listings.items() if files)
+        if not emptied and have_files != had_files:
+            store.write(location, inputs.stores_to_json(have_files))
+        return not emptied
+
+    def choose_inputs(self, listed: list[Entry]) -> dict[str, Entry]:
         recent = listed
         if self.settings.max_age is not None:
             start = time.time() - self.settings.max_age
@@ -105,83 +140,120 @@ class Job:
         counts.listed = len(listed)
         counts.too_old = len(listed) - len(recent)
         counts.of_other_programs = len(recent) - len(wanted)
+        # Each counts as failed until it is in a part, so the numbers add up wherever the run ends.
+        counts.failed = len(wanted)
         return {entry.key: entry for entry in wanted}
 
-    def identify_binaries(self) -> Binaries:
-        """Each file is read once, and its identity is kept by its key."""
-        entries = self.list_all(self.settings.binary_stores)
+    def identify_binaries(self, release_files: list[Entry]) -> dict[Entry, Identity | None]:
+        listings = self.list_each(self.settings.binary_stores)
+        self.has_seen_all_binaries = listings.keys() == set(self.settings.binary_stores)
+        entries = each_once({**listings, "--for": release_files})
         location = f"{self.settings.state}/binaries.json"
-        try:
-            [text] = store.read_all([location])
-            kept = json.loads(text) if isinstance(text, bytes) else {}
-            identities = {key: fields and Identity(**fields) for key, fields in kept.items()}
-        except (ValueError, TypeError, AttributeError):
-            identities = {}
-        new = [entry for entry in entries if entry.key not in identities]
+        by_key = identities.from_json(store.read_all([location])[0])
+        new = [entry for entry in entries if entry.key not in by_key]
         progress = Progress("identifying binaries", len(new))
-        for entry, task in run_each(self.client, lambda entry: submit(self.client, binaries.identify, entry), new):
-            if task.status == "finished":
-                identities[entry.key] = task.result()
-            else:
-                self.report_failure(entry.location, task)
+        for entry, task in run_each(self.client, lambda entry: submit(self.client, identities.identify, entry), new):
             progress.advance(1)
-        current = {entry: identities[entry.key] for entry in entries if entry.key in identities}
+            if task.status == "finished":
+                by_key[entry.key] = task.result()
+                continue
+            self.report_failure(entry.location, task)
+            self.has_seen_all_binaries = False
+            if store_is_down(task):
+                break
+        current = {entry: by_key[entry.key] for entry in entries if entry.key in by_key}
         if new:
-            store.write(location, json.dumps({entry.key: it and asdict(it) for entry, it in current.items()}).encode())
-        return Binaries.of([file for file in current.items() if file[1]], self.settings.debuginfod_urls)
+            store.write(location, identities.to_json(current))
+        return current
 
     def make_parts(self, wanted: dict[str, Entry], kept_files: list[Entry], known: Binaries) -> list[Part]:
-        locations = {file.location for file in kept_files}
-        lists = store.read_all([location for location in locations if location.endswith(".json")])
-        kept = [part for text in lists if isinstance(text, bytes) and (part := Part.from_json(text))]
-        whole = [part for part in kept if locations.issuperset(part.sums_in(self.parts_folder).values())]
+        counted_with = store.digest([executable.checksum(), self.settings.debuginfod_urls])
+        lists = store.read_all([file.location for file in kept_files if file.name.endswith(".json")])
+        kept = [part for part in map(Part.from_json, lists) if part and part.counted_with in (None, counted_with)]
         new = set(wanted)
-        used = parts.reusable(whole, new, known)
+        used = []
+        for part, is_sound in self.check_sums(parts.reusable(kept, new, known)):
+            if is_sound:
+                used.append(part)
+            else:
+                new.update(part.inputs)
         counts = self.summary.inputs
         counts.read_before = len(wanted) - len(new)
+        counts.failed = len(new)
+        for_recordings = known.without_companions()
 
         def start(batch: list[Entry]) -> Task:
             # Only recordings need binaries, and a task carries all that it is given.
-            needed = Binaries({}, "") if all(entry.name.endswith(".counters") for entry in batch) else known
-            return submit(self.client, parts.add_batch, batch, needed, self.parts_folder)
+            needed = Binaries({}, "") if all(entry.name.endswith(".counters") for entry in batch) else for_recordings
+            return submit(self.client, add_batch, batch, needed, self.parts_folder, counted_with)
 
         progress = Progress("adding up inputs", len(new))
         for batch, task in run_each(self.client, start, inputs.batches(it for it in wanted.values() if it.key in new)):
+            progress.advance(len(batch))
             if task.status == "finished":
                 part, problems = task.result()
                 used.append(part)
                 counts.read += len(part.inputs)
+                counts.failed -= len(part.inputs)
                 self.summary.problems += problems
-            else:
-                self.report_failure(f"{batch[0].location} and {len(batch) - 1} more", task)
-            progress.advance(len(batch))
-        counts.failed = len(new) - counts.read
+                if any(problem.kind == "unreachable_store" for problem in problems):
+                    self.held_back.add(inputs.build_of(batch[0]))
+                continue
+            self.report_failure(f"{batch[0].location} and {len(batch) - 1} more", task)
+            self.held_back.add(inputs.build_of(batch[0]))
+            if store_is_down(task):
+                self.held_back.add(None)
+                break
         return used
 
-    def make_profiles(self, used: list[Part], known: Binaries) -> list[Made]:
-        sums = defaultdict(list)
+    def check_sums(self, chosen: list[Part]) -> list[tuple[Part, bool]]:
+        """Says of each part whether its sums are sound. A sound part of version 1 gets a list of the present version."""
+        locations = [part.sums_in(self.parts_folder) for part in chosen]
+        expected = [
+            (location, (build, part.sums.get(build)))
+            for part, by_build in zip(chosen, locations, strict=True)
+            for build, location in by_build.items()
+        ]
+        groups = [dict(expected[first : first + FAN_IN]) for first in range(0, len(expected), FAN_IN)]
+        sound: dict[str, str] = {}
+        for _, task in run_each(self.client, lambda group: submit(self.client, parts.sound_sums, group), groups):
+            # The inputs of a sum that could not be checked are read again.
+            if task.status == "finished":
+                sound |= task.result()
+            elif store_is_down(task):
+                task.result()
+        checked = []
+        for part, by_build in zip(chosen, locations, strict=True):
+            is_sound = all(location in sound for location in by_build.values())
+            if is_sound and part.builds and not part.sums:
+                part.sums = {build: sound[location] for build, location in by_build.items()}
+                part.write_list(self.parts_folder)
+            checked.append((part, is_sound))
+        return checked
+
+    def make_profiles(self, used: list[Part], known: Binaries, new_build: BuildFiles | None) -> list[Made]:
+        sums: dict[str, dict[str, str]] = defaultdict(dict)
         names: dict[str, str] = {}
         for part in used:
             for build, location in part.sums_in(self.parts_folder).items():
-                sums[build].append(location)
+                sums[build][location] = part.sums[build]
                 names[build] = min(names.get(build, part.builds[build]), part.builds[build])
         names = {build: name for build, name in sorted(names.items()) if inputs.is_wanted(name, self.settings.names)}
-        version = executable.checksum()
-        orders = [self.order_for(build, names, sorted(sums[build]), known, version) for build in names]
 
         made = []
-        existing = {entry.location for entry in store.list_files(self.settings.output, must_exist=False)}
         due = []
-        for order, receipt in zip(orders, store.read_all([order.receipt for order in orders]), strict=True):
-            result = None if order.release else profiles.earlier_result(order, receipt, existing)
-            if result:
-                made.append(Made(result))
+        for order in self.orders(names, sums, known, new_build):
+            if why := self.why_held_back(order):
+                self.held_back.add(order.build)
+                made.append(Made(BuildResult(order.build, order.name), [order.problem("no_profile", why)]))
+            elif result := order.earlier_result():
+                made.append(Made(result, []))
             else:
                 due.append(order)
 
         def start(order: Order) -> Task:
-            locations = sums[order.build]
-            groups = [locations[first : first + FAN_IN] for first in range(0, len(locations), FAN_IN)]
+            stored = list(sums[order.build].items())
+            groups = [dict(stored[first : first + FAN_IN]) for first in range(0, len(stored), FAN_IN)]
             leaves = [submit(self.client, profiles.add_stored, group) for group in groups]
             return submit(self.client, profiles.convert, order, after=[fold(self.client, profiles.add, leaves)])
 
@@ -194,40 +266,95 @@ class Job:
             progress.advance(1)
         made.sort(key=lambda it: (it.result.name, it.result.build))
         self.summary.builds = [it.result for it in made]
-        self.summary.problems += [it.problem for it in made if it.problem]
+        self.summary.problems += [problem for it in made for problem in it.problems]
         return made
 
-    def order_for(self, build: str, names: dict[str, str], sums: list[str], known: Binaries, version: str) -> Order:
-        settings = self.settings
-        files = known.files_of(build)
-        made_from = [*sums, *(file.key for file in (files.program, files.debug_file) if file)]
-        release_name = PurePosixPath(settings.release or "").name
-        may_be_ancestor = names[build] == release_name or release_name not in names.values()
-        return Order(
-            build=build,
-            name=names[build],
-            binaries=known.only(build),
-            options=settings.convert_options,
-            output_folder=settings.output,
-            receipt=f"{settings.state}/profiles/{build}.json",
-            fingerprint=store.digest([version, settings.output, *settings.convert_options, *made_from]),
-            release=settings.release if may_be_ancestor else None,
-        )
+    def why_held_back(self, order: Order) -> str | None:
+        if order.build in self.held_back:
+            return "its profile is not written, since some of its inputs could not be read"
+        if not self.has_seen_all_binaries and not order.binaries.files_of(order.build).are_complete():
+            return "its profile is not written, since it may need a file of the --binaries that could not be read"
+        return None
 
-    def merge_for_release(self, release: str, made: list[Made]) -> None:
-        name = PurePosixPath(release).name
+    def orders(
+        self, names: dict[str, str], sums: dict[str, dict[str, str]], known: Binaries, new_build: BuildFiles | None
+    ) -> list[Order]:
+        settings = self.settings
+        release_name = PurePosixPath(settings.release or "").name
+        has_namesake = release_name in names.values()
+        shared = [executable.checksum(), settings.output, settings.debuginfod_urls, *settings.convert_options]
+        locations = [f"{settings.state}/profiles/{build}.json" for build in names]
+        orders = []
+        for (build, name), location, receipt in zip(names.items(), locations, store.read_all(locations), strict=True):
+            files = [file.key for file in known.files_of(build).files()]
+            orders.append(
+                Order(
+                    build=build,
+                    name=name,
+                    binaries=known.only(build),
+                    options=settings.convert_options,
+                    output_folder=settings.output,
+                    receipt_location=location,
+                    earlier_receipt=Receipt.from_json(receipt),
+                    fingerprint=store.digest([*shared, *sorted(sums[build].values()), *files]),
+                    release=new_build if name == release_name or not has_namesake else None,
+                )
+            )
+        return orders
+
+    def merge_for_release(self, binary: str, made: list[Made]) -> None:
+        name = PurePosixPath(binary).name
+        location = f"{self.settings.output}/{name}.prof"
+        receipt_location = f"{self.settings.state}/releases/{name}.json"
+        candidates = [it for it in made if it.result.name == name] or made
         remapped = {}
-        for it in made:
+        for it in candidates:
             fits = (it.result.percent_carried_over or 0) >= LEAST_PERCENT_OF_A_STRANGER
             if it.remapped and (it.result.name == name or fits):
                 remapped[it.result.build] = it.remapped
-        if not remapped:
-            self.report(Problem("no_profile", release, f"{release}: no build's profile can be carried over to it"))
+        missing = {it.result.build for it in candidates if not it.result.outputs}
+
+        why = None
+        if any(problem.kind in ("unreachable_store", "failed_task") for problem in self.summary.problems):
+            why = "its profile is not written, since it could lack what has failed"
+        elif not remapped:
+            why = "no build's profile can be carried over to it"
+        elif would_lose(location, Receipt.from_json(store.read_all([receipt_location])[0]), missing):
+            why = f"its profile would lack {', '.join(sorted(missing))}; mend those, or delete {location} to do without"
+        if why:
+            self.report(Problem("no_profile", binary, f"{binary}: {why}"))
             return
-        location = f"{self.settings.output}/{name}.prof"
-        task = submit(self.client, profiles.merge, list(remapped.values()), self.settings.convert_options, location)
+        task = submit(self.client, release.merge, list(remapped.values()), self.settings.convert_options)
         if task.exception():
             self.report_failure(location, task)
-        else:
-            self.summary.release = location
-            self.summary.release_builds = list(remapped)
+            return
+        merged = task.result()
+        store.write(location, merged)
+        self.summary.release = location
+        self.summary.release_builds = list(remapped)
+        store.write(receipt_location, Receipt({location: records.checksum(merged)}, list(remapped)).to_json())
+
+
+def each_once(listings: dict[str, list[Entry]]) -> list[Entry]:
+    """A file may be beneath two of the locations."""
+    return list({entry.location: entry for files in listings.values() for entry in files}.values())
+
+
+def files_of_release(binary: Entry, identified: dict[Entry, Identity | None], known: Binaries) -> BuildFiles:
+    """`--for` may also name an outline, which has no identity and needs no other file."""
+    identity = identified.get(binary)
+    if identity is None:
+        return BuildFiles("", binary)
+    if identity.has_debug_info:
+        return BuildFiles(identity.build, binary, binary, known.companions.of(identity, binary.location))
+    return replace(known.files_of(identity.build), program=binary)
+
+
+def error_of(task: Task) -> BaseException | None:
+    error: BaseException | None = task.exception() if task.status == "error" else None
+    return error
+
+
+def store_is_down(task: Task) -> bool:
+    error = error_of(task)
+    return isinstance(error, StoreError) and error.is_down

@@ -7,12 +7,13 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from distributed import Client
+from distributed import Client, Security
+from profgen_fleet import cli, cluster, retries
 
 PROJECT = Path(__file__).parents[2]
 FIXTURES = PROJECT / "tests/fixtures"
@@ -69,24 +70,73 @@ def running(*command, **options):
 
 
 @contextmanager
-def dask_cluster(port, workers, **options):
+def dask_cluster(port, workers, security=None, **options):
     """Gives the scheduler's address and the workers' processes."""
-    address = f"tcp://127.0.0.1:{port}"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    protocol = "tls" if security else "tcp"
+    address = f"{protocol}://127.0.0.1:{port}"
+    local = ["--protocol", protocol, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     worker = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny", "--nthreads", "1", *local]
     with ExitStack() as stack:
         stack.enter_context(running(sys.executable, "-m", "distributed.cli.dask_scheduler", "--port", port, *local))
         processes = [stack.enter_context(running(*worker, **options)) for _ in range(workers)]
-        with Client(address, timeout=60) as client:
+        with Client(address, timeout=60, security=security) as client:
             client.wait_for_workers(workers, timeout=60)
         yield address, processes
 
 
 @pytest.fixture(scope="session")
-def scheduler():
-    """Most tests share one cluster, since starting one takes seconds."""
-    with dask_cluster(8786, 2) as (address, _):
+def credentials(tmp_path_factory):
+    """Makes a key and a certificate, and names them in Dask's settings for all programs that start from now on."""
+    security = Security.temporary()
+    folder = tmp_path_factory.mktemp("tls")
+    (folder / "CERT").write_text(security.tls_client_cert)
+    (folder / "KEY").write_text(security.tls_client_key)
+    os.environ["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(folder / "CERT")
+    for role in ("CLIENT", "SCHEDULER", "WORKER"):
+        for file in ("CERT", "KEY"):
+            os.environ[f"DASK_DISTRIBUTED__COMM__TLS__{role}__{file}"] = str(folder / file)
+    return security
+
+
+@pytest.fixture(scope="session")
+def scheduler(credentials):
+    """Most tests share one cluster, since starting one takes seconds. It speaks only TLS."""
+    with dask_cluster(8786, 2, credentials) as (address, _):
         yield address
+
+
+@pytest.fixture(scope="session")
+def client_here():
+    with cluster.start(None, downloads=False) as client:
+        yield client
+
+
+@pytest.fixture
+def run_here(client_here, monkeypatch, capsys):
+    """Runs the job in this process, which is quick, and lets a test stand in for a store. It gives the summary."""
+    monkeypatch.setattr(cluster, "connect", lambda *_, **__: nullcontext(client_here))
+    monkeypatch.setattr(retries, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(retries, "PATIENCE", 600)
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["profgen-fleet", "--json", "-", *map(str, arguments)])
+        status = cli.main()
+        printed = capsys.readouterr()
+        assert code in (None, status), printed.err
+        summary = json.loads(printed.out)
+        assert 2 * summary["inputs"]["listed"] == sum(summary["inputs"].values())
+        return {**summary, "said": printed.err, "code": status}
+
+    return run
+
+
+def problems(summary):
+    return [(problem["kind"], problem["subject"]) for problem in summary["problems"]]
+
+
+def record(binary, output):
+    profgen("record", "--overhead", "50", "-o", output, binary, "30000")
+    return output
 
 
 @pytest.fixture(scope="session")

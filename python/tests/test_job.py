@@ -7,13 +7,21 @@ import subprocess
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
-from conftest import FIXTURES, JOB, PROJECT, build_of, is_listening, need, profgen, run_job, running, wait_until
+from conftest import (
+    FIXTURES,
+    JOB,
+    PROJECT,
+    build_of,
+    is_listening,
+    need,
+    problems,
+    profgen,
+    record,
+    running,
+    wait_until,
+)
 from profgen_fleet import parts
 from profgen_fleet.binaries import Binaries
-
-
-def problems(summary):
-    return [(problem["kind"], problem["subject"]) for problem in summary["problems"]]
 
 
 def test_its_own_cluster_makes_the_profiles_of_convert(fleet):
@@ -28,9 +36,9 @@ def test_its_own_cluster_makes_the_profiles_of_convert(fleet):
     fleet.assert_profile("walk.probe")
 
 
-def test_later_runs_read_only_what_is_new_and_follow_the_period(fleet, scheduler):
+def test_later_runs_read_only_what_is_new_and_follow_the_period(fleet, run_here):
     def counts(*options):
-        inputs = fleet.run("--scheduler", scheduler, *options)["inputs"]
+        inputs = run_here(*fleet.arguments(), *options)["inputs"]
         return inputs["read"], inputs["read_before"], inputs["too_old"]
 
     fleet.add("walk.dwarf", 4, days_ago=9)
@@ -39,7 +47,7 @@ def test_later_runs_read_only_what_is_new_and_follow_the_period(fleet, scheduler
     fleet.add("walk.dwarf", 3)
     assert counts() == (3, 6, 0)
     fleet.assert_profile("walk.dwarf")
-    again = run_job(fleet.inputs / ".." / fleet.inputs.name, *fleet.arguments(), "--scheduler", scheduler)
+    again = run_here(fleet.inputs / ".." / fleet.inputs.name, *fleet.arguments())
     assert again["inputs"]["listed"] == again["inputs"]["read_before"] == 9 and again["builds"][0]["unchanged"]
 
     assert counts("--since", "7d") == (2, 3, 4)
@@ -68,7 +76,12 @@ def test_a_list_of_version_1_is_read():
     assert part == parts.Part(["0" * 32, "f" * 32], {"0123abcd": "app"}, ["4567"])
 
 
-def test_every_format_and_converts_own_options(fleet, scheduler):
+def test_a_list_of_version_2_is_read():
+    part = parts.Part.from_json((FIXTURES / "part.v2.json").read_bytes())
+    assert part == parts.Part(["0" * 32, "f" * 32], {"0123abcd": "app"}, ["4567"], {"0123abcd": "1" * 32}, "2" * 32)
+
+
+def test_every_format_and_converts_own_options(fleet, run_here):
     fleet.add("walk.dwarf", 3)
     for form, extension, options in [
         ("gcc", "prof", ["--gcov-version=3"]),
@@ -76,7 +89,7 @@ def test_every_format_and_converts_own_options(fleet, scheduler):
         ("bolt", "preagg", []),
         ("counters", "counters", []),
     ]:
-        fleet.run("--scheduler", scheduler, "--format", form, "--", *options)
+        run_here(*fleet.arguments(), "--format", form, "--", *options)
         fleet.assert_profile("walk.dwarf", f"--format={form}", *options, extension=extension)
 
 
@@ -91,14 +104,12 @@ def test_problems_are_named_and_spare_the_other_builds(fleet, scheduler):
     program = fleet.inputs / "program"
     shutil.copy(FIXTURES / "walk.probe", program)
     (fleet.builds / "1").rename(fleet.builds.parent / "later")
-    absent = fleet.inputs.parent / "absent"
 
     for _ in range(2):
-        summary = run_job(absent, *fleet.arguments(), "--scheduler", scheduler, code=2)
+        summary = fleet.run("--scheduler", scheduler, code=2)
         assert problems(summary) == [
             *(("damaged_input", str(path)) for path in sorted([*damaged, stranger, program])),
             ("missing_binary", fleet.build["walk.probe"]),
-            ("unreachable_store", str(absent)),
         ]
         assert damaged[0].name in summary["said"] and "\x1b" not in summary["said"]
         fleet.assert_profile("walk.dwarf")
@@ -116,12 +127,6 @@ def test_nothing_to_do_and_mistakes_exit_with_1(fleet, scheduler):
     for options, message in [(["--since", "7"], "such as 7d"), (["--for", "app", "--format", "bolt"], "--for")]:
         done = subprocess.run([*JOB, *fleet.arguments(), *options], capture_output=True, check=False, text=True)
         assert done.returncode == 1 and message in done.stderr
-
-
-def record(binary, output):
-    command = ["record", "--overhead", "50", "-o", output, binary, "30000"]
-    profgen(*command)
-    return output
 
 
 def build(source, output, *flags):
