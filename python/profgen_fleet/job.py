@@ -312,7 +312,9 @@ class Job:
             fits = (it.result.percent_carried_over or 0) >= LEAST_PERCENT_OF_A_STRANGER
             if it.remapped and (it.result.name == name or fits):
                 remapped[it.result.build] = it.remapped
-        missing = {it.result.build for it in candidates if not it.result.outputs}
+        # A build of another name that cannot be carried over is just no ancestor.
+        belong = [it.result for it in candidates if it.result.name == name or not it.result.outputs]
+        missing = {result.build for result in belong} - remapped.keys()
 
         why = None
         if any(problem.kind in ("unreachable_store", "failed_task") for problem in self.summary.problems):
