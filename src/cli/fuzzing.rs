@@ -26,6 +26,13 @@ pub fn run_subcommand(words: Vec<OsString>) {
     super::subcommands::run(&Terminal::new("profgen"), words);
 }
 
+/// Reads a recipe, and writes it out as settings for its scripts and as flags for people.
+pub fn read_recipe(bytes: &[u8]) {
+    if let Ok(recipe) = crate::optimize::Recipe::decode(bytes) {
+        std::hint::black_box((recipe.method.title(), recipe.settings(""), recipe.listing("kept".as_ref())));
+    }
+}
+
 /// Turns options into settings, and does nothing with them.
 pub fn parse_options(mut words: Vec<OsString>) {
     let form = form_of(&mut words);

@@ -128,7 +128,7 @@ fn a_recipe_of_version_1_still_works_and_a_damaged_one_is_named() {
     for (edit, message) in [
         ("sed -i 's/\"profgen_recipe\": 1/\"profgen_recipe\": 2/'", "is of version 2; use a newer profgen"),
         ("truncate -s 100", "the recipe is damaged"),
-        ("truncate -s 2M", "a recipe has at most 1 MB"),
+        ("truncate -s 2M", "longer than the limit of 1048576 bytes"),
     ] {
         project.must(&format!("{edit} fast.profgen/recipe.json"));
         project.optimize(CLANG_BUILD, "app", "").fails_with(&["recipe.json", message]);

@@ -15,8 +15,6 @@
 mod before_recipes;
 mod scripts;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +24,7 @@ use super::copying::names_in;
 use super::folder::Folder;
 use super::method::{Guidance, Layout, Method};
 use crate::base::{Error, InFile, Result};
+use crate::files::Input;
 use crate::fit::LEAST_FIT;
 
 pub(super) use before_recipes::method_of_old_folder;
@@ -139,24 +138,18 @@ impl Recipe {
         if !path.exists() {
             return Ok(None);
         }
-        let mut text = String::new();
-        let file = File::open(&path).in_file(&path)?;
-        encoding_rs_io::DecodeReaderBytes::new(file.take(MAX_BYTES + 1)).read_to_string(&mut text).in_file(&path)?;
-        Self::decode(&text).map(Some).in_file(&path)
+        Self::decode(&Input::open(&path)?.read_up_to(MAX_BYTES)?).map(Some).in_file(&path)
     }
 
-    pub fn decode(text: &str) -> Result<Self> {
+    pub fn decode(text: &[u8]) -> Result<Self> {
         let remedy = "restore it from version control, or delete it and optimize again";
-        if text.len() as u64 > MAX_BYTES {
-            return Err(Error::new(format!("a recipe has at most {} MB; {remedy}", MAX_BYTES >> 20)));
-        }
         let damaged = |why: String| Error::new(format!("the recipe is damaged ({why}); {remedy}"));
         let Header { profgen_recipe: version } =
-            serde_json::from_str(text).map_err(|error| damaged(error.to_string()))?;
+            serde_json::from_slice(text).map_err(|error| damaged(error.to_string()))?;
         if version != VERSION {
             return Err(Error::new(format!("the recipe is of version {version}; use a newer profgen")));
         }
-        let recipe: Self = serde_json::from_str(text).map_err(|error| damaged(error.to_string()))?;
+        let recipe: Self = serde_json::from_slice(text).map_err(|error| damaged(error.to_string()))?;
         if let Some(file) = recipe.files.iter().find(|file| !Folder::is_profile(file) || file.contains('/')) {
             return Err(damaged(format!("{file} is no name of a profile")));
         }
