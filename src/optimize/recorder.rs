@@ -1,6 +1,7 @@
 //! Records the workload again and again, until more runs no longer change the counts.
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -95,17 +96,15 @@ impl Recorder {
     }
 
     /// The command that records what follows it into `recording`.
-    fn wrapper(&self, recording: &Path, wants_call_stacks: bool) -> Result<Vec<OsString>> {
+    fn wrapper(&self, recording: &Path, wants_call_stacks: bool) -> Vec<OsString> {
         let stacks = if wants_call_stacks { " -g" } else { "" };
-        let (program, options) = match self {
-            Self::Hardware { options } => ("perf".into(), format!("record -q -N {options}{stacks} -o")),
-            // The recorder takes over a process's signals, so it gets one of its own.
-            Self::Software => {
-                (std::env::current_exe().in_file(Path::new("profgen"))?, format!("record --overhead 50{stacks} -o"))
-            }
+        let words = match self {
+            Self::Hardware { options } => format!("perf record -q -N {options}{stacks} -o"),
+            // The recorder takes over a process's signals, so it gets one of its own. This path leads to our program even
+            // if an upgrade has replaced it since the run began.
+            Self::Software => format!("/proc/self/exe record --overhead 50{stacks} -o"),
         };
-        let options = options.split(' ').map(OsString::from);
-        Ok([program.into()].into_iter().chain(options).chain([recording.into(), "--".into()]).collect())
+        words.split(' ').map(OsString::from).chain([recording.into(), "--".into()]).collect()
     }
 
     pub fn record(
@@ -164,7 +163,10 @@ impl Recorder {
     ) -> Result<(Vec<PathBuf>, WorkAccount)> {
         let recording = emptied(settings.folder.staged("recording"))?.join("perf.data");
         let mut command =
-            session.workload.command(&self.wrapper(&recording, session.wants_call_stacks)?, &settings.binary);
+            session.workload.command(&self.wrapper(&recording, session.wants_call_stacks), &settings.binary);
+        if matches!(self, Self::Software) {
+            command.arg0("profgen");
+        }
         runner
             .capture(&mut command, session.limits)
             .map_err(|it| Error::caused_by(OptimizeProblem::RecordingFailed(it)))?;

@@ -11,6 +11,9 @@ use super::process::Finished;
 
 /// A difference that is surely smaller than this counts as none.
 const NEGLIGIBLE: f64 = 1.01;
+/// Wild times make an interval wide even if one build wins every turn. Winning this many by this factor counts too, which
+/// an equal build does less than once in 32 times.
+const SWEEP: (usize, f64) = (5, 1.05);
 /// Each look at the figures is another chance for noise, so stopping early takes this many times the usual margin.
 const MARGINS_TO_STOP_EARLY: f64 = 1.5;
 
@@ -20,6 +23,8 @@ pub(crate) struct Gain {
     /// These two are logarithms.
     mean: f64,
     margin: f64,
+    /// The least and the greatest ratio of a turn.
+    extremes: (f64, f64),
 }
 
 impl Gain {
@@ -37,7 +42,8 @@ impl Gain {
         let centre = average(&clamped);
         let squares: f64 = clamped.iter().map(|logarithm| (logarithm - centre).powi(2)).sum();
         let standard_error = (squares / (middle.len() * (middle.len() - 1)) as f64).sqrt();
-        Self { mean: average(middle), margin: students_t(middle.len() - 1) * standard_error }
+        let extremes = (logarithms[0].exp(), logarithms[logarithms.len() - 1].exp());
+        Self { mean: average(middle), margin: students_t(middle.len() - 1) * standard_error, extremes }
     }
 
     pub fn factor(&self) -> f64 {
@@ -104,7 +110,12 @@ impl Comparison {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.verdict_within(1.0)
+        let ((turns, factor), (least, greatest)) = (SWEEP, self.elapsed.extremes);
+        match self.verdict_within(1.0) {
+            Verdict::Unclear if self.turns >= turns && least > factor => Verdict::Faster,
+            Verdict::Unclear if self.turns >= turns && greatest * factor < 1.0 => Verdict::NotFaster,
+            verdict => verdict,
+        }
     }
 
     /// The verdict, if it is so sure that no more turns are needed.
@@ -188,6 +199,14 @@ mod tests {
     fn one_spoiled_run_does_not_hide_a_gain() {
         let new = runs([(900, 1), (905, 1), (5000, 1), (895, 1), (902, 1), (898, 1)]);
         assert_eq!(Comparison::of(&runs([(1000, 1); 6]), &new).verdict(), Verdict::Faster);
+    }
+
+    #[test]
+    fn winning_every_turn_counts_however_wild_the_times_are() {
+        let wild = runs([(1100, 1), (1100, 1), (1100, 1), (1100, 1), (90_000, 1)]);
+        assert_eq!(Comparison::of(&wild, &runs([(1000, 1); 5])).verdict(), Verdict::Faster);
+        assert_eq!(Comparison::of(&runs([(1000, 1); 5]), &wild).verdict(), Verdict::NotFaster);
+        assert_eq!(Comparison::of(&wild[1..], &runs([(1000, 1); 4])).verdict(), Verdict::Unclear);
     }
 
     /// An interval for 95% confidence lies wholly above the truth once in 40 times.
