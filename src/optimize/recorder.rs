@@ -101,8 +101,9 @@ impl Recorder {
         let words = match self {
             Self::Hardware { options } => format!("perf record -q -N {options}{stacks} -o"),
             // The recorder takes over a process's signals, so it gets one of its own. This path leads to our program even
-            // if an upgrade has replaced it since the run began.
-            Self::Software => format!("/proc/self/exe record --overhead 50{stacks} -o"),
+            // if an upgrade has replaced it since the run began. A training run may be interrupted where perf events are
+            // forbidden, as in many containers.
+            Self::Software => format!("/proc/self/exe record --allow-interrupts --overhead 50{stacks} -o"),
         };
         words.split(' ').map(OsString::from).chain([recording.into(), "--".into()]).collect()
     }
