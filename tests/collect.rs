@@ -157,6 +157,44 @@ fn a_full_disk_costs_only_the_rounds_while_it_is_full() {
 }
 
 #[test]
+fn copies_without_a_build_id_are_one_build_though_a_main_thread_has_ended() {
+    let scratch = Scratch::with_builds("-Wl,--build-id=none");
+    let leaving = "#include <pthread.h>\nint serve(void);\nstatic void *run(void *p) { serve(); return p; }\n\
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, run, 0); pthread_exit(0); }";
+    scratch.write("leaving.c", leaving);
+    scratch.must("cc -O2 -g -c -Dmain=serve -DWORK=work_of_old service.c");
+    scratch.must("cc -pthread -Wl,--build-id=none leaving.c service.o -o old && mkdir a b");
+    let _services = ["a", "b"].map(|folder| scratch.serve(&format!("cp old {folder}/copied && exec {folder}/copied")));
+    let run = scratch.profgen("collect --once --name copied --overhead 30 --duration 1 --output-dir out");
+    run.succeeds().says(&["processes recorded: 2; 100.0%"]);
+    assert_eq!(scratch.collected().len(), 1);
+    scratch.assert_has_counters_of("old");
+}
+
+/// The processes beneath one, children first.
+fn descendants(process: u32) -> Vec<u32> {
+    let list = std::fs::read_to_string(format!("/proc/{process}/task/{process}/children")).unwrap_or_default();
+    let children: Vec<u32> = list.split_whitespace().map(|word| word.parse().unwrap()).collect();
+    children.iter().copied().chain(children.iter().flat_map(|&child| descendants(child))).collect()
+}
+
+#[test]
+fn sigterm_ends_a_suspended_round_and_leaves_no_process() {
+    let scratch = Scratch::with_builds("");
+    let _service = scratch.serve("cp old suspended && exec ./suspended");
+    let mut collector = scratch
+        .spawn(&format!("exec '{PROFGEN}' collect --once --name suspended --duration 1h --output-dir out 2>log"));
+    let is_named = |id: &u32| std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|it| it.starts_with(b"branch-"));
+    wait_until(|| descendants(collector.0.id()).iter().any(is_named));
+    let [round, tracing_process] = descendants(collector.0.id())[..] else { panic!("two processes are expected") };
+    scratch.must(&format!("kill -STOP {round} {tracing_process} && kill {}", collector.0.id()));
+    wait_until(|| collector.0.try_wait().unwrap().is_some());
+    for process in [round, tracing_process] {
+        assert!(!std::path::Path::new(&format!("/proc/{process}")).exists());
+    }
+}
+
+#[test]
 fn mistakes_are_refused_at_the_start() {
     let scratch = Scratch::new();
     for (options, message) in [

@@ -1,17 +1,16 @@
 //! `profgen collect`.
 
-use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use clap::ValueEnum;
+use profgen_record::{CallGraph, Settings, Target};
 
-use super::record::{CallGraphOption, parse_seconds, parse_size};
+use super::record::{CallGraphOption, explain, parse_seconds, parse_size};
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Error, Result};
-use crate::collect::{Folder, Round, Saved, Schedule, Selection, keep_running};
+use crate::collect::{Collector, Ending, Folder, Round, Saved, Schedule, Selection};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("processes").required(true).multiple(true))]
@@ -46,6 +45,12 @@ pub(super) struct Options {
     /// How much the processes may be slowed while they are recorded
     #[arg(long, value_name = "PERCENT", default_value_t = 5.0)]
     overhead: f64,
+    /// Record also where perf events are forbidden, though a system call can then fail with EINTR
+    #[arg(long)]
+    allow_interrupts: bool,
+    /// Be one round of a collector
+    #[arg(long, hide = true)]
+    round: bool,
 }
 
 fn parse_time(text: &str) -> Result<Duration, &'static str> {
@@ -60,53 +65,65 @@ pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
         return Err(Error::new("--overhead must be above 0 and at most 50"));
     }
     let schedule = Schedule { period: options.every, duration: options.duration };
-    let is_once = options.once;
+    let Options { once: is_once, round: is_round, .. } = options;
     let round = round_of(options);
-    if is_once {
+    if is_round {
         let mut diagnostics = Diagnostics::default();
         let saved = round.run(&mut diagnostics);
         terminal.warn_of_all(&diagnostics);
         describe(&saved?, terminal);
         return Ok(ExitCode::SUCCESS);
     }
-    if schedule.duration > schedule.period {
+    if !is_once && schedule.duration > schedule.period {
         return Err(Error::new("a recording must fit into its period; shorten --duration, or lengthen --every"));
     }
+    profgen_record::check(&round.recorder).map_err(explain)?;
     round.folder.prepare()?;
+    let mut collector = Collector::new(round_command(), schedule);
+    if is_once {
+        return exit_code_of(collector.run_round()).map_err(|why| Error::new(format!("nothing is collected: {why}")));
+    }
     let [duration, period] = [schedule.duration, schedule.period].map(humantime::format_duration);
     terminal.say(format_args!("collecting for {duration} in every {period}, into {}", round.folder.path.display()));
-    // A round says for itself why it has failed, if it can.
-    keep_running(schedule, own_command().args(std::env::args_os().skip(1)).arg("--once"), |ended| match ended {
-        Ok(status) if status.code().is_some() => {}
-        Ok(status) => terminal.warn(format_args!("a round of collecting is lost, and the next is awaited: {status}")),
-        Err(error) => terminal.warn(format_args!("a round of collecting is lost, and the next is awaited: {error}")),
+    collector.keep_running(|ending| {
+        if let Err(why) = exit_code_of(ending) {
+            terminal.warn(format_args!("a round of collecting is lost: {why}"));
+        }
     });
     Ok(ExitCode::SUCCESS)
 }
 
+/// Gives the reason for a round that could not say it itself.
+fn exit_code_of(ending: Ending) -> Result<ExitCode, String> {
+    match ending {
+        Ending::Exited(code) => Ok(code.into()),
+        Ending::Killed(status) => Err(format!("the round was killed ({status}); check that it has enough memory")),
+        Ending::Stuck => Err("the round did not end in time, and was killed; check that it gets processor time".into()),
+        Ending::NotStarted(error) => Err(format!("the round cannot be started: {error}; check `ulimit -u`")),
+    }
+}
+
 fn round_of(options: Options) -> Round {
-    let mut recorder_options =
-        vec![format!("--duration={}", options.duration.as_secs_f64()), format!("--overhead={}", options.overhead)];
-    let method = options.call_graph.and_then(|method| method.to_possible_value());
-    recorder_options.extend(method.map(|method| format!("--call-graph={}", method.get_name())));
-    let recorder = move |ids: &[u32]| {
-        let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
-        let mut command = own_command();
-        command.args(["record", "--output=-", "--keep-going", "--pid", &ids.join(",")]).args(&recorder_options);
-        command
-    };
+    let mut recorder = Settings::new(Target::Processes(Vec::new()), "-");
+    recorder.duration = Some(options.duration);
+    recorder.overhead_percent = options.overhead;
+    recorder.call_stacks = options.call_graph.is_some();
+    recorder.call_graph = options.call_graph.map(CallGraph::from).unwrap_or_default();
+    recorder.allow_interrupts = options.allow_interrupts;
+    recorder.keep_going = true;
+    recorder.warn = |text| Terminal::new("profgen").say(format_args!("note: {text}"));
     Round {
-        selection: Selection { names: options.name.into_iter().map(OsString::from).collect(), cgroups: options.cgroup },
+        selection: Selection { names: options.name, cgroups: options.cgroup },
         folder: Folder { path: options.output_dir, max_bytes: options.max_size },
-        recorder: Box::new(recorder),
+        recorder,
         wants_system_libraries: options.system_libraries,
     }
 }
 
-/// This very executable, even if an upgrade has replaced its file.
-fn own_command() -> Command {
+/// This very executable, even if an upgrade has replaced its file, with the same options.
+fn round_command() -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("profgen");
+    command.arg0("profgen").args(std::env::args_os().skip(1)).arg("--round");
     command
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use profgen_record::{CallGraph, Settings, Summary, Target};
+use profgen_record::{CallGraph, ErrorKind, Settings, Summary, Target};
 
 use super::Terminal;
 use crate::base::{Error, Result};
@@ -53,6 +53,10 @@ pub(super) struct Options {
     #[arg(long, value_name = "PERCENT", default_value_t = 5.0)]
     overhead: f64,
 
+    /// Record also where perf events are forbidden, though a system call can then fail with EINTR
+    #[arg(long)]
+    allow_interrupts: bool,
+
     /// The program to run, and its arguments
     #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -67,10 +71,18 @@ pub(super) enum CallGraphOption {
     Dwarf,
 }
 
+impl From<CallGraphOption> for CallGraph {
+    fn from(option: CallGraphOption) -> Self {
+        match option {
+            CallGraphOption::Fp => Self::FramePointers,
+            CallGraphOption::Dwarf => Self::Dwarf,
+        }
+    }
+}
+
 pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
     refuse_overwriting(&options.output, &options.command.first().map(PathBuf::from))?;
-    let starts_command = options.pid.is_empty();
-    let target = if starts_command { Target::Command(options.command) } else { Target::Processes(options.pid) };
+    let target = if options.pid.is_empty() { Target::Command(options.command) } else { Target::Processes(options.pid) };
     let mut settings = Settings::new(target, options.output);
     settings.duration = options.duration;
     settings.until_stable = options.until_stable;
@@ -78,22 +90,21 @@ pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
     settings.max_size = options.max_size;
     settings.compress = options.compress;
     settings.call_stacks = options.call_stacks || options.call_graph.is_some();
-    settings.call_graph = match options.call_graph {
-        Some(CallGraphOption::Dwarf) => CallGraph::Dwarf,
-        Some(CallGraphOption::Fp) | None => CallGraph::FramePointers,
-    };
+    settings.call_graph = options.call_graph.map(CallGraph::from).unwrap_or_default();
+    settings.allow_interrupts = options.allow_interrupts;
     settings.warn = |text| Terminal::new("profgen").warn(text);
     settings.overhead_percent = options.overhead;
-    let summary = profgen_record::record(&settings).map_err(|error| Error::new(error.to_string()))?;
+    let summary = profgen_record::record(&settings).map_err(explain)?;
 
     print_summary(terminal, &summary, &settings.output);
-    match summary.exit_status {
-        Some(status) => Ok(end_like(status)),
-        None if !starts_command => Ok(ExitCode::SUCCESS),
-        None => {
-            terminal.say("  note: the recorder was told to stop, and the program is still running");
-            Ok(ExitCode::SUCCESS)
-        }
+    Ok(summary.exit_status.map_or(ExitCode::SUCCESS, end_like))
+}
+
+/// Adds the option that remedies an error, which `record` and `collect` both have.
+pub(super) fn explain(error: profgen_record::Error) -> Error {
+    match error.kind() {
+        ErrorKind::PerfEventsForbidden => Error::new(format!("{error}. To accept that, pass --allow-interrupts")),
+        _ => Error::new(error.to_string()),
     }
 }
 
@@ -119,11 +130,10 @@ pub(super) fn parse_size(text: &str) -> Result<u64, &'static str> {
 fn print_summary(terminal: &Terminal, summary: &Summary, output: &Path) {
     let Summary { samples, branches, .. } = summary;
     let seconds = summary.elapsed.as_secs_f64();
-    let overhead = 100.0 * summary.overhead.as_secs_f64() / seconds;
     let output = if output == Path::new("-") { Path::new("standard output") } else { output };
     terminal.say(format_args!("profgen: recorded {samples} samples in {seconds:.1} s to {}", output.display()));
     terminal.say(format_args!("  branches: {branches} ({:.0} a second)", *branches as f64 / seconds));
-    terminal.say(format_args!("  overhead: {overhead:.1}%"));
+    terminal.say(format_args!("  overhead: {}", describe_overhead(summary)));
     let pauses = summary.pauses;
     if pauses.count > 0 {
         terminal.say(format_args!(
@@ -148,6 +158,20 @@ fn print_summary(terminal: &Terminal, summary: &Summary, output: &Path) {
     for note in &summary.notes {
         terminal.say(format_args!("  note: {note}"));
     }
+}
+
+/// The overhead is the larger of the two shares that `--overhead` bounds.
+fn describe_overhead(summary: &Summary) -> String {
+    let lost = 100.0 * summary.overhead.div_duration_f64(summary.elapsed);
+    let alone = summary.processor_time.saturating_sub(summary.added_processor_time);
+    if alone.is_zero() {
+        return format!("{lost:.1}% of the elapsed time");
+    }
+    let added = 100.0 * summary.added_processor_time.div_duration_f64(alone);
+    format!(
+        "{:.1}% ({lost:.1}% of the elapsed time was lost, and {added:.1}% more processor time used)",
+        lost.max(added)
+    )
 }
 
 /// Ends as the program did. A shell tells death by a signal from an exit code, for one to leave a loop on Ctrl-C.

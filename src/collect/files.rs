@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::processes::{Process, without_deletion_mark};
+use crate::base::Message;
 use crate::binary::read_build_id;
 use crate::convert::HeldFile;
 
@@ -69,9 +70,34 @@ impl OpenFiles {
 
     pub fn held(&self) -> Vec<HeldFile> {
         let held = self.0.iter().map(|((path, _, inode), file)| {
-            let opened_at = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+            let opened_at = path_of_descriptor(file);
             HeldFile { mapped_as: path.clone(), inode: *inode, build_id: read_build_id(&opened_at), opened_at }
         });
         held.collect()
+    }
+}
+
+pub(super) fn path_of_descriptor(descriptor: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
+}
+
+/// What the user knows the files as that the converter is given by their descriptors.
+pub(super) struct Names(BTreeMap<String, String>);
+
+impl Names {
+    pub fn of(held: &[HeldFile]) -> Self {
+        let mut names = Self(BTreeMap::new());
+        held.iter().for_each(|file| names.add(&file.opened_at, file.mapped_as.display()));
+        names
+    }
+
+    pub fn add(&mut self, path: &Path, name: impl ToString) {
+        self.0.insert(path.display().to_string(), name.to_string());
+    }
+
+    /// The converter's message with these names, and without the converter's flags, which `collect` lacks.
+    pub fn put_in(&self, message: &Message) -> String {
+        // This order has descriptor 12 before descriptor 1.
+        self.0.iter().rev().fold(message.to_string(), |text, (path, name)| text.replace(path, name))
     }
 }

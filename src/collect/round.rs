@@ -1,28 +1,27 @@
 //! One round: records the processes that match now, and counts their samples as they come through a pipe.
 
 use std::fmt;
-use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
-use super::files::OpenFiles;
+use profgen_record::{TRACING_PROCESS_NAME, Target};
+
+use super::files::{Names, OpenFiles, path_of_descriptor};
 use super::folder::{Folder, file_name};
-use super::processes::{Process, Selection};
+use super::processes::Process;
+use super::selection::Selection;
 use crate::account::WorkAccount;
 use crate::base::{Cause, Diagnostics, Error, InFile, Result};
 use crate::convert::{self, Contents, Destination, InputKind, LiveFiles, Product, Report, Settings, WhenEmpty};
 use crate::files::HeldSignals;
 use crate::recording::RecordingFormat;
 
-/// Gives the command that records the processes of those ids, and sends the recording to its standard output.
-pub(crate) type RecorderCommand = dyn Fn(&[u32]) -> Command;
-
 pub(crate) struct Round {
     pub selection: Selection,
     pub folder: Folder,
-    pub recorder: Box<RecorderCommand>,
+    /// Each round gives these its own target.
+    pub recorder: profgen_record::Settings,
     pub wants_system_libraries: bool,
 }
 
@@ -34,7 +33,7 @@ pub(crate) struct Saved {
     /// The number of old files that made room for them.
     pub dropped: usize,
     pub work: WorkAccount,
-    /// The recorder's warnings and notes.
+    /// The recorder's notes.
     pub remarks: Vec<String>,
 }
 
@@ -64,43 +63,43 @@ impl Round {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<Saved> {
         // A request to stop is for the recorder, which then ends early. What it has sent is still counted.
         std::mem::forget(HeldSignals::new());
+        // Other recorders then leave this process alone, as they do its tracing process.
+        let own_name = Path::new("/proc/self/comm");
+        std::fs::write(own_name, TRACING_PROCESS_NAME).in_file(own_name)?;
         self.folder.prepare()?;
         let processes = self.accessible_processes(diagnostics)?;
         let mut live = LiveFiles { held: Vec::new(), wants_system_libraries: self.wants_system_libraries };
         let files = OpenFiles::of(&processes, |path| live.wants(path));
         live.held = files.held();
 
+        let mut names = Names::of(&live.held);
         let start = SystemTime::now();
-        let (recording, recorders_end) = io::pipe().map_err(cannot_start)?;
-        let ids: Vec<_> = processes.iter().map(|process| process.0).collect();
-        let recorder =
-            (self.recorder)(&ids).stdout(recorders_end).stderr(Stdio::piped()).spawn().map_err(cannot_start)?;
+        let mut recorder = self.recorder.clone();
+        recorder.target = Target::Processes(processes.iter().map(|process| process.id).collect());
         let mut report = Report::default();
-        let settings = self.counting(format!("/proc/self/fd/{}", recording.as_raw_fd()).into(), live);
-        let outputs = convert::convert(&settings, &|_| {}, &mut report);
-        // If the counting has failed, this ends the recorder.
-        drop(recording);
-        let ended = recorder.wait_with_output().map_err(cannot_start)?;
-        let said = String::from_utf8_lossy(&ended.stderr);
-        let outputs = match (outputs, said.split_once("error: ")) {
-            (Err(_), Some((_, why))) if !why.contains("standard output") => return Err(Error::new(why.trim_end())),
-            (outputs, _) => outputs?,
+        let mut counted = None;
+        let recorded = profgen_record::stream(&recorder, |recording| {
+            let pipe = path_of_descriptor(&recording);
+            names.add(&pipe, "the recording");
+            let outputs = convert::convert(&counting(&self.folder, pipe, live), &|_| {}, &mut report);
+            counted = Some(outputs.map_err(|error| Error::new(names.put_in(error.message()))));
+        });
+        let (remarks, outputs) = match (recorded, counted) {
+            (Ok(summary), Some(outputs)) => (summary.notes, outputs?),
+            (Err(error), Some(Err(cause))) if error.kind() == profgen_record::ErrorKind::ReaderGone => {
+                return Err(cause);
+            }
+            (Err(error), Some(Ok(outputs))) if !report.written.is_empty() => (vec![error.to_string()], outputs),
+            (Err(error), _) => return Err(Error::new(error.to_string())),
+            (Ok(_), None) => return Err(Error::caused_by(RoundProblem::Idle)),
         };
 
-        let remarks = said.lines().filter_map(|line| line.strip_prefix("warning: ").or(line.strip_prefix("  note: ")));
-        let mut saved = Saved {
-            processes: processes.len(),
-            work: report.work.unwrap_or_default(),
-            remarks: remarks.map(str::to_owned).collect(),
-            ..Saved::default()
-        };
-        if !ended.status.success() {
-            saved.remarks.push(format!("the recorder ended early ({})", ended.status));
-        }
+        let work = report.work.unwrap_or_default();
+        let mut saved = Saved { processes: processes.len(), work, remarks, ..Saved::default() };
         if report.written.is_empty() && saved.work.balance.total() == 0 {
             diagnostics.warn_of(RoundProblem::Idle);
         } else {
-            diagnostics.messages.extend(report.diagnostics.messages);
+            report.diagnostics.messages.iter().for_each(|warning| diagnostics.warn(names.put_in(warning)));
         }
         for (written, bytes) in report.written.iter().zip(outputs.into_contents()) {
             let Contents::Counters { build, .. } = &written.contents else { continue };
@@ -117,7 +116,7 @@ impl Round {
         processes.retain(|process| {
             let Err(error) = process.check_access() else { return true };
             if error.kind() != ErrorKind::NotFound && error.raw_os_error() != Some(libc::ESRCH) {
-                refusals.push((process.0, error));
+                refusals.push((process.id, error));
             }
             false
         });
@@ -130,20 +129,16 @@ impl Round {
         }
         if processes.is_empty() { Err(Error::caused_by(RoundProblem::NoProcess)) } else { Ok(processes) }
     }
-
-    fn counting(&self, pipe: PathBuf, live: LiveFiles) -> Settings {
-        let destination = Destination::Directory(self.folder.path.clone());
-        let mut settings = Settings::new(InputKind::Recording(RecordingFormat::PerfData), destination);
-        settings.set_product(Product::Counters);
-        settings.inputs = vec![pipe];
-        settings.live = Some(live);
-        settings.when_empty = WhenEmpty::Warn;
-        // One thread keeps up with the recorder, and takes the least from the service.
-        settings.threads = 1;
-        settings
-    }
 }
 
-fn cannot_start(error: io::Error) -> Error {
-    Error::new(format!("cannot run the recorder: {error}; check `ulimit -u` and `ulimit -n`"))
+fn counting(folder: &Folder, pipe: PathBuf, live: LiveFiles) -> Settings {
+    let destination = Destination::Directory(folder.path.clone());
+    let mut settings = Settings::new(InputKind::Recording(RecordingFormat::PerfData), destination);
+    settings.set_product(Product::Counters);
+    settings.inputs = vec![pipe];
+    settings.live = Some(live);
+    settings.when_empty = WhenEmpty::Warn;
+    // One thread keeps up with the recorder, and takes the least from the service.
+    settings.threads = 1;
+    settings
 }

@@ -82,6 +82,15 @@ impl<'a> Evidence<'a> {
         BestFiles { evidence: self, chosen, dropped, ratings, least_chosen }
     }
 
+    /// For the files of running processes, each of which was opened and found to be the binary's build.
+    pub fn all_of(self, files: Vec<CountedFile<'a>>) -> BestFiles<'a> {
+        let proven = |file| RatedFile { file, rating: Match::BuildId, build_id: None, was_replaced: false };
+        let mut chosen: Vec<_> = files.into_iter().map(proven).collect();
+        chosen.sort_by_key(|file| file.file.mapping.number);
+        let ratings = chosen.iter().map(|file| (file.file.mapping.file.id, file.rating)).collect();
+        BestFiles { evidence: self, chosen, dropped: Vec::new(), ratings, least_chosen: Match::Path }
+    }
+
     fn is_our_id(&self, id: &BuildId) -> bool {
         self.binary.build_id().is_some_and(|ours| ours.matches(id))
     }

@@ -124,7 +124,8 @@ impl InputsSum {
         for binary in catalog.binaries() {
             let counts = counts_by_binary.remove(&binary.target.id).unwrap_or_default();
             let files = files_by_binary.remove(&binary.target.id).unwrap_or_default();
-            let best = Evidence { binary: &binary, recording: path, build_ids: &build_ids }.best_of(files);
+            let evidence = Evidence { binary: &binary, recording: path, build_ids: &build_ids };
+            let best = if settings.live.is_some() { evidence.all_of(files) } else { evidence.best_of(files) };
             match best.refuse_other_build() {
                 Err(_) if settings.binary_options.ignore_build_id => {}
                 // A stream shows its build ids only after the file at the recorded path has been found and counted.

@@ -1,12 +1,17 @@
 //! Two loops that run equally often get about equal shares of the samples, whatever else sets them apart.
 
-use crate::support::{Scratch, told};
+use crate::support::{PROFGEN, Scratch, succeed, told};
+
+fn assert_equal_shares(scenario: &str, seconds: &str) {
+    assert_equal_shares_at("50", scenario, seconds);
+}
 
 /// The bounds leave room for a machine that is busy with other tests.
-fn assert_equal_shares(scenario: &str, seconds: &str) {
+fn assert_equal_shares_at(overhead: &str, scenario: &str, seconds: &str) {
     let scratch = Scratch::with(&[]);
     scratch.build("pairs", "pairs", &["-O1", "-fno-ipa-icf", "-fno-toplevel-reorder"]);
-    let stdout = scratch.record(&["./pairs", scenario, seconds]);
+    let stdout =
+        succeed(scratch.command(PROFGEN).args(["record", "--overhead", overhead, "./pairs", scenario, seconds]));
     let plain = told(&stdout, "plain");
     let other = told(&stdout, "other");
     // The two functions are equally long, and side by side.
@@ -27,7 +32,7 @@ fn reading_the_clock_costs_no_samples() {
 
 #[test]
 fn system_calls_cost_no_samples() {
-    assert_equal_shares("write", "2");
+    assert_equal_shares("ioctl", "2");
 }
 
 #[test]
@@ -40,4 +45,10 @@ fn gathers_cost_no_samples() {
 #[test]
 fn a_pool_of_sleeping_threads_costs_no_samples() {
     assert_equal_shares("threads", "2");
+}
+
+/// At this overhead, so many context switches leave the clocks only windows, at least in a virtual machine.
+#[test]
+fn a_pool_of_processes_with_short_requests_costs_no_samples() {
+    assert_equal_shares_at("20", "processes", "1.5");
 }

@@ -1,14 +1,24 @@
 //! Recording where perf events are forbidden, as in a container with Docker's default seccomp profile.
 
-use crate::support::{Scratch, run, told};
+use crate::support::{PROFGEN, Scratch, run, stderr, told};
 
 #[test]
-fn a_program_is_recorded_and_the_user_is_told_what_that_means() {
+fn nothing_is_recorded_unless_the_user_accepts_interrupts() {
+    let scratch = Scratch::with(&["wrapper"]);
+    for words in ["record touch ran", "collect --name app --output-dir ran"] {
+        let output = scratch.command("./wrapper").args(["no-perf", PROFGEN]).args(words.split(' ')).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        for part in ["perf events are forbidden", "--cap-add=PERFMON", "--allow-interrupts"] {
+            assert!(stderr(&output).contains(part), "{}", stderr(&output));
+        }
+        assert!(!scratch.path("ran").exists() && scratch.recordings().is_empty());
+    }
+}
+
+#[test]
+fn a_program_is_recorded_by_interrupts() {
     let scratch = Scratch::with(&["wrapper", "calls"]);
     let printed = run(&mut scratch.recorder_without_perf(&["./calls"]));
-    for part in ["perf events are forbidden", "SIGSTOP and SIGCONT", "--cap-add=PERFMON"] {
-        assert!(printed.stderr.contains(part), "{}", printed.stderr);
-    }
     let recording = scratch.recording();
     let ratio =
         recording.calls_of(told(&printed.stdout, "often")) / recording.calls_of(told(&printed.stdout, "seldom"));

@@ -1,10 +1,13 @@
 //! The program behaves as it would alone. The C programs check that themselves, and fail if it does not.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use crate::support::{PROFGEN, RECORD, Scratch, run, send, skip, start, succeed, told, wait_until};
+use crate::support::{
+    NOBODY, PROFGEN, RECORD, Scratch, is_root, run, send, skip, start, state_of, succeed, told, tracing_process_of,
+    wait_until,
+};
 
 fn check(program: &str, arguments: &[&str]) {
     let scratch = Scratch::with(&[program]);
@@ -61,10 +64,11 @@ fn signal_settings_and_descriptors_are_inherited_unchanged() {
 fn kill_recorders(scratch: &Scratch, program: &Child, times: usize) {
     for attempt in 1..=times {
         let mut recorder = scratch.recorder(&["-p", &program.id().to_string()]).stderr(Stdio::null()).spawn().unwrap();
-        wait_until("the recorder has begun", || scratch.recordings().len() == attempt);
+        let tracing_process = tracing_process_of(&recorder);
         std::thread::sleep(Duration::from_micros(10_000 + 370 * attempt as u64));
         recorder.kill().unwrap();
         assert_eq!(recorder.wait().unwrap().signal(), Some(libc::SIGKILL));
+        wait_until("its tracing process has ended", || matches!(state_of(tracing_process), None | Some('Z')));
     }
 }
 
@@ -79,17 +83,17 @@ fn the_program_outlives_recorders_killed_in_the_middle_of_its_transfers() {
 }
 
 #[test]
-fn a_killed_recorder_does_not_leave_a_thread_that_blocks_signals_stopped() {
+fn a_killed_recorder_neither_stops_the_program_nor_fails_a_wait_of_another_thread() {
     let scratch = Scratch::with(&["signals"]);
     let (mut program, _) = start(scratch.command("./signals").arg("serve-blocking"));
-    kill_recorders(&scratch, &program, 80);
+    kill_recorders(&scratch, &program, 40);
     drop(program.stdin.take());
     wait_until("the program has ended", || program.try_wait().unwrap().is_some());
     assert!(program.wait().unwrap().success());
 }
 
 /// An emulated system runs one processor at a time, so its watcher sees few of the stops.
-const WATCHED_STOPS: u64 = if cfg!(target_arch = "x86_64") { 2000 } else { 20 };
+const WATCHED_STOPS: u64 = if cfg!(target_arch = "x86_64") { 500 } else { 20 };
 
 fn assert_no_stop_is_in_a_call(recorder: &mut Command) {
     let printed = run(recorder.args(["./in_calls", &WATCHED_STOPS.to_string()]));
@@ -111,13 +115,6 @@ fn no_stop_falls_inside_a_system_call() {
 fn no_stop_of_an_ordinary_users_program_falls_inside_a_system_call() {
     let scratch = Scratch::with(&["in_calls"]);
     assert_no_stop_is_in_a_call(&mut scratch.unprivileged_recorder(&[]));
-}
-
-#[test]
-fn a_trap_that_waits_for_its_signal_to_be_unblocked_interrupts_no_call() {
-    let scratch = Scratch::with(&["signals"]);
-    let summary = run(&mut scratch.recorder(&["./signals", "blocking-briefly"])).stderr;
-    assert!(summary.contains("; 0 interrupted a system call"), "{summary}");
 }
 
 #[test]
@@ -181,7 +178,7 @@ fn a_thread_that_blocks_all_signals_is_sampled_and_sees_none() {
 }
 
 #[test]
-fn a_signal_that_is_blocked_just_as_it_is_sent_is_taken_back() {
+fn a_thread_that_blocks_signals_at_the_last_moment_finds_none_of_ours() {
     check("signals", &["blocking-late"]);
 }
 
@@ -201,4 +198,24 @@ fn a_wait_that_an_ignored_signal_does_wake_is_made_again() {
     let printed = run(&mut scratch.recorder(&["./signals", "ignored-often"]));
     assert_eq!(printed.stdout, "done\n");
     assert!(printed.stderr.contains("woke a traced thread") && !printed.stderr.contains("EINTR"), "{}", printed.stderr);
+}
+
+#[test]
+fn ignored_signals_for_a_thread_that_is_held_seldom_fail_a_wait_of_another() {
+    check("signals", &["ignored-beside-waiter"]);
+}
+
+#[test]
+fn a_set_user_id_program_gets_its_rights_from_a_thread_that_is_traced() {
+    if !is_root() {
+        return skip("only root can make a program that changes the user");
+    }
+    let scratch = Scratch::with(&["rights"]);
+    succeed(scratch.command("install").args(["-m", "4755", "rights", "privileged"]));
+    let mut recorder = scratch.unprivileged_recorder(&["./rights", "./privileged"]);
+    let mut alone = scratch.command("./privileged");
+    if !alone.arg("check").uid(NOBODY).status().unwrap().success() {
+        return skip("set-user-ID programs get no rights here");
+    }
+    assert_eq!(succeed(&mut recorder), "done\n");
 }

@@ -1,11 +1,10 @@
 //! Signals to the recorder and to its job.
 
-use std::fs;
-use std::io::read_to_string;
+use std::io::{BufRead, BufReader, read_to_string};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
 
-use crate::support::{PROFGEN, RECORD, Scratch, send, start, stderr, told, wait_until};
+use crate::support::{PROFGEN, RECORD, Scratch, send, start, state_of, stderr, told, tracing_process_of, wait_until};
 
 /// The recorder, at the head of a process group of its own, and the id of a program that runs until its input ends.
 fn start_job(scratch: &Scratch) -> (Child, i32) {
@@ -21,7 +20,7 @@ fn start_job(scratch: &Scratch) -> (Child, i32) {
 }
 
 fn is_suspended(pid: i32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ")
+    state_of(pid) == Some('T')
 }
 
 #[test]
@@ -44,17 +43,45 @@ fn a_program_that_handles_ctrl_c_takes_its_time() {
 }
 
 #[test]
-fn the_program_runs_on_without_the_recorder() {
-    for signal in [libc::SIGINT, libc::SIGKILL] {
-        let scratch = Scratch::with(&["signals"]);
-        let (mut recorder, _) = start_job(&scratch);
-        let input = recorder.stdin.take();
-        send(signal, recorder.id() as i32);
-        recorder.wait().unwrap();
-        assert_eq!(scratch.path("perf.data").exists(), signal == libc::SIGINT);
-        drop(input);
-        assert_eq!(read_to_string(recorder.stdout.unwrap()).unwrap(), "done\n");
+fn the_program_runs_on_after_the_recorder_is_killed_and_no_file_is_left() {
+    let scratch = Scratch::with(&["signals"]);
+    let (mut recorder, _) = start_job(&scratch);
+    let input = recorder.stdin.take();
+    recorder.kill().unwrap();
+    recorder.wait().unwrap();
+    wait_until("the unfinished file is removed", || scratch.recordings().is_empty());
+    drop(input);
+    assert_eq!(read_to_string(recorder.stdout.unwrap()).unwrap(), "done\n");
+}
+
+/// Real-time signals are queued, so a second copy of one would show.
+#[test]
+fn the_program_gets_each_signal_once_whether_it_is_sent_to_the_recorder_or_to_the_job() {
+    let scratch = Scratch::with(&["signals"]);
+    let (mut recorder, _) = start(scratch.recorder(&["./signals", "echo"]).process_group(0).stderr(Stdio::null()));
+    let leader = recorder.id() as i32;
+    let mut lines = BufReader::new(recorder.stdout.take().unwrap()).lines().map(Result::unwrap);
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGUSR1, libc::SIGWINCH, libc::SIGRTMIN(), libc::SIGTERM] {
+        // In the other order, the recorder could get the second before it has read the first, and they would merge.
+        for target in [leader, -leader] {
+            send(signal, target);
+            assert_eq!(lines.next(), Some(format!("got {signal}")));
+        }
     }
+    send(libc::SIGRTMAX(), leader);
+    assert_eq!(Vec::from_iter(lines), ["done"]);
+    assert!(recorder.wait().unwrap().success() && scratch.path("perf.data").exists());
+}
+
+#[test]
+fn any_fatal_signal_ends_the_recording_of_a_running_process_in_good_order() {
+    let scratch = Scratch::with(&["signals"]);
+    let (program, _) = start(scratch.command("./signals").arg("serve"));
+    let mut recorder = scratch.recorder(&["-p", &program.id().to_string()]).stderr(Stdio::null()).spawn().unwrap();
+    tracing_process_of(&recorder);
+    send(libc::SIGUSR1, recorder.id() as i32);
+    assert!(recorder.wait().unwrap().success() && scratch.path("perf.data").exists());
+    assert!(program.wait_with_output().unwrap().status.success());
 }
 
 #[test]
@@ -81,11 +108,12 @@ fn the_job_is_suspended_and_resumed_as_one() {
     let scratch = Scratch::with(&["signals"]);
     let (recorder, program) = start_job(&scratch);
     let leader = recorder.id() as i32;
-    for _ in 0..5 {
-        send(libc::SIGTSTP, -leader);
+    for target in [-leader, leader].repeat(3) {
+        send(libc::SIGTSTP, target);
         wait_until("both are suspended", || is_suspended(leader) && is_suspended(program));
-        send(libc::SIGCONT, -leader);
-        wait_until("both run", || !is_suspended(leader) && !is_suspended(program));
+        send(libc::SIGCONT, target);
+        // Until the recorder sleeps again, the next signal would suspend it by its default action.
+        wait_until("both run", || state_of(leader) == Some('S') && !is_suspended(program));
     }
     assert!(recorder.wait_with_output().unwrap().status.success());
 }

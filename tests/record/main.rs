@@ -3,6 +3,7 @@
 
 mod bias;
 mod contents;
+mod deadlines;
 mod errors;
 mod fallback;
 mod harmless;

@@ -22,6 +22,7 @@ pub struct Recording {
 }
 
 pub struct Sample {
+    pub pid: u64,
     pub tid: u64,
     /// The name of the file mapped at the sampled address at the time.
     pub file: String,
@@ -132,6 +133,6 @@ impl Sample {
         let file_at =
             |address| &mappings[&pid].iter().rfind(|(range, _)| range.contains(&address)).expect("a mapping").1;
         assert!(branches.iter().all(|&Branch { from, to }| !file_at(from).is_empty() && !file_at(to).is_empty()));
-        Self { tid, file: file_at(ip).clone(), stack, branches }
+        Self { pid, tid, file: file_at(ip).clone(), stack, branches }
     }
 }

@@ -55,7 +55,7 @@ impl Scratch {
     /// Like [`Self::recorder`] where perf events are forbidden. The program `wrapper` must have been built.
     pub fn recorder_without_perf(&self, arguments: &[&str]) -> Command {
         let mut command = self.command("./wrapper");
-        command.args(["no-perf", PROFGEN]).args(RECORD).args(arguments);
+        command.args(["no-perf", PROFGEN]).args(RECORD).arg("--allow-interrupts").args(arguments);
         command
     }
 
@@ -139,6 +139,22 @@ pub fn start(command: &mut Command) -> (Child, String) {
 pub fn send(signal: i32, target: i32) {
     // SAFETY: no memory is involved.
     assert_eq!(unsafe { libc::kill(target, signal) }, 0);
+}
+
+/// The first letter of a process's state, unless it is gone.
+pub fn state_of(process: i32) -> Option<char> {
+    fs::read_to_string(format!("/proc/{process}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
+}
+
+/// Waits until a recorder has started its tracing process, and returns the id of that.
+pub fn tracing_process_of(recorder: &Child) -> i32 {
+    let find = || {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", recorder.id())).unwrap();
+        let is_it = |child: &&str| fs::read(format!("/proc/{child}/comm")).is_ok_and(|it| it == b"branch-recorder\n");
+        children.split_whitespace().find(is_it).map(|child| child.parse().unwrap())
+    };
+    wait_until("the recorder has begun", || find().is_some());
+    find().unwrap()
 }
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {

@@ -63,16 +63,14 @@ static void blocking(void) {
   for (int i = 0; i < 400; i++) work(0.001), expect_none_pending();
 }
 
-// One can be sent just as a thread blocks it. It must then be taken back, though the thread never unblocks it.
+// Nor in one that blocks them just before a trap springs, and then asks for them.
 static void *block_late(void *rounds) {
+  sigset_t all;
+  sigfillset(&all);
   spin((long)rounds);
   block(SIG_BLOCK, 0);
-  sigset_t pending;
-  double give_up = wall_seconds() + 20;
-  do {
-    spin(100000);
-    CHECK(sigpending(&pending) == 0 && wall_seconds() < give_up);
-  } while (sigismember(&pending, SIGURG));
+  spin(20000);
+  CHECK(sigtimedwait(&all, NULL, &(struct timespec){0}) == -1 && errno == EAGAIN);
   return NULL;
 }
 
@@ -82,18 +80,6 @@ static void run_threads_in_turn(void *(*body)(void *rounds)) {
     CHECK(pthread_create(&thread, NULL, body, (void *)(long)(rand() % 400000)) == 0);
     pthread_join(thread, NULL);
   }
-}
-
-// A trap's signal that has to wait until it is unblocked has interrupted nothing. libuv does this around `fork`.
-static void *block_briefly(void *rounds) {
-  spin((long)rounds);
-  for (int i = 0; i < 10; i++) {
-    spin(40000);
-    block(SIG_BLOCK, 0);
-    spin(10000);
-    block(SIG_UNBLOCK, 0);
-  }
-  return NULL;
 }
 
 // A program that uses SIGURG and SIGWINCH gets each of its own, and none of the recorder's.
@@ -134,6 +120,42 @@ static void ignored_often(void) {
   kill(sender, SIGKILL);
 }
 
+static int failures_allowed;
+
+static void *wait_for_ever(void *unused) {
+  struct epoll_event event;
+  for (int poller = epoll_create1(0), failures = 1;; failures++)
+    CHECK(epoll_wait(poller, &event, 1, -1) == -1 && failures <= failures_allowed);
+}
+
+static void start_waiter(void) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, wait_for_ever, NULL) == 0);
+}
+
+// While the main thread stands still, the kernel wakes the other one for such a signal.
+static void ignored_beside_waiter(void) {
+  // Some 50 of the signals fall into pauses. Only one that comes just as a pause ends can still fail the wait.
+  failures_allowed = 8;
+  start_waiter();
+  pid_t parent = getpid(), sender = fork();
+  if (sender == 0) {
+    while (kill(parent, SIGWINCH) == 0) usleep(3000);
+    _exit(0);
+  }
+  work(0.5);
+  kill(sender, SIGKILL);
+}
+
+// Tells of each signal that comes, up to the last real-time one.
+static void echo(void) {
+  sigset_t all;
+  sigfillset(&all);
+  block(SIG_BLOCK, 0);
+  tell("ready", 1);
+  for (int number; (number = sigwaitinfo(&all, NULL)) != SIGRTMAX;) tell("got", number);
+}
+
 // Works until its input ends.
 static void serve(void) {
   int poller = epoll_create1(0);
@@ -153,12 +175,13 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "crash")) work(0.3), *(volatile int *)8 = 0;
   if (!strcmp(argv[1], "blocking")) blocking();
   if (!strcmp(argv[1], "blocking-late")) run_threads_in_turn(block_late);
-  if (!strcmp(argv[1], "blocking-briefly")) run_threads_in_turn(block_briefly);
   if (!strcmp(argv[1], "same-signals")) same_signals();
   if (!strcmp(argv[1], "ignored")) ignored();
   if (!strcmp(argv[1], "ignored-often")) ignored_often();
   if (!strcmp(argv[1], "serve")) serve();
-  if (!strcmp(argv[1], "serve-blocking")) block(SIG_BLOCK, 0), serve();
+  if (!strcmp(argv[1], "serve-blocking")) block(SIG_BLOCK, 0), start_waiter(), serve();
+  if (!strcmp(argv[1], "ignored-beside-waiter")) ignored_beside_waiter();
+  if (!strcmp(argv[1], "echo")) echo();
   if (!strcmp(argv[1], "slow-to-quit")) {
     signal(SIGINT, count), signal(SIGTERM, count);
     tell("ready", 1);

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -36,8 +37,37 @@ static int type_ctrl_c(char **command) {
   return WEXITSTATUS(status);
 }
 
+static int field_of(const char *process, const char *name) {
+  char path[64], text[512] = "";
+  sprintf(path, "/proc/%s/status", process);
+  int file = open(path, O_RDONLY);
+  CHECK(read(file, text, sizeof text - 1) > 0);
+  close(file);
+  return atoi(strstr(text, name) + strlen(name));
+}
+
+// Stops the thread that traces a process, as a debugger would, and waits until it is killed.
+static int hold_tracer(const char *process) {
+  alarm(60);
+  for (int status, refusals = 0; refusals < 200; usleep(100)) {
+    int tracer = field_of(process, "TracerPid:");
+    if (tracer == 0) continue;
+    if (ptrace(PTRACE_SEIZE, tracer, 0, 0) != 0) {
+      refusals += errno == EPERM;
+      continue;
+    }
+    ptrace(PTRACE_INTERRUPT, tracer, 0, 0);
+    if (waitpid(tracer, &status, __WALL) != tracer || !WIFSTOPPED(status)) continue;
+    if (field_of(process, "TracerPid:") == tracer)
+      return !(waitpid(tracer, &status, __WALL) == tracer && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    ptrace(PTRACE_DETACH, tracer, 0, 0);
+  }
+  return tell("forbidden", 1), 0;
+}
+
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "ctrl-c")) return type_ctrl_c(argv + 2);
+  if (!strcmp(argv[1], "hold-tracer")) return hold_tracer(argv[2]);
   if (!strcmp(argv[1], "no-ptrace")) forbid(SYS_ptrace);
   if (!strcmp(argv[1], "no-perf")) forbid(SYS_perf_event_open);
   if (!strcmp(argv[1], "small-files")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){20000, 20000});

@@ -7,6 +7,7 @@
 //! | [`Interpreter`] | Predicts the thread's branches from those registers and its memory |
 //! | [`instruction_name`] | Names an instruction whose result cannot be predicted |
 //! | `own_call_kind`, [`restart_call`] | What its own system call numbers mean, and how to have a call made again |
+//! | [`SYSTEM_CALL_INSTRUCTION`], [`begin_call`] | How to have a stopped thread make a call |
 //! | [`SIGNAL_STOPS_SHOW_CALLS`] | Whether `Registers::finished_call` knows, or only guesses |
 //! | [`dwarf`] | The numbers by which call frame information names registers |
 //! | [`frame_of`], [`without_signature`] | What a frame record and a saved return address mean |
@@ -26,8 +27,8 @@ mod x86_64;
 #[cfg(target_arch = "aarch64")]
 use aarch64 as back_end;
 pub use back_end::{
-    BREAKPOINT_BYTES, Interpreter, Registers, SIGNAL_STOPS_SHOW_CALLS, dwarf, frame_of, instruction_name, restart_call,
-    without_signature,
+    BREAKPOINT_BYTES, Interpreter, Registers, SIGNAL_STOPS_SHOW_CALLS, SYSTEM_CALL_INSTRUCTION, begin_call, dwarf,
+    frame_of, instruction_name, restart_call, without_signature,
 };
 #[cfg(target_arch = "x86_64")]
 use x86_64 as back_end;

@@ -4,17 +4,18 @@ use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::timing::Effort;
 use super::{Burst, Sampler, Tools, Trace, WORK, lock};
 use crate::CallGraph;
-use crate::arch::{Registers, frame_of};
+use crate::arch::{Registers, call_kind, frame_of};
 use crate::ids::{Address, Task};
+use crate::linux::system_call::CallKind;
 use crate::lookahead::{Allowance, Branch, CallStack, End, Memory, Pointers};
 use crate::space::{self, AddressSpace, CodeMapping, ProcessMemory};
 use crate::stop::Traced;
 
-/// A first touch of a page costs the thread about as much time as this many instructions. Charging for it keeps a
-/// burst of code that waits for memory as short in time as any other.
-const WORK_PER_PAGE: u32 = 200;
+/// Copying a page takes about as long as interpreting this many instructions.
+const WORK_PER_PAGE: u32 = 100;
 /// Each further leg is charged this much, which bounds their number.
 const WORK_PER_LEG: u32 = 800;
 /// A leg ends after this long, and the thread gets to run before the next.
@@ -35,6 +36,7 @@ pub struct Legs<'a> {
     memory_file: File,
     burst: Burst,
     work_left: u32,
+    effort: Effort,
     /// A leg that starts with this instruction pointer and stack pointer continues the last trace.
     joint: Option<[Address; 2]>,
 }
@@ -46,18 +48,30 @@ impl<'a> Legs<'a> {
             branches: Vec::new(),
             traces: Vec::new(),
             end: End::FullLength,
+            is_cut_short: false,
+            duration: 0,
             unpredictable: None,
             met_withheld_page: false,
         };
-        Self { sampler, space, memory_file, burst, work_left: WORK, joint: None }
+        Self { sampler, space, memory_file, burst, work_left: WORK, effort: Effort::default(), joint: None }
     }
 
     /// Returns `None` if no leg was run.
     pub fn into_burst(self) -> Option<Burst> {
-        (!self.burst.traces.is_empty()).then_some(self.burst)
+        let Self { sampler, burst, effort, work_left, .. } = self;
+        if burst.traces.is_empty() {
+            return None;
+        }
+        let duration = lock(&sampler.timing).estimate(&burst, &effort);
+        // A large copy or a spin wait takes up the rest of the burst's time, with hardly a branch that matters.
+        Some(if matches!(burst.end, End::LargeCopy | End::SpinWait) {
+            Burst { duration: duration + work_left, ..burst }
+        } else {
+            Burst { duration, is_cut_short: work_left > WORK / 2, ..burst }
+        })
     }
 
-    pub fn run(&mut self, mut registers: Registers, thread: &Traced) -> Sequel {
+    pub fn run(&mut self, mut registers: Registers, thread: &mut Traced) -> Sequel {
         let deadline = Instant::now() + LONGEST_LEG;
         let task = self.burst.task;
         if self.burst.traces.is_empty() {
@@ -87,6 +101,9 @@ impl<'a> Legs<'a> {
             interpreter.look_ahead(&mut registers, Memory::new(overlay, &mut process), branches, allowance);
         self.burst.met_withheld_page |= process.met_withheld_page;
         self.work_left = self.work_left.saturating_sub(prediction.work + WORK_PER_LEG);
+        self.effort.instructions += prediction.work - overlay.pages_copied() * WORK_PER_PAGE;
+        self.effort.legs += 1;
+        self.effort.pages.extend(overlay.unforeseen_pages());
 
         // A jump to where there is no code ends in a crash, or follows from memory that another thread has changed.
         let real = count_in_code(&branches[first_branch..], &mut process, &mut trace.mappings);
@@ -100,8 +117,10 @@ impl<'a> Legs<'a> {
             End::SystemCall if thread.may_pass(&registers.next_call(), &mut predicted_memory) => {
                 Sequel::AfterCall(Box::new(registers.clone()))
             }
+            End::SystemCall if call_kind(registers.next_call().number) == CallKind::SignalReturn => Sequel::Soon,
+            // Another leg would have to copy all pages again.
+            End::Deadline if self.work_left <= WORK / 2 => Sequel::None,
             End::Deadline | End::Fault | End::Unpredictable(_) => Sequel::Soon,
-            // A large copy or a spin wait takes up the rest of the burst's time, with hardly a branch that matters.
             End::FullLength | End::SystemCall | End::LargeCopy | End::SpinWait => Sequel::None,
         };
         if self.sampler.call_graph == Some(CallGraph::FramePointers) {

@@ -1,8 +1,8 @@
 //! Takes one *burst*: the branches of about [`WORK`] instructions that a thread is about to execute.
 //!
-//! Ticks fall by time, and a profile counts executions. If every burst covers the same length of time, each execution
-//! is equally likely to be in one; a burst that ends early would give its code too little. So a burst has several
-//! *legs* where it must. At the end of a leg the thread runs on and is stopped again:
+//! Ticks fall by time, and a profile counts executions. So each burst is weighed by the time that it covers, which
+//! `timing` estimates. A burst that ended at each system call would still give too little to the code after those, so
+//! it has several *legs* where it must. At the end of a leg the thread runs on and is stopped again:
 //!
 //! ```text
 //! leg 1   from the first stop, up to a `read`, whose result cannot be known
@@ -16,6 +16,7 @@
 
 mod leg;
 mod screening;
+mod timing;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -32,10 +33,11 @@ use crate::stop::{Effects, Method, Traced};
 use crate::{CallGraph, Error};
 use leg::{Legs, Sequel};
 pub use screening::Refusal;
+use timing::Timing;
 
 /// The start of a burst is dear, with nothing copied and the caches cold, so longer bursts give more branches for the
 /// overhead. Shorter ones give more independent samples and shorter pauses.
-const WORK: u32 = 160_000;
+const WORK: u32 = 30_000;
 
 /// A stretch of a thread's future.
 pub struct Burst {
@@ -44,6 +46,10 @@ pub struct Burst {
     branches: Vec<Branch>,
     pub traces: Vec<Trace>,
     pub end: End,
+    /// Whether it has less than half of its work done, because the thread did not stop again.
+    pub is_cut_short: bool,
+    /// This is about how long the thread takes for it, in plain instructions. It is above 0.
+    pub duration: u32,
     /// The first instruction at which a leg ended.
     pub unpredictable: Option<InstructionKind>,
     /// Whether it met a page that a `userfaultfd` had yet to supply, or the like.
@@ -90,6 +96,7 @@ pub struct Sampler {
     family: Mutex<Family>,
     tools: Mutex<Tools>,
     sanitizers: Mutex<Sanitizers>,
+    timing: Mutex<Timing>,
     /// The last burst's memory, for the next one: fresh pages are dear in a virtual machine.
     spare_branches: Mutex<Vec<Branch>>,
     /// While this is set, bursts end as soon as they can.
@@ -112,6 +119,7 @@ impl Sampler {
             family: Mutex::new(family),
             tools: Mutex::new(Tools { interpreter: Interpreter::default(), overlay: Overlay::default(), clock_data }),
             sanitizers: Mutex::default(),
+            timing: Mutex::default(),
             spare_branches: Mutex::default(),
             is_ending: AtomicBool::new(false),
         })

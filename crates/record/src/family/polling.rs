@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Change, Finding, Watching, introduce};
+use super::{Change, Finding, Watching, is_ours};
 use crate::ids::{Pid, Task, Tid};
 use crate::linux::clock;
 use crate::linux::procfs::{self, Stat, State};
@@ -85,10 +85,10 @@ impl Poller {
     /// Takes in the unknown threads of these processes and of all their descendants.
     pub fn follow(&mut self, mut processes: Vec<Pid>, findings: &mut Vec<Finding>) {
         while let Some(pid) = processes.pop() {
-            for task in procfs::threads(pid).filter(|task| task.pid != Task::ours().pid) {
+            for task in procfs::threads(pid).filter(|task| !is_ours(task.pid)) {
                 if let Entry::Vacant(place) = self.threads.entry(task) {
                     let Some(stat) = stat_if_process_lives(task) else { continue };
-                    introduce(task, place.insert(stat), findings);
+                    findings.push(Finding::Running(task, place.insert(stat).clone()));
                 }
                 let children = procfs::children(task).unwrap_or_default();
                 processes.extend(

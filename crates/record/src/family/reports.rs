@@ -11,10 +11,10 @@ use foldhash::HashSet;
 use profgen_perf_format::attribute::{Attribute, flag};
 use profgen_perf_format::record::{kind, misc};
 
-use super::{Change, Finding, introduce, living_stat};
+use super::{Change, Finding, living_stat, threads_and_descendants};
 use crate::ids::{Pid, Task, Tid};
 use crate::linux::perf_event::{self, PerfEvent, Record, RingBuffer};
-use crate::linux::{procfs, resources};
+use crate::linux::resources;
 
 /// An ordinary user may lock 512 KiB for each processor, for all their recorders together.
 const RING_BYTES: usize = 64 << 10;
@@ -24,6 +24,7 @@ const MOST_SEARCHES: usize = 4;
 pub struct Reports {
     rings: Vec<ProcessorRing>,
     clocks: Vec<PerfEvent>,
+    are_on: bool,
 }
 
 struct ProcessorRing {
@@ -36,32 +37,61 @@ struct ProcessorRing {
 impl Reports {
     pub fn open(roots: &[Pid], tick_period: Duration, findings: &mut Vec<Finding>) -> io::Result<Self> {
         resources::allow_many_open_files();
-        let mut reports = Self { rings: open_rings()?, clocks: Vec::new() };
+        let mut reports = Self { rings: open_rings()?, clocks: Vec::new(), are_on: false };
+        reports.open_clocks(roots, tick_period, findings).map(|()| reports)
+    }
+
+    pub fn clock_count(&self) -> usize {
+        self.clocks.len()
+    }
+
+    pub fn are_on(&self) -> bool {
+        self.are_on
+    }
+
+    /// This switches the clocks that were inherited too. Each keeps the rest of its period.
+    pub fn switch_clocks(&mut self, on: bool) {
+        self.are_on = on;
+        for clock in &self.clocks {
+            // These requests cannot fail.
+            let _ = if on { clock.enable() } else { clock.disable() };
+        }
+    }
+
+    pub fn close_clocks(&mut self) {
+        self.are_on = false;
+        self.clocks.clear();
+    }
+
+    pub fn open_clocks(&mut self, roots: &[Pid], tick_period: Duration, findings: &mut Vec<Finding>) -> io::Result<()> {
+        self.are_on = true;
         let mut attribute = perf_event::user_mode_clock(tick_period);
         attribute.flags |= flag::INHERIT | flag::SAMPLE_ID_ALL | flag::TASK | flag::COMM | flag::COMM_EXEC | flag::MMAP;
 
         let mut watched = HashSet::default();
         for _ in 0..MOST_SEARCHES {
             let tasks = threads_and_descendants(roots);
-            reports.collect(findings);
+            self.collect(findings);
             for finding in findings.iter() {
                 if let Finding::Change(Change::Started { task, .. }) = finding {
                     watched.insert(*task);
                 }
             }
-            let unwatched: Vec<Task> = tasks.into_iter().filter(|&task| watched.insert(task)).collect();
+            let mut unwatched: Vec<Task> = tasks.into_iter().filter(|&task| watched.insert(task)).collect();
             if unwatched.is_empty() {
                 break;
             }
+            // The first clocks are some way into their periods by the time that the last are open.
+            fastrand::shuffle(&mut unwatched);
             for task in unwatched {
-                reports.watch(task, &attribute, findings)?;
+                self.watch(task, &attribute, findings)?;
             }
         }
-        Ok(reports)
+        Ok(())
     }
 
     fn watch(&mut self, task: Task, attribute: &Attribute, findings: &mut Vec<Finding>) -> io::Result<()> {
-        let Some(stat) = living_stat(task) else { return Ok(()) };
+        let Some(stat) = living_stat(task).filter(|stat| !stat.is_recorders()) else { return Ok(()) };
         for ring in &self.rings {
             match PerfEvent::open(attribute, task.tid, Some(ring.processor)) {
                 Ok(clock) => {
@@ -75,7 +105,7 @@ impl Reports {
         }
         // A thread that ended before its clocks had their buffers has reported nothing.
         if living_stat(task).is_some() {
-            introduce(task, &stat, findings);
+            findings.push(Finding::Running(task, stat));
         }
         Ok(())
     }
@@ -108,19 +138,6 @@ fn open_rings() -> io::Result<Vec<ProcessorRing>> {
         }
     }
     Ok(rings)
-}
-
-/// We may be a descendant ourselves, as when a shell is recorded from within.
-fn threads_and_descendants(roots: &[Pid]) -> Vec<Task> {
-    let mut tasks = Vec::new();
-    let mut processes = roots.to_vec();
-    while let Some(pid) = processes.pop() {
-        for task in procfs::threads(pid).filter(|task| task.pid != Task::ours().pid) {
-            tasks.push(task);
-            processes.extend(procfs::children(task).unwrap_or_default());
-        }
-    }
-    tasks
 }
 
 fn parse(record: &Record) -> Option<Finding> {

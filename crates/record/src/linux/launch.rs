@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
+use super::process;
 use super::ptrace::wait_id;
 use super::signals::Inherited;
 use crate::Error;
@@ -70,14 +71,8 @@ fn cannot_run(program: &OsString, error: &io::Error) -> Error {
 }
 
 /// Collects the status of a child, if it has ended.
-pub fn reap(child: Pid) -> io::Result<Option<ExitStatus>> {
+pub fn reap(child: Pid) -> Option<ExitStatus> {
     // A plain wait would also take the report of a stop from the thread of ours that traces the child.
-    let report = wait_id(Task::main_thread(child).tid, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT)?;
-    if report.is_none_or(|report| report.code == libc::CLD_TRAPPED) {
-        return Ok(None);
-    }
-    let mut status = 0;
-    // SAFETY: `status` is writable.
-    super::checked(unsafe { libc::waitpid(child.0, &mut status, 0) })?;
-    Ok(Some(ExitStatus::from_raw(status)))
+    let report = wait_id(Task::main_thread(child).tid, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT).ok()??;
+    (report.code != libc::CLD_TRAPPED).then(|| process::wait_for(child).ok())?
 }

@@ -6,6 +6,7 @@ pub mod launch;
 pub mod perf_event;
 pub mod permission;
 pub mod poll;
+pub mod process;
 pub mod procfs;
 pub mod ptrace;
 pub mod resources;

@@ -23,7 +23,7 @@ pub fn check_tracing() -> Result<(), Error> {
     }
     checked(pid).map_err(|error| Error::new(format!("cannot start a process: {error}; check `ulimit -u`")))?;
     let child = Task::main_thread(Pid(pid));
-    let outcome = procfs::open_memory(child.tid).and_then(|_| Tracee::seize(child));
+    let outcome = procfs::open_memory(child.tid).and_then(|_| Tracee::seize(child, false));
     // SAFETY: the id is our child's until it has been waited for, and `status` is writable.
     unsafe {
         let mut status = 0;
@@ -42,13 +42,14 @@ pub fn check_process(id: u32) -> Result<Pid, Error> {
     let Some(status) = Fields::read(Task::main_thread(pid), "status") else {
         return refuse("there is no such process; `pgrep NAME` finds the id".into());
     };
-    if let Some(process) = status.number("Tgid", 10).filter(|&process| process != id.into()) {
+    if let Some(process) = status.number("Tgid", 10).filter(|&process| process != u64::from(id)) {
         return refuse(format!("that is a thread; give the id of its process, {process}"));
     }
     if id == std::process::id() {
         return refuse("a process cannot trace itself; record it from another one".into());
     }
-    if let Some(tracer) = status.number("TracerPid", 10).filter(|&tracer| tracer != 0) {
+    let is_debugger = |&tracer: &u64| tracer != 0 && !procfs::is_recorder(Tid(tracer as i32));
+    if let Some(tracer) = status.number("TracerPid", 10).filter(is_debugger) {
         return refuse(format!("process {tracer} already traces it; detach that debugger first"));
     }
     let runs_a_program =

@@ -2,9 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::signals::SignalSet;
+use super::system_call::SystemCall;
+use crate::TRACING_PROCESS_NAME;
 use crate::ids::{Address, Pid, Task, Tid};
 
 /// These are bits of a thread's flags in the kernel.
@@ -13,7 +18,7 @@ const PF_FORKNOEXEC: u64 = 0x40;
 const PF_KTHREAD: u64 = 0x20_0000;
 
 /// A thread's `stat` file.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stat {
     pub name: Vec<u8>,
     pub state: State,
@@ -26,6 +31,13 @@ pub struct Stat {
     pub start_time: u64,
     /// This is `None` if we may not trace the thread, or if it is between two programs or ending.
     pub image: Option<Image>,
+}
+
+impl Stat {
+    /// Whether the thread does the tracing for a recorder.
+    pub fn is_recorders(&self) -> bool {
+        self.name == TRACING_PROCESS_NAME.as_bytes()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +109,14 @@ fn parse_stat(text: &[u8]) -> Option<Stat> {
     })
 }
 
+/// Where this process's command line lies.
+pub fn own_arguments() -> Option<Range<Address>> {
+    let text = read(Task::ours(), "stat")?;
+    let after_name = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let mut fields = after_name.split_ascii_whitespace().skip(48 - 3).map(|field| field.parse().ok().map(Address));
+    Some(fields.next()??..fields.next()??)
+}
+
 /// A thread's `status` file.
 pub struct Status {
     pub state: State,
@@ -104,13 +124,33 @@ pub struct Status {
     /// These signals wait for this very thread.
     pub pending_for_thread: SignalSet,
     /// These signals wait for any thread of the process.
-    pub pending_for_process: SignalSet,
+    pending_for_process: SignalSet,
     pub blocked: SignalSet,
     /// These signals have handlers.
     pub caught: SignalSet,
+    /// These signals were set to be ignored.
+    pub ignored: SignalSet,
+    pub threads_in_process: u64,
     /// Kernels before 5.9 only say whether there is any filter, which counts as one.
-    pub seccomp_filters: u64,
+    seccomp_filters: u64,
     pub may_trace_any_process: bool,
+}
+
+impl Status {
+    pub fn pending(&self) -> SignalSet {
+        SignalSet(self.pending_for_thread.0 | self.pending_for_process.0)
+    }
+
+    /// Whether the signal does nothing, by the program's choice or by default.
+    pub fn ignores(&self, signal: libc::c_int) -> bool {
+        let does_by_default = matches!(signal, libc::SIGCHLD | libc::SIGCONT | libc::SIGURG | libc::SIGWINCH);
+        self.ignored.contains(signal) || does_by_default && !self.caught.contains(signal)
+    }
+
+    /// Whether it has a filter beyond those that the recorder runs under.
+    pub fn has_own_seccomp_filter(&self) -> bool {
+        own_status().is_some_and(|own| self.seccomp_filters > own.seccomp_filters)
+    }
 }
 
 pub fn status(task: Task) -> Option<Status> {
@@ -125,30 +165,61 @@ pub fn status(task: Task) -> Option<Status> {
         pending_for_process: signals("ShdPnd")?,
         blocked: signals("SigBlk")?,
         caught: signals("SigCgt")?,
+        ignored: signals("SigIgn")?,
+        threads_in_process: fields.number("Threads", 10)?,
         seccomp_filters: fields.number("Seccomp_filters", 10).or_else(has_filter).unwrap_or(0),
         may_trace_any_process: fields.number("CapEff", 16)? & CAP_SYS_PTRACE != 0,
     })
 }
 
-/// The processor time that a thread has used, as of its last turn or the scheduler's last tick.
-pub fn processor_time(task: Task) -> Option<Duration> {
-    first_number(task, "schedstat").map(Duration::from_nanos)
+/// The recorder's own status, as of the first call.
+pub fn own_status() -> Option<&'static Status> {
+    static OWN: LazyLock<Option<Status>> = LazyLock::new(|| status(Task::ours()));
+    OWN.as_ref()
 }
 
-/// The number of the system call in which a thread sleeps, if it does.
-pub fn sleeping_call(task: Task) -> Option<i64> {
-    first_number(task, "syscall")
+/// What the scheduler has given a thread, as of its last turn or the scheduler's last tick.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub processor_time: Duration,
+    /// How often it was put on a processor.
+    pub switches: u64,
 }
 
-/// The first argument of the call that a stopped thread is in.
-#[cfg(target_arch = "aarch64")]
-pub fn first_argument_of_call(task: Task) -> Option<u64> {
+pub fn usage(task: Task) -> Option<Usage> {
+    let text = read(task, "schedstat")?;
+    let mut numbers = str::from_utf8(&text).ok()?.split_ascii_whitespace().map(|word| word.parse().ok());
+    Some(Usage { processor_time: Duration::from_nanos(numbers.next()??), switches: numbers.nth(1)?? })
+}
+
+/// A system call in which a thread sleeps or stands still.
+#[derive(Clone, Copy, Debug)]
+pub struct Sleep {
+    pub call: SystemCall,
+    pub stack_pointer: Address,
+    pub return_address: Address,
+}
+
+pub fn sleep(task: Task) -> Option<Sleep> {
     let line = String::from_utf8(read(task, "syscall")?).ok()?;
-    u64::from_str_radix(line.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()
+    let (number, rest) = line.split_once(' ')?;
+    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    let words: Vec<u64> = rest.split_ascii_whitespace().map(hex).collect::<Option<_>>()?;
+    let [first, second, third, fourth, _, _, stack_pointer, return_address] = words[..] else { return None };
+    let call = SystemCall { number: number.parse().ok()?, arguments: [first, second, third, fourth] };
+    Some(Sleep { call, stack_pointer: Address(stack_pointer), return_address: Address(return_address) })
 }
 
-fn first_number<T: std::str::FromStr>(task: Task, file: &str) -> Option<T> {
-    str::from_utf8(&read(task, file)?).ok()?.split_ascii_whitespace().next()?.parse().ok()
+/// A value that the kernel has given the program at its start. See getauxval(3).
+pub fn auxiliary_value(task: Task, key: u64) -> Option<u64> {
+    let bytes = read(task, "auxv")?;
+    let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+    words.as_chunks().0.iter().find_map(|&[found, value]| (found == key).then_some(value))
+}
+
+/// The device and inode of a thread's program.
+pub fn program(task: Task) -> Option<(u64, u64)> {
+    fs::metadata(path(task, "exe")).ok().map(|file| (file.dev(), file.ino()))
 }
 
 /// This goes by thread, since a main thread that has ended shows no memory.
@@ -159,6 +230,16 @@ pub fn open_memory(thread: Tid) -> io::Result<File> {
 pub fn threads(pid: Pid) -> impl Iterator<Item = Task> {
     let entries = fs::read_dir(format!("/proc/{}/task", pid.0)).into_iter().flatten();
     entries.filter_map(move |entry| Some(Task { pid, tid: Tid(entry.ok()?.file_name().to_str()?.parse().ok()?) }))
+}
+
+/// A process lives as long as any of its threads, which need not be the main one.
+pub fn living_thread(pid: Pid) -> Option<(Task, Stat)> {
+    threads(pid).find_map(|task| Some((task, stat(task).filter(|stat| stat.state != State::Dead && !stat.is_ending)?)))
+}
+
+/// Whether a recorder is what traces a thread, or was until a moment ago.
+pub fn is_recorder(tracer: Tid) -> bool {
+    stat(Task { pid: Pid(tracer.0), tid: tracer }).is_none_or(|stat| stat.is_recorders())
 }
 
 /// The processes that this thread started or inherited. Returns `None` also if the kernel lacks `CONFIG_PROC_CHILDREN`.

@@ -7,13 +7,12 @@ use std::mem::zeroed;
 use std::os::fd::RawFd;
 
 use super::checked;
-use super::signals::SignalSet;
 use crate::ids::{Task, Tid};
 
-/// These are in ptrace(2), but not in the `libc` crate for every C library.
+/// This is in ptrace(2), but not in the `libc` crate for every C library.
 const PTRACE_PEEKSIGINFO: c_uint = 0x4209;
-const PTRACE_GETSIGMASK: c_uint = 0x420a;
-const PTRACE_SETSIGMASK: c_uint = 0x420b;
+/// A wait leaves its report with the kernel, so that neither a signal nor an exit status is lost if we are killed.
+const PEEK: c_int = libc::WEXITED | libc::WNOWAIT;
 /// With `PTRACE_O_TRACESYSGOOD`, this marks a stop at a system call.
 const SYSTEM_CALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
@@ -28,6 +27,21 @@ pub enum Stop {
     Interrupt,
     /// Job control has stopped its whole process.
     JobControl,
+    /// It has begun a new program, and has the main thread's id.
+    Exec,
+}
+
+impl Stop {
+    pub fn signal(self) -> Option<c_int> {
+        if let Self::Signal(signal) = self { Some(signal) } else { None }
+    }
+}
+
+/// Where signals wait: for one thread, or for any of its process. The numbers are `PTRACE_PEEKSIGINFO`'s flags.
+#[derive(Clone, Copy)]
+pub enum Queue {
+    Thread = 0,
+    Process = 1,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,10 +85,19 @@ pub struct Tracee {
 
 impl Tracee {
     /// Attaches to a thread, which runs on.
-    pub fn seize(task: Task) -> io::Result<Self> {
+    pub fn seize(task: Task, stops_at_exec: bool) -> io::Result<Self> {
         let tracee = Self { task, not_send: PhantomData };
-        tracee.command(libc::PTRACE_SEIZE as _, libc::PTRACE_O_TRACESYSGOOD as usize)?;
+        let options = libc::PTRACE_O_TRACESYSGOOD | if stops_at_exec { libc::PTRACE_O_TRACEEXEC } else { 0 };
+        tracee.command(libc::PTRACE_SEIZE as _, options as usize)?;
         Ok(tracee)
+    }
+
+    /// The thread that stands in [`Stop::Exec`], whichever it was before.
+    pub fn after_exec(task: Task) -> Self {
+        let tracee = Self { task, not_send: PhantomData };
+        // The kernel refuses requests for a thread whose id has changed until the report is taken.
+        tracee.discard_signal();
+        tracee
     }
 
     pub fn task(&self) -> Task {
@@ -95,18 +118,19 @@ impl Tracee {
         self.progress(libc::WNOHANG)
     }
 
-    /// The report is left with the kernel, so that neither a signal nor an exit status is lost if we are killed.
     fn progress(&self, options: c_int) -> Progress {
-        match wait_id(self.task.tid, options | libc::WEXITED | libc::WNOWAIT) {
+        match wait_id(self.task.tid, options | PEEK) {
             Ok(None) => Progress::Running,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => Progress::Running,
-            Ok(Some(Report { code: libc::CLD_TRAPPED, status })) => Progress::Stopped(match status {
-                SYSTEM_CALL_STOP => Stop::SystemCall,
-                signal if status >> 8 == 0 => Stop::Signal(signal),
-                _ if status & 0xff == libc::SIGTRAP => Stop::Interrupt,
-                _ => Stop::JobControl,
-            }),
-            Ok(Some(_)) | Err(_) => Progress::Gone,
+            Ok(Some(report)) => report.progress(),
+            Err(_) => Progress::Gone,
+        }
+    }
+
+    /// Takes the report of a thread's end. That of a main thread is left for the process's parent.
+    pub fn collect_unless_main_thread(&self) {
+        if !self.task.is_main_thread() {
+            let _ = wait_id(self.task.tid, libc::WEXITED | libc::WNOHANG);
         }
     }
 
@@ -145,8 +169,8 @@ impl Tracee {
         Ok(info)
     }
 
-    /// The first few signals that wait for this very thread, as opposed to its process.
-    pub fn pending_signals(&self) -> io::Result<Vec<SignalInfo>> {
+    /// The first few signals that wait in a queue.
+    pub fn pending_signals(&self, queue: Queue) -> io::Result<Vec<SignalInfo>> {
         #[repr(C)]
         struct Arguments {
             first: u64,
@@ -154,25 +178,13 @@ impl Tracee {
             most: i32,
         }
         let mut infos = [SignalInfo::default(); 32];
-        let arguments = Arguments { first: 0, flags: 0, most: infos.len() as i32 };
+        let arguments = Arguments { first: 0, flags: queue as u32, most: infos.len() as i32 };
         // SAFETY: the request reads the arguments, and fills at most as many entries as they say.
         let count = unsafe {
             let arguments = (&raw const arguments).expose_provenance();
             self.request(PTRACE_PEEKSIGINFO, arguments, infos.as_mut_ptr().expose_provenance())
         }?;
         Ok(infos[..count].to_vec())
-    }
-
-    pub fn blocked_signals(&self) -> io::Result<SignalSet> {
-        let mut set = SignalSet::default();
-        // SAFETY: the request fills as many bytes as it is told.
-        unsafe { self.request(PTRACE_GETSIGMASK, size_of::<u64>(), (&raw mut set.0).expose_provenance()) }?;
-        Ok(set)
-    }
-
-    pub fn set_blocked_signals(&self, set: SignalSet) -> io::Result<()> {
-        // SAFETY: the request reads as many bytes as it is told.
-        unsafe { self.request(PTRACE_SETSIGMASK, size_of::<u64>(), (&raw const set.0).expose_provenance()) }.map(drop)
     }
 
     /// Copies one of the register sets that core files have, or as much of it as fits.
@@ -206,17 +218,45 @@ impl Tracee {
     }
 }
 
+/// Sleeps until any thread that the calling thread traces stops or ends. Returns `None` if a signal handler runs here
+/// first, or if there is no such thread.
+pub fn wait_for_any() -> Option<(Tid, Progress)> {
+    let report = wait_among(libc::P_ALL, Tid::CALLER, PEEK | libc::__WNOTHREAD).ok()??;
+    Some((report.thread, report.progress()))
+}
+
 /// What `waitid` says of a change of state.
 pub(super) struct Report {
+    thread: Tid,
     pub code: c_int,
-    pub status: c_int,
+    status: c_int,
+}
+
+impl Report {
+    fn progress(&self) -> Progress {
+        if self.code != libc::CLD_TRAPPED {
+            return Progress::Gone;
+        }
+        Progress::Stopped(match (self.status >> 8, self.status & 0xff) {
+            (0, SYSTEM_CALL_STOP) => Stop::SystemCall,
+            (0, signal) => Stop::Signal(signal),
+            (libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
+            (_, libc::SIGTRAP) => Stop::Interrupt,
+            _ => Stop::JobControl,
+        })
+    }
 }
 
 pub(super) fn wait_id(thread: Tid, options: c_int) -> io::Result<Option<Report>> {
+    wait_among(libc::P_PID, thread, options)
+}
+
+fn wait_among(kind: libc::idtype_t, thread: Tid, options: c_int) -> io::Result<Option<Report>> {
     // SAFETY: all zeroes is a valid `siginfo_t`, and `waitid` leaves it so or fills in the fields read here.
     unsafe {
         let mut info: libc::siginfo_t = zeroed();
-        checked(libc::waitid(libc::P_PID, thread.0 as libc::id_t, &mut info, options | libc::__WALL))?;
-        Ok((info.si_pid() != 0).then(|| Report { code: info.si_code, status: info.si_status() }))
+        checked(libc::waitid(kind, thread.0 as libc::id_t, &mut info, options | libc::__WALL))?;
+        let thread = Tid(info.si_pid());
+        Ok((thread.0 != 0).then(|| Report { thread, code: info.si_code, status: info.si_status() }))
     }
 }

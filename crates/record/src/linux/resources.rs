@@ -2,50 +2,19 @@
 
 use std::ffi::{c_int, c_ulong};
 use std::io;
+use std::sync::LazyLock;
 
-/// Keeps huge pages out of the recorder until it is dropped. The allocator touches many and fills none, and clearing
-/// them would take a third of a short recording's allowance.
+/// Keeps huge pages out of this process. The allocator touches many and fills none, and clearing them would take a
+/// third of a short recording's allowance.
 ///
 /// Children inherit the setting, so the program must have been started already.
-pub struct SmallPages {
-    huge_pages_were_off: bool,
+pub fn use_small_pages() {
+    control(libc::PR_SET_THP_DISABLE, 1);
 }
 
-impl SmallPages {
-    pub fn only() -> Self {
-        let huge_pages_were_off = control(libc::PR_GET_THP_DISABLE, 0) != 0;
-        if !huge_pages_were_off {
-            control(libc::PR_SET_THP_DISABLE, 1);
-        }
-        Self { huge_pages_were_off }
-    }
-}
-
-impl Drop for SmallPages {
-    fn drop(&mut self) {
-        if !self.huge_pages_were_off {
-            control(libc::PR_SET_THP_DISABLE, 0);
-        }
-    }
-}
-
-/// Until it is dropped, descendants whose parents end become children of our main thread, in place of `init`.
-pub struct Subreaper(());
-
-impl Subreaper {
-    /// Returns `None` unless the main thread calls it: otherwise that thread may have children of its own, which
-    /// could not be told from the orphans.
-    pub fn start() -> Option<Self> {
-        // SAFETY: the calls take no pointer.
-        let is_main_thread = unsafe { libc::gettid() == libc::getpid() };
-        (is_main_thread && control(libc::PR_SET_CHILD_SUBREAPER, 1) == 0).then(|| Self(()))
-    }
-}
-
-impl Drop for Subreaper {
-    fn drop(&mut self) {
-        control(libc::PR_SET_CHILD_SUBREAPER, 0);
-    }
+/// Descendants whose parents end become children of our main thread, in place of `init`.
+pub fn become_subreaper() {
+    control(libc::PR_SET_CHILD_SUBREAPER, 1);
 }
 
 /// Raises our limit on open files as far as we may. Children inherit it, so the program must have been started already.
@@ -60,10 +29,16 @@ pub fn allow_many_open_files() {
     }
 }
 
-/// Gives the calling thread the highest priority of ordinary threads, if we may.
+/// Has the calling thread run before all ordinary threads if we may, and otherwise as soon as we may.
 pub fn hurry() {
-    // SAFETY: the calls take no pointer.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as libc::id_t, -20) };
+    // The kernel's `sched_param` is only this number.
+    let lowest_real_time: c_int = 1;
+    // SAFETY: the one pointer is to a live value. glibc's and musl's wrappers differ, so this is the plain call.
+    unsafe {
+        if libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_FIFO, &lowest_real_time) != 0 {
+            libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as libc::id_t, -20);
+        }
+    }
 }
 
 /// Finds out whether our address space may grow by `bytes`.
@@ -81,11 +56,12 @@ pub fn check_address_space(bytes: usize) -> io::Result<()> {
 /// The number of processors, those that are switched off included.
 pub fn processor_count() -> u32 {
     // SAFETY: the call takes no pointer.
-    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) as u32 }
+    static COUNT: LazyLock<u32> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) as u32 });
+    *COUNT
 }
 
-fn control(option: c_int, value: c_ulong) -> c_int {
+fn control(option: c_int, value: c_ulong) {
     let unused: c_ulong = 0;
     // SAFETY: none of this module's options takes an address.
-    unsafe { libc::prctl(option, value, unused, unused, unused) }
+    unsafe { libc::prctl(option, value, unused, unused, unused) };
 }

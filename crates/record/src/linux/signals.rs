@@ -1,4 +1,4 @@
-//! The recorder's own signals. They are blocked and waited for, so that none acts while a thread is held.
+//! The recorder's own signals. They are blocked and read from a descriptor, so that none acts unasked.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -7,14 +7,11 @@ use std::mem::{offset_of, zeroed};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
 
-use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGXFSZ};
+use libc::{SIGCHLD, SIGCONT, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH, SIGXFSZ, signalfd_siginfo};
+use serde::{Deserialize, Serialize};
 
 use super::new_descriptor;
 use crate::ids::Pid;
-
-/// `SIGXFSZ` and `SIGPIPE` are here so that a failure to write gives an error, not a dead recorder.
-const TAKEN: [c_int; 11] =
-    [SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGXFSZ, SIGPIPE];
 
 /// glibc takes this signal over when we start our first thread, and hides it from `sigaction`.
 const SIGSETXID: c_int = 33;
@@ -24,36 +21,47 @@ const SIGSETXID: c_int = 33;
 pub struct SignalSet(pub u64);
 
 impl SignalSet {
-    pub fn of(signals: &[c_int]) -> Self {
-        Self(signals.iter().fold(0, |set, signal| set | 1 << (signal - 1)))
-    }
-
     pub fn contains(self, signal: c_int) -> bool {
-        self.0 & Self::of(&[signal]).0 != 0
-    }
-
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    pub fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
+        self.0 >> (signal - 1) & 1 != 0
     }
 }
 
-/// What a signal asks of the recorder.
+/// A signal that has arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Arrival {
+    pub signal: c_int,
+    /// The process that sent it. This is 0 for the kernel, and so for a terminal.
+    pub sender: i32,
+    /// The value that `sigqueue` has sent with it.
+    pub value: Option<u64>,
+}
+
+/// What a signal asks of a process that has no handler for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
-    /// `SIGTERM`.
-    Terminate,
-    /// Ctrl-C or Ctrl-\, which the whole foreground job gets.
-    QuitFromKeyboard,
-    /// The same signals from another process, or `SIGHUP`.
-    Quit,
-    Suspend(c_int),
+    End,
+    Suspend,
     Resume,
-    /// The signal is only a reason to wake up.
     Nothing,
+}
+
+impl Arrival {
+    pub fn request(self) -> Request {
+        match self.signal {
+            SIGTSTP | SIGTTIN | SIGTTOU => Request::Suspend,
+            SIGCONT => Request::Resume,
+            SIGURG | SIGWINCH => Request::Nothing,
+            _ => Request::End,
+        }
+    }
+
+    /// Sends the same signal to another process.
+    pub fn pass_to(self, process: Pid) {
+        let Some(value) = self.value else { return send(self.signal, process) };
+        let value = libc::sigval { sival_ptr: ptr::without_provenance_mut(value as usize) };
+        // SAFETY: the value is only copied.
+        unsafe { libc::sigqueue(process.0, self.signal, value) };
+    }
 }
 
 /// The signal state that we found, which a program that we start must inherit.
@@ -84,17 +92,20 @@ impl Inherited {
     }
 }
 
-/// Keeps the signals blocked in the calling thread, and in threads that it starts, until it is dropped.
+/// Keeps the signals blocked in the calling thread, and in threads and forks that it starts, until it is dropped.
 pub struct Signals {
-    /// A signalfd(2).
+    /// A signalfd(2). A forked process reads its own signals from it.
     arrivals: File,
     pub inherited: Inherited,
 }
 
 impl Signals {
-    pub fn take() -> io::Result<Self> {
-        // An ignored signal stays ignored, as under `nohup`. But an ignored SIGCHLD would discard exit statuses.
-        let taken = set_of(TAKEN.into_iter().filter(|&signal| signal == SIGCHLD || !is_ignored(signal)));
+    /// Takes all signals, but those that are ignored, as under `nohup`, only if they are `also_ignored`.
+    pub fn take(also_ignored: bool) -> io::Result<Self> {
+        // The numbers between the classic signals and the real-time ones are the C library's.
+        let all = (1..=libc::SIGSYS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+        // An ignored SIGCHLD would discard exit statuses.
+        let taken = set_of(all.filter(|&signal| also_ignored || signal == SIGCHLD || !is_ignored(signal)));
         // SAFETY: all zeroes is a valid action and set, every pointer is to a live value, and `signalfd` makes a
         // new descriptor.
         unsafe {
@@ -116,21 +127,22 @@ impl Signals {
         }
     }
 
-    /// Takes a signal that has arrived, if there is one.
-    pub fn receive(&self) -> Option<Request> {
-        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-        (&self.arrivals).read_exact(&mut info).ok()?;
-        let field = |offset: usize| info[offset..].first_chunk().copied().map(c_int::from_ne_bytes);
-        let signal = field(offset_of!(libc::signalfd_siginfo, ssi_signo))?;
-        let code = field(offset_of!(libc::signalfd_siginfo, ssi_code))?;
-        Some(match signal {
-            SIGTERM => Request::Terminate,
-            SIGINT | SIGQUIT if code == libc::SI_KERNEL => Request::QuitFromKeyboard,
-            SIGINT | SIGQUIT | SIGHUP => Request::Quit,
-            SIGTSTP | SIGTTIN | SIGTTOU => Request::Suspend(signal),
-            SIGCONT => Request::Resume,
-            _ => Request::Nothing,
-        })
+    /// Takes a signal that was sent to us, if there is one. Those that tell of our own children, timers and failed
+    /// writes are passed over.
+    pub fn receive(&self) -> Option<Arrival> {
+        loop {
+            let mut info = [0; size_of::<signalfd_siginfo>()];
+            (&self.arrivals).read_exact(&mut info).ok()?;
+            let field = |offset: usize| info[offset..].first_chunk().copied().map(c_int::from_ne_bytes);
+            let signal = field(offset_of!(signalfd_siginfo, ssi_signo))?;
+            let code = field(offset_of!(signalfd_siginfo, ssi_code))?;
+            let sender = field(offset_of!(signalfd_siginfo, ssi_pid))?;
+            let value = u64::from_ne_bytes(*info[offset_of!(signalfd_siginfo, ssi_ptr)..].first_chunk()?);
+            let is_failed_write = matches!(signal, SIGPIPE | SIGXFSZ) && sender == std::process::id() as i32;
+            if signal != SIGCHLD && code != libc::SI_TIMER && !is_failed_write {
+                return Some(Arrival { signal, sender, value: (code == libc::SI_QUEUE).then_some(value) });
+            }
+        }
     }
 
     /// Lets a suspending signal have its effect. Returns when this process is continued.

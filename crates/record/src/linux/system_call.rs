@@ -2,8 +2,10 @@
 
 /// The kernel's own result for a call that it makes again unless a signal handler runs first.
 pub const ERESTARTNOHAND: i64 = 514;
+/// This one makes it call `restart_syscall` instead.
+const ERESTART_RESTARTBLOCK: i64 = 516;
 /// All the results that make the kernel restart a call. A program never sees them.
-const RESTART_CODES: [i64; 4] = [512, 513, ERESTARTNOHAND, 516];
+const RESTART_CODES: [i64; 4] = [512, 513, ERESTARTNOHAND, ERESTART_RESTARTBLOCK];
 
 #[derive(Clone, Copy, Debug)]
 pub struct SystemCall {
@@ -24,6 +26,10 @@ impl FinishedCall {
         RESTART_CODES.contains(&self.result.wrapping_neg())
     }
 
+    pub fn needs_restart_syscall(&self) -> bool {
+        self.result == -ERESTART_RESTARTBLOCK
+    }
+
     pub fn was_interrupted(&self) -> bool {
         self.result == -i64::from(libc::EINTR)
     }
@@ -31,26 +37,48 @@ impl FinishedCall {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
-    /// The call is done at once, or the kernel makes it again.
+    /// The call is done at once, or the kernel takes it up again, or it fails with `EINTR` having done nothing.
     Plain,
-    /// A wait that the kernel takes up again, with the rest of its timeout.
-    RobustWait,
-    /// A wait that fails with `EINTR`, having done nothing.
-    FragileWait,
-    /// `accept` fails with `EINTR` on a socket that has a timeout. So do the transfers below, if they have done nothing.
-    Accept,
+    /// A wait that always fails with `EINTR`, having done nothing.
+    FragileWait(Timeout),
     /// The call returns what there is, but a read from a device such as `/dev/zero` is cut short.
     Read(Size),
     /// The call is cut short if the argument numbered `flags` has `MSG_WAITALL`.
     Receive { size: Size, flags: usize },
     /// The call is cut short if it has to wait for room.
     Write(Size),
+    /// `recvmmsg` and `sendmmsg` are cut short if they have to wait between two messages.
+    Messages,
     /// The call fills a buffer, and is cut short after any page.
     Fill(Size),
-    /// `sigprocmask`.
-    SignalMask,
-    /// The call may start or end programs, change rights or wait for signals, or we do not know it.
-    Other,
+    /// `close` has done its work even if it fails with `EINTR`.
+    Close,
+    /// The call ends a signal handler, and so returns to another place.
+    SignalReturn,
+    /// The call ends or replaces the program, or needs a thread that is not traced.
+    Final,
+}
+
+/// Where a wait says how long it may last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timeout {
+    Never,
+    /// In the argument with this number, unless that is negative.
+    Milliseconds(usize),
+    /// Behind the argument with this number, unless that is null.
+    Pointer(usize),
+    Unknown,
+}
+
+impl Timeout {
+    pub fn is_set_in(self, call: &SystemCall) -> bool {
+        match self {
+            Self::Never => false,
+            Self::Milliseconds(index) => call.arguments[index] as i32 >= 0,
+            Self::Pointer(index) => call.arguments[index] != 0,
+            Self::Unknown => true,
+        }
+    }
 }
 
 /// Where a transfer says how many bytes it is for.

@@ -24,6 +24,7 @@ pub const PAGE: usize = 4096;
 const MAX_PAGES: usize = 2048;
 /// The number of entries in the cache of lately used pages.
 const RECENT: usize = 1024;
+const PREFETCHED: usize = 128;
 
 /// The memory of a stopped thread.
 pub trait Source {
@@ -56,6 +57,10 @@ pub struct Overlay {
     index_by_number: HashMap<u64, usize>,
     /// A direct-mapped cache of `index_by_number`.
     recent: [RecentPage; RECENT],
+    /// This is a direct-mapped cache of the numbers of the pages that the thread has asked to prefetch.
+    prefetched: [u64; PREFETCHED],
+    /// These are the numbers of the other pages, in the order of their first touch.
+    unforeseen: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +77,8 @@ impl Default for Overlay {
             pages: Vec::with_capacity(MAX_PAGES / 2),
             index_by_number: HashMap::default(),
             recent: [NO_PAGE; RECENT],
+            prefetched: [NO_PAGE.number; PREFETCHED],
+            unforeseen: Vec::new(),
         }
     }
 }
@@ -80,6 +87,17 @@ impl Overlay {
     pub fn clear(&mut self) {
         self.index_by_number.clear();
         self.recent.fill(NO_PAGE);
+        self.prefetched.fill(NO_PAGE.number);
+        self.unforeseen.clear();
+    }
+
+    pub fn pages_copied(&self) -> u32 {
+        self.index_by_number.len() as u32
+    }
+
+    /// The numbers of the pages that were touched without having been prefetched, in that order.
+    pub fn unforeseen_pages(&self) -> &[u64] {
+        &self.unforeseen
     }
 
     #[inline(always)]
@@ -106,7 +124,13 @@ impl<'a> Memory<'a> {
     }
 
     pub fn pages_copied(&self) -> u32 {
-        self.overlay.index_by_number.len() as u32
+        self.overlay.pages_copied()
+    }
+
+    #[inline]
+    pub fn prefetch(&mut self, address: Address) {
+        let number = address.0 / PAGE as u64;
+        self.overlay.prefetched[number as usize % PREFETCHED] = number;
     }
 
     #[inline(always)]
@@ -212,6 +236,9 @@ impl<'a> Memory<'a> {
             return Err(End::Fault);
         }
         self.overlay.index_by_number.insert(number, index);
+        if self.overlay.prefetched[number as usize % PREFETCHED] != number {
+            self.overlay.unforeseen.push(number);
+        }
         Ok(index)
     }
 }

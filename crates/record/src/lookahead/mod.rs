@@ -32,11 +32,11 @@ pub enum BranchKind {
     Return,
 }
 
-/// How far to look ahead. *Work* is counted in instructions, and stands for the time that the thread will need.
+/// How far to look ahead. *Work* is counted in instructions, and stands for the time that looking ahead takes.
 #[derive(Clone, Copy)]
 pub struct Allowance {
     pub work: u32,
-    /// The first touch of a page counts as this many instructions, since it is likely to miss the caches.
+    /// The first touch of a page counts as this many instructions, since the page has to be copied.
     pub work_per_page: u32,
     pub deadline: Option<Instant>,
 }

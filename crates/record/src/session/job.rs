@@ -1,138 +1,118 @@
-//! The recorder's part in job control: to a shell or a service manager, it should look as the command alone would.
+//! The tracing process's part in the job: it hears of signals, passes them on to the command, and waits for that.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use super::forwarding::Forwarding;
+use crate::channel::{Report, ToSupervisor};
 use crate::ids::{Pid, Task};
-use crate::linux::procfs::{self, State};
-use crate::linux::resources::Subreaper;
-use crate::linux::signals::{self, Request, Signals};
-use crate::linux::{launch, poll};
+use crate::linux::signals::{Arrival, Request, Signals};
+use crate::linux::{launch, poll, process, procfs, resources};
 
-/// How long a command has to end after the recorder was told to quit, as the signal may have gone to both.
-const GRACE: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
-/// No signal tells us that the command has been suspended, so we look this often while it is about to be.
-const SUSPENSION_CHECK: Duration = Duration::from_millis(1);
 
 pub struct Job {
-    signals: Signals,
+    pub signals: Signals,
+    pub supervisor: ToSupervisor,
+    forwarding: Forwarding,
     /// This is the command that we started, until it has ended.
     command: Option<Pid>,
     pub exit_status: Option<ExitStatus>,
-    orphanage: Option<Orphanage>,
+    adopts_orphans: bool,
     /// Whether we were told to stop recording.
     pub is_told_to_quit: bool,
-    /// Whether we were told so by a signal that does not ask the command to end.
-    may_leave_command: bool,
-    /// This suspending signal has yet to take effect.
-    suspension: Option<i32>,
-}
-
-/// Keeps track of descendants whose parents have ended, where no perf event does.
-pub struct Orphanage {
-    _subreaper: Subreaper,
-    /// These children of ours are not orphans.
-    others: Vec<Pid>,
-}
-
-impl Orphanage {
-    /// This must come before the command is started.
-    pub fn open() -> Option<Self> {
-        Some(Self { _subreaper: Subreaper::start()?, others: procfs::children(Task::ours())? })
-    }
+    /// Whether a recorder that has no command is suspended.
+    pub is_suspended: bool,
 }
 
 impl Job {
-    pub fn new(signals: Signals, command: Option<Pid>, orphanage: Option<Orphanage>) -> Self {
+    pub fn new(signals: Signals, supervisor: ToSupervisor) -> Self {
         Self {
             signals,
-            command,
+            supervisor,
+            forwarding: Forwarding::default(),
+            command: None,
             exit_status: None,
-            orphanage,
+            adopts_orphans: false,
             is_told_to_quit: false,
-            may_leave_command: false,
-            suspension: None,
+            is_suspended: false,
         }
+    }
+
+    pub fn set_command(&mut self, command: Option<Pid>) {
+        self.command = command;
+        self.supervisor.send(&Report::Command(command.map(|pid| pid.0)));
     }
 
     pub fn has_running_command(&self) -> bool {
         self.command.is_some()
     }
 
-    /// Sleeps until a signal comes, one of `others` is readable, or `timeout` is over. Then acts on the signals.
-    pub fn sleep(&mut self, others: &[BorrowedFd], timeout: Duration) {
-        let longest = if self.suspension.is_some() { SUSPENSION_CHECK } else { LONGEST_SLEEP };
-        poll::until_readable(&[&[self.signals.as_fd()], others].concat(), timeout.min(longest));
-        while let Some(request) = self.signals.receive() {
-            self.act_on(request);
+    /// Whether the supervisor has been killed.
+    pub fn is_abandoned(&self) -> bool {
+        !self.supervisor.is_open()
+    }
+
+    /// Sleeps until a signal comes, one of `others` is readable, or it is time to `wake`. Then acts on the signals.
+    pub fn sleep(&mut self, others: &[BorrowedFd], wake: Option<Instant>) {
+        let wake = wake.into_iter().chain(self.forwarding.next_due()).min();
+        let timeout = wake.map_or(LONGEST_SLEEP, |wake| wake.saturating_duration_since(Instant::now()));
+        let own = [self.signals.as_fd(), self.supervisor.as_fd()];
+        poll::until_readable(&[&own, others].concat(), timeout.min(LONGEST_SLEEP));
+
+        let now = Instant::now();
+        for arrival in self.supervisor.receive() {
+            self.forwarding.add_relayed(arrival, now);
+            self.act_on(arrival);
         }
-        if let Some(command) = self.command {
-            match launch::reap(command) {
-                Ok(None) => {}
-                // An error means that other code in this process has collected the status.
-                ended => {
-                    self.exit_status = ended.ok().flatten();
-                    self.command = None;
-                }
+        while let Some(arrival) = self.signals.receive() {
+            self.forwarding.add_witnessed(arrival, now);
+            self.act_on(arrival);
+        }
+        while let Some(due) = self.forwarding.take_due(now) {
+            let lacks_it = |command: &Pid| !(due.was_for_whole_job && process::is_in_our_group(*command));
+            if let Some(command) = self.command.filter(lacks_it) {
+                due.arrival.pass_to(command);
             }
+        }
+        if let Some(status) = self.command.and_then(launch::reap) {
+            self.exit_status = Some(status);
+            self.set_command(None);
         }
     }
 
-    fn act_on(&mut self, request: Request) {
-        match request {
-            Request::Terminate => {
-                self.is_told_to_quit = true;
-                self.command.into_iter().for_each(|command| signals::send(libc::SIGTERM, command));
-            }
-            // The command got this one too, and decides what it means.
-            Request::QuitFromKeyboard if self.command.is_some() => {}
-            Request::QuitFromKeyboard | Request::Quit => {
-                self.is_told_to_quit = true;
-                self.may_leave_command = true;
-            }
-            Request::Suspend(signal) => self.suspension = Some(signal),
-            Request::Resume => self.suspension = None,
+    fn act_on(&mut self, arrival: Arrival) {
+        match arrival.request() {
+            // `SIGKILL` often follows, so the file is completed at once.
+            _ if arrival.signal == libc::SIGTERM => self.is_told_to_quit = true,
+            // The command decides what any other signal means.
+            _ if self.command.is_some() => {}
+            Request::End => self.is_told_to_quit = true,
+            Request::Suspend => self.is_suspended = true,
+            Request::Resume => self.is_suspended = false,
             Request::Nothing => {}
+        }
+    }
+
+    /// From now on, descendants of the command whose parents end become our children. That keeps track of them where
+    /// no perf event does.
+    pub fn adopt_orphans(&mut self) {
+        if !std::mem::replace(&mut self.adopts_orphans, true) {
+            resources::become_subreaper();
         }
     }
 
     /// Collects the orphans that have ended, as `init` would, and returns the others.
     pub fn orphans(&self) -> Vec<Pid> {
-        let Some(orphanage) = &self.orphanage else { return Vec::new() };
-        let mut children = procfs::children(Task::ours()).unwrap_or_default();
-        children.retain(|&child| Some(child) != self.command && !orphanage.others.contains(&child));
-        children.retain(|&orphan| matches!(launch::reap(orphan), Ok(None)));
+        let mut children = self.adopts_orphans.then(|| procfs::children(Task::ours())).flatten().unwrap_or_default();
+        children.retain(|&child| Some(child) != self.command && launch::reap(child).is_none());
         children
     }
 
-    /// The command may ignore Ctrl-Z, or tidy the terminal first, so we stop only once it has.
-    pub fn is_suspension_due(&self) -> bool {
-        let is_suspended = |task| procfs::stat(task).is_some_and(|stat| stat.state == State::Suspended);
-        self.suspension.is_some() && self.command.is_none_or(|command| procfs::threads(command).any(is_suspended))
-    }
-
-    /// Returns when this process is continued.
-    pub fn suspend(&mut self) {
-        // The job may have been continued while we got ready.
-        self.sleep(&[], Duration::ZERO);
-        if let Some(signal) = self.suspension.take() {
-            self.signals.suspend(signal);
-        }
-    }
-
     pub fn wait_for_command(&mut self) {
-        let mut give_up = None;
-        while self.command.is_some() {
-            let now = Instant::now();
-            if self.may_leave_command && now >= *give_up.get_or_insert(now + GRACE) {
-                return;
-            }
-            if self.is_suspension_due() {
-                self.suspend();
-            }
-            self.sleep(&[], LONGEST_SLEEP);
+        while self.command.is_some() && !self.is_abandoned() {
+            self.sleep(&[], None);
             self.orphans();
         }
     }

@@ -7,10 +7,13 @@ use std::time::{Duration, Instant};
 use super::job::Job;
 use super::overhead::Overhead;
 use super::pace::Pace;
+use super::prices::Prices;
 use super::retries::{Retries, Turn};
 use super::stability::Stability;
 use super::statistics::Statistics;
 use super::tracers::{Finished, Tracers};
+use super::watch::Watch;
+use super::weights::Weights;
 use crate::burst::{Refusal, Sampler};
 use crate::family::{Family, News};
 use crate::ids::Task;
@@ -25,6 +28,7 @@ pub struct Setup<'a> {
     pub family: Family,
     pub sink: Box<dyn Sink>,
     pub tick_period: Duration,
+    pub prices: Prices,
 }
 
 pub struct Recording<'a> {
@@ -35,8 +39,10 @@ pub struct Recording<'a> {
     feed: Feed,
     /// Nothing more is given to the feed once this is set.
     closed: Option<Closed>,
+    watch: Watch,
     pace: Pace,
     retries: Retries,
+    durations: Weights,
     overhead: Overhead,
     stability: Option<Stability>,
     statistics: Statistics,
@@ -47,8 +53,10 @@ pub struct Recording<'a> {
 
 impl<'a> Recording<'a> {
     pub fn new(setup: Setup<'a>) -> Result<Self, Error> {
-        let Setup { settings, method, family, sink, tick_period } = setup;
+        let Setup { settings, method, family, sink, tick_period, prices } = setup;
+        let share = settings.overhead_percent / 100.0;
         let tick_descriptors = family.tick_descriptors().map_err(Error::out_of_resources)?;
+        let watch = Watch::new(share, prices, tick_period, &family.history);
         let sampler = Arc::new(Sampler::new(family, method, settings.call_stacks.then_some(settings.call_graph))?);
         Ok(Self {
             settings,
@@ -57,9 +65,11 @@ impl<'a> Recording<'a> {
             tick_descriptors,
             feed: Feed::new(sink),
             closed: None,
-            pace: Pace::new(settings.overhead_percent / 100.0, tick_period, fastrand::Rng::new()),
+            watch,
+            pace: Pace::new(share, tick_period, fastrand::Rng::new()),
             retries: Retries::default(),
-            overhead: Overhead::default(),
+            durations: Weights::default(),
+            overhead: Overhead::new(prices),
             stability: settings.until_stable.then(Stability::default),
             statistics: Statistics::default(),
             accounted_until: Instant::now(),
@@ -77,21 +87,25 @@ impl<'a> Recording<'a> {
             if self.is_over(job) || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 break;
             }
-            if job.is_suspension_due() {
-                self.suspend(job);
-            } else if let Some(task) = latest_tick {
+            if let Some(task) = latest_tick.filter(|_| !job.is_suspended) {
                 self.offer_burst(task);
             }
+            if self.watch.has_rests() && job.has_running_command() {
+                job.adopt_orphans();
+            }
+            self.watch.advance(&mut self.sampler.family(), &mut self.overhead, self.pace.is_deep_in_debt());
             self.sleep(job, deadline);
         }
         let finished = self.tracers.finish_all();
         self.take_in(finished);
         self.catch_up(job);
+        self.watch.survey(&mut self.sampler.family(), &mut self.overhead);
         self.finish(job, start.elapsed())
     }
 
     fn is_over(&self, job: &Job) -> bool {
-        if job.is_told_to_quit || self.closed.is_some() || self.stability.as_ref().is_some_and(Stability::is_reached) {
+        let is_stable = self.stability.as_ref().is_some_and(Stability::is_reached);
+        if job.is_told_to_quit || job.is_abandoned() || self.closed.is_some() || is_stable {
             return true;
         }
         !job.has_running_command() && (!self.outlasts_command() || self.sampler.family().processes().next().is_none())
@@ -110,9 +124,6 @@ impl<'a> Recording<'a> {
             family.adopt(orphan);
         }
         let News { changes, ticks, latest } = family.take_news();
-        if !family.is_polled() {
-            self.overhead.add_ticks(ticks);
-        }
         drop(family);
         self.statistics.ticks += u64::from(ticks);
         self.account(ticks);
@@ -125,50 +136,50 @@ impl<'a> Recording<'a> {
     fn account(&mut self, ticks: u32) {
         let now = Instant::now();
         let work = clock::own_processor_time();
-        self.overhead.add_work(work - std::mem::replace(&mut self.accounted_work, work));
+        self.overhead.add_work(work - std::mem::replace(&mut self.accounted_work, work), self.watch.load().processors);
         let elapsed = now - std::mem::replace(&mut self.accounted_until, now);
-        self.pace.advance(elapsed, ticks, self.overhead.take_growth());
+        let ticked = self.watch.add_ticks(ticks);
+        self.pace.advance(elapsed, &self.watch.load(), ticked, self.overhead.take_growth());
     }
 
     fn offer_burst(&mut self, task: Task) {
         let is_free = self.tracers.can_take(task);
-        let turn = if let Some(weight) = self.pace.take_turn() {
-            Some(Turn { task, misses: 0, weight })
-        } else if is_free && !self.pace.is_deep_in_debt() {
-            self.retries.take_turn(task)
-        } else {
-            None
-        };
-        // A turn that a thread may not use is lost. Giving it to another would give that one more than its share.
-        let Some(turn) =
-            turn.filter(|_| self.sampler.family().thread(task).is_none_or(|thread| thread.may_be_traced()))
-        else {
+        let new_weight = self.pace.take_turn();
+        let may_retry = is_free && !self.pace.is_deep_in_debt() && self.retries.are_waiting();
+        if new_weight.is_none() && !may_retry {
+            return;
+        }
+        self.statistics.chosen_weight += new_weight.unwrap_or(0.0);
+        let Some(peers) = self.sampler.family().peers(task) else {
+            self.statistics.missed_weight += new_weight.unwrap_or(0.0);
             return;
         };
-        if !is_free {
-            self.retries.add_miss(turn);
+        let new_turn = new_weight.map(|weight| Turn { task, peers, misses: 0, weight });
+        let Some(turn) = new_turn.or_else(|| self.retries.take_turn(task, peers)) else { return };
+        if let Some(under_way) = self.tracers.turn_of(task) {
+            // Giving the turn to a peer would favour the threads that are seldom in a burst.
+            under_way.weight += turn.weight;
+        } else if !is_free {
+            self.retries.put_off(turn);
         } else if self.tracers.start(turn).is_err() {
-            self.statistics.add_refusal(Refusal::OutOfResources);
+            self.statistics.add_refusal(Refusal::OutOfResources, turn.weight);
         }
     }
 
     fn take_in(&mut self, finished: Vec<Finished>) {
         for Finished { turn, attempt } in finished {
-            let task = turn.task;
             if attempt.has_missed() {
                 self.retries.add_miss(turn);
             }
-            if attempt.refusal.is_none()
-                && let Some(thread) = self.sampler.family().thread(task)
-            {
-                thread.learn_from(&attempt.effects);
-            }
-            self.statistics.add_attempt(&attempt);
-            self.overhead.add_attempt(&attempt);
+            self.sampler.family().learn_from(turn.task, &attempt.effects);
+            self.statistics.add_attempt(&attempt, turn.weight);
+            self.overhead.add_attempt(&attempt, self.watch.load().processors);
             if let Some(burst) = attempt.burst {
-                self.pass_on(|feed| feed.add_burst(&burst, turn.weight));
+                // Every turn stands for the same processor time, in which quick code runs more often than slow code.
+                let weight = turn.weight / self.durations.ratio_to_usual(burst.duration.into());
+                self.pass_on(|feed| feed.add_burst(&burst, weight));
                 if let Some(stability) = &mut self.stability {
-                    stability.add_burst(&burst, turn.weight);
+                    stability.add_burst(&burst, weight);
                 }
                 self.sampler.recycle(burst);
             }
@@ -185,31 +196,23 @@ impl<'a> Recording<'a> {
         }
     }
 
-    /// Time in which the whole job is suspended earns no allowance.
-    fn suspend(&mut self, job: &mut Job) {
-        let finished = self.tracers.finish_all();
-        self.take_in(finished);
-        job.suspend();
-        self.accounted_until = Instant::now();
-    }
-
     fn sleep(&mut self, job: &mut Job, deadline: Option<Instant>) {
-        let now = Instant::now();
-        let nap = self.pace.nap().filter(|_| !self.retries.are_waiting() || self.pace.is_deep_in_debt());
+        // Waking at each tick would cost the program too.
+        let is_turn_far = !self.retries.are_waiting() || self.pace.is_deep_in_debt();
+        let nap = Some(self.pace.nap().mul_f64(self.watch.duty()))
+            .filter(|&nap| is_turn_far && nap > self.watch.tick_period() && self.watch.expects_ticks());
         let mut descriptors = vec![self.tracers.as_fd()];
-        let wake = match (self.sampler.family().next_poll(), nap) {
-            (Some(next_poll), _) => Some(next_poll),
-            (None, Some(nap)) => Some(now + nap),
-            (None, None) => {
-                descriptors.extend(self.tick_descriptors.iter().map(AsFd::as_fd));
-                None
-            }
-        };
-        let earliest = wake.into_iter().chain(deadline).min();
-        job.sleep(&descriptors, earliest.map_or(Duration::MAX, |earliest| earliest.saturating_duration_since(now)));
+        let wake = self.sampler.family().next_poll().or(nap.map(|nap| Instant::now() + nap));
+        if wake.is_none() {
+            descriptors.extend(self.tick_descriptors.iter().map(AsFd::as_fd));
+        }
+        job.sleep(&descriptors, wake.into_iter().chain(deadline).chain([self.watch.next_step()]).min());
     }
 
     fn finish(mut self, job: &Job, elapsed: Duration) -> Result<Summary, Error> {
+        if job.is_abandoned() {
+            return Err(Error::new("the recorder was killed"));
+        }
         match self.closed.take() {
             Some(Closed::Failed(error)) => return Err(error),
             Some(Closed::Full) => self.statistics.notes.push("the recording ended at its size limit".into()),
@@ -227,11 +230,15 @@ impl<'a> Recording<'a> {
                 .notes
                 .push(format!("the recording ended {how_far}; record for longer, or allow more overhead"));
         }
+        self.statistics.missed_weight += self.retries.lost_weight;
+        let cost = self.overhead.total();
         let mut summary = Summary {
             samples: self.feed.samples,
             branches: self.feed.branches,
             elapsed,
-            overhead: self.overhead.total(),
+            overhead: Duration::from_secs_f64(cost.lost_time),
+            processor_time: self.watch.processor_time,
+            added_processor_time: Duration::from_secs_f64(cost.processor_time),
             stability: self.stability.and_then(|stability| stability.latest),
             ..Summary::default()
         };
@@ -252,10 +259,9 @@ impl<'a> Recording<'a> {
         if family.is_polled() && procfs::children(Task::ours()).is_none() {
             notes.push("this kernel lacks CONFIG_PROC_CHILDREN, so child processes were not followed".into());
         }
-        let is_alive = |task| procfs::stat(task).is_some_and(|stat| !stat.is_ending);
         if !job.has_running_command()
             && !self.outlasts_command()
-            && let Some(survivor) = family.processes().filter(|&pid| procfs::threads(pid).any(is_alive)).min()
+            && let Some(survivor) = family.processes().filter(|&pid| procfs::living_thread(pid).is_some()).min()
         {
             notes.push(format!(
                 "the command left processes running, such as {}; to go on recording a daemon, give a duration",

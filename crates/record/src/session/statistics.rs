@@ -13,6 +13,10 @@ use crate::{Pauses, Summary};
 /// Pauses are counted by their length in steps of this size, rounded up.
 const PAUSE_STEP: Duration = Duration::from_micros(10);
 
+/// A bias is named if it touches this share of the work, and the weight of this many bursts.
+const LARGE_BIAS: f64 = 0.1;
+const LEAST_BIAS_WEIGHT: f64 = 5.0;
+
 #[derive(Default)]
 pub struct Statistics {
     pub ticks: u64,
@@ -24,21 +28,30 @@ pub struct Statistics {
     woken_calls: u64,
     disturbed_threads: u64,
     bursts_at_withheld_pages: u64,
+    /// This is the weight of all turns. The next three are parts of it.
+    pub chosen_weight: f64,
+    /// No thread could be stopped for these.
+    pub missed_weight: f64,
+    cut_short_weight: f64,
+    left_alone_weight: f64,
     /// These are the notes that do not follow from the counts.
     pub notes: Vec<String>,
 }
 
 impl Statistics {
-    pub fn add_attempt(&mut self, attempt: &Attempt) {
+    pub fn add_attempt(&mut self, attempt: &Attempt, weight: f64) {
         if let Some(burst) = &attempt.burst {
             *self.burst_ends.entry(burst.end).or_default() += 1;
             if let Some(kind) = burst.unpredictable {
                 *self.bursts_by_unpredictable.entry(kind).or_default() += 1;
             }
+            if burst.is_cut_short {
+                self.cut_short_weight += weight;
+            }
             self.bursts_at_withheld_pages += u64::from(burst.met_withheld_page);
         }
         if let Some(refusal) = attempt.refusal {
-            self.add_refusal(refusal);
+            self.add_refusal(refusal, weight);
         }
         for pause in &attempt.effects.pauses {
             let steps = pause.div_duration_f64(PAUSE_STEP).ceil() as u32;
@@ -49,7 +62,10 @@ impl Statistics {
         self.disturbed_threads += u64::from(attempt.effects.was_disturbed);
     }
 
-    pub fn add_refusal(&mut self, refusal: Refusal) {
+    pub fn add_refusal(&mut self, refusal: Refusal, weight: f64) {
+        if refusal == Refusal::TooDelicate {
+            self.left_alone_weight += weight;
+        }
         *self.refusals.entry(refusal).or_default() += 1;
     }
 
@@ -62,6 +78,7 @@ impl Statistics {
         summary.notes = std::mem::take(&mut self.notes);
         summary.notes.extend(self.refusals.iter().filter_map(|(&refusal, &count)| describe_refusal(refusal, count)));
         summary.notes.extend(self.notes_on_effects());
+        summary.notes.extend(self.notes_on_bias());
         summary.notes.extend(self.notes_on_instructions());
         if summary.samples == 0 && self.refusals.keys().all(|&refusal| refusal == Refusal::NotNow) {
             summary.notes.push(if self.ticks < 100 {
@@ -92,6 +109,29 @@ impl Statistics {
         Pauses { count, percentile_99, longest, in_system_calls: self.stops_in_calls }
     }
 
+    fn notes_on_bias(&self) -> impl Iterator<Item = String> {
+        let losses = [
+            (
+                self.missed_weight,
+                "is missing, because its threads ended or slept for long before they could be stopped; code that \
+                 runs only briefly at a time gets too few samples",
+            ),
+            (
+                self.left_alone_weight,
+                "is missing, because its threads were left alone so as not to spoil their system calls; their code \
+                 gets too few samples",
+            ),
+            (
+                self.cut_short_weight,
+                "is from bursts that a long sleep, a large transfer, a signal or a thread's end cut short; the code \
+                 just before those gets too many samples, and the code after them too few",
+            ),
+        ];
+        let shares = losses.into_iter().map(|(weight, what)| (weight, weight / self.chosen_weight, what));
+        let large = shares.filter(|&(weight, share, _)| weight >= LEAST_BIAS_WEIGHT && share >= LARGE_BIAS);
+        large.map(|(_, share, what)| format!("{:.0}% of the sampled work {what}", 100.0 * share))
+    }
+
     /// A few such bursts are to be expected, as where the dynamic linker binds a function.
     fn notes_on_instructions(&self) -> impl Iterator<Item = String> {
         let bursts: u64 = self.burst_ends.values().sum();
@@ -118,8 +158,8 @@ impl Statistics {
         }
         if self.woken_calls > 0 {
             notes.push(format!(
-                "{} times, a signal that the program ignores woke a traced thread in a system call; such a thread is \
-                 left alone for a while, and gets fewer samples",
+                "{} times, a signal that the program ignores woke a traced thread in a system call, which was then \
+                 made again",
                 self.woken_calls
             ));
         }
@@ -136,7 +176,7 @@ impl Statistics {
 
 fn describe_refusal(refusal: Refusal, count: u64) -> Option<String> {
     Some(match refusal {
-        Refusal::NotNow => return None,
+        Refusal::NotNow | Refusal::IsRecorder | Refusal::TooDelicate => return None,
         Refusal::Forbidden => format!(
             "{count} stops were refused: a process that is being debugged, is not dumpable or has more rights than the \
              recorder cannot be sampled"
@@ -171,7 +211,7 @@ mod tests {
         let mut attempt = Attempt::default();
         attempt.effects.pauses = (1..=200).map(Duration::from_millis).collect();
         let mut statistics = Statistics::default();
-        statistics.add_attempt(&attempt);
+        statistics.add_attempt(&attempt, 1.0);
         let pauses = statistics.pauses();
         assert_eq!(pauses.count, 200);
         assert_eq!(pauses.percentile_99, Duration::from_millis(198));

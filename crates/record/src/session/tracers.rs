@@ -41,8 +41,15 @@ impl Tracers {
         Ok(Self { sampler, doorbell: Arc::new(Doorbell::new()?), running: Vec::new() })
     }
 
+    /// The turn of the burst that a thread is in.
+    pub fn turn_of(&mut self, task: Task) -> Option<&mut Turn> {
+        self.running.iter_mut().map(|tracer| &mut tracer.turn).find(|turn| turn.task == task)
+    }
+
+    /// A main thread's tracer traces the other threads of its process too.
     pub fn can_take(&self, task: Task) -> bool {
-        self.running.len() < MOST_TRACERS && self.running.iter().all(|tracer| tracer.turn.task != task)
+        let is_in_the_way = |tracer: &Tracer| [task, Task::main_thread(task.pid)].contains(&tracer.turn.task);
+        self.running.len() < MOST_TRACERS && !self.running.iter().any(is_in_the_way)
     }
 
     pub fn start(&mut self, turn: Turn) -> io::Result<()> {

@@ -29,9 +29,14 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// The weight of a burst that comes this many ticks after the one before.
-    pub fn weigh(&mut self, ticks: f64) -> f64 {
-        let spacing = ticks.max(1.0).ln();
+    /// The weight of a burst that comes this much ticked time after the one before.
+    pub fn weigh(&mut self, seconds: f64) -> f64 {
+        self.ratio_to_usual(seconds.max(1e-6)).clamp(1.0 / MOST, MOST)
+    }
+
+    /// Takes in one burst's value, which is above 0.
+    pub fn ratio_to_usual(&mut self, value: f64) -> f64 {
+        let spacing = value.ln();
         self.bursts = self.bursts.saturating_add(1);
         if self.bursts <= FIRST_BURSTS {
             self.first_spacings.add(spacing);
@@ -39,7 +44,7 @@ impl Weights {
         } else {
             self.usual += (spacing - self.usual) / MEMORY;
         }
-        (spacing - self.usual).exp().clamp(1.0 / MOST, MOST)
+        (spacing - self.usual).exp()
     }
 }
 

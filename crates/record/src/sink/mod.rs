@@ -12,7 +12,7 @@ use crate::family::Change;
 use crate::ids::{Pid, Task};
 use crate::lookahead::{Branch, CallStack};
 use crate::space::{CodeMapping, overlap};
-pub use perf_data::{PerfData, STANDARD_OUTPUT};
+pub use perf_data::{Destination, PerfData, STANDARD_OUTPUT};
 
 /// What branch hardware would report just after the last of `branches`.
 pub struct Sample<'a> {

@@ -6,9 +6,16 @@
 //!
 //! A thread that does not stop cannot be detached. The kernel lets go of it when its tracer ends, so each burst has a
 //! thread of the recorder to itself, which must end after [`Traced::release`].
+//!
+//! Being traced changes two things by itself. Signals that the program ignores are no longer dropped: `patience` keeps
+//! that time short, `siblings` looks after the other threads, and `woken` repairs what such a signal does. And `exec`
+//! grants no rights, which `rights` makes up for. `deadline` frees the thread if the tracer itself is stuck.
 
+mod deadline;
 mod patience;
 mod release;
+mod rights;
+mod siblings;
 mod transfers;
 mod traps;
 mod woken;
@@ -18,15 +25,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::arch::{BREAKPOINT_BYTES, Registers, SIGNAL_STOPS_SHOW_CALLS, call_kind};
-use crate::ids::{Address, Task};
+use crate::ids::Task;
 use crate::linux::alarm::Alarm;
 use crate::linux::clock;
-use crate::linux::procfs::{self, State, Status};
-use crate::linux::ptrace::{Progress, Stop, Tracee};
-use crate::linux::signals::SignalSet;
+use crate::linux::procfs::{self, Sleep, State, Status};
+use crate::linux::ptrace::{self, Progress, Stop, Tracee};
 use crate::linux::system_call::{CallKind, FinishedCall, SystemCall};
 use crate::lookahead::Source;
-use patience::Exposure;
+use deadline::Deadline;
+pub use deadline::LONGEST_STANDSTILL;
+pub use patience::Exposure;
+use patience::Patience;
+use siblings::Siblings;
+pub use transfers::sleeps_in_long_transfer;
 use traps::Traps;
 use woken::Outcome;
 
@@ -41,19 +52,21 @@ pub enum Method {
     Interrupt,
 }
 
-/// What one burst did to its thread.
+/// What one burst did to its thread, and what it has shown about the process.
 #[derive(Debug, Default)]
 pub struct Effects {
     /// How long the thread stood still, each time.
     pub pauses: Vec<Duration>,
     /// How often our own stop found the thread in a system call.
     pub stops_in_calls: u64,
-    /// Whether a signal that the program ignores woke the thread in a system call.
+    /// Whether a call that may have a timeout was begun again, after a signal that the program ignores.
     pub was_woken: bool,
     /// Whether a call failed with `EINTR`, or returned a short count.
     pub was_disturbed: bool,
-    /// The signals that the thread was seen to block.
-    pub blocked: SignalSet,
+    /// Whether the process was sent a signal that it ignores.
+    pub met_ignored_signal: bool,
+    /// Whether the thread came to a transfer that a signal would cut short.
+    pub met_long_transfer: bool,
 }
 
 /// What is known of a thread that is about to be traced.
@@ -61,8 +74,7 @@ pub struct Approach {
     pub task: Task,
     pub method: Method,
     pub status: Status,
-    /// This comes from [`survey_blocked_signals`].
-    pub blocked: SignalSet,
+    pub exposure: Exposure,
     /// This many attempts at the same burst have failed to stop a thread.
     pub misses: u32,
 }
@@ -72,10 +84,14 @@ pub struct Traced<'a> {
     tracee: Tracee,
     method: Method,
     traps: Option<Traps>,
-    exposure: Exposure,
+    siblings: Siblings,
+    patience: Patience,
     alarm: Alarm,
+    deadline: Deadline,
     is_ending: &'a AtomicBool,
     hold: Option<Hold>,
+    /// This is the call that the thread was last seen in, since it last stopped.
+    known_call: Option<Sleep>,
     effects: Effects,
 }
 
@@ -85,52 +101,28 @@ struct Hold {
     /// This is a time of the monotonic clock.
     since: Duration,
     stop: Stop,
-    cause: Cause,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Cause {
-    Ours,
     /// The thread is to receive this signal when it goes on.
-    Signal(libc::c_int),
-    JobControl,
-}
-
-/// The signals that a thread may be blocking when a trap springs. A thread that blocks them only now and then is
-/// usually caught doing so by one of several looks.
-pub fn survey_blocked_signals(task: Task, status: &Status, known: Option<SignalSet>) -> SignalSet {
-    const FIRST_LOOKS: usize = 4;
-    // While a thread waits for signals, the kernel shows them as unblocked.
-    if status.state == State::Asleep && procfs::sleeping_call(task) == Some(libc::SYS_rt_sigtimedwait) {
-        return SignalSet(u64::MAX);
-    }
-    let earlier = known.unwrap_or_else(|| {
-        let looks = (0..FIRST_LOOKS).filter_map(|_| procfs::status(task));
-        looks.fold(SignalSet::default(), |blocked, status| blocked.union(status.blocked))
-    });
-    earlier.union(status.blocked)
+    signal: Option<libc::c_int>,
 }
 
 impl<'a> Traced<'a> {
     /// Attaches to a thread and asks it to stop.
     pub fn attach(approach: Approach, is_ending: &'a AtomicBool) -> io::Result<Self> {
-        let Approach { task, method, status, blocked, misses } = approach;
+        let Approach { task, method, status, exposure, misses } = approach;
         let alarm = Alarm::new()?;
-        let exposure = Exposure::of(task, misses);
+        let deadline = Deadline::new()?;
         let traps = match method {
-            Method::Traps => {
-                let signal = traps::choose_signal(blocked, status.caught);
-                if signal == libc::SIGSTOP && status.pending_for_process.contains(libc::SIGCONT) {
-                    // Sending `SIGSTOP` would cancel it.
-                    return Err(io::ErrorKind::WouldBlock.into());
-                }
-                Some(Traps::new(task.tid, signal)?)
-            }
-            // Looking again just before the interrupt keeps us from waking a thread that has gone to sleep.
-            Method::Interrupt if procfs::stat(task).is_some_and(|stat| stat.state == State::Runnable) => None,
-            Method::Interrupt => return Err(io::ErrorKind::WouldBlock.into()),
+            // A trap's `SIGSTOP` would cancel it.
+            Method::Traps if status.pending().contains(libc::SIGCONT) => return Err(io::ErrorKind::WouldBlock.into()),
+            Method::Traps => Some(Traps::new(task.tid)?),
+            Method::Interrupt => None,
         };
-        let tracee = match Tracee::seize(task) {
+        let siblings = if exposure == Exposure::Sheltered { Siblings::default() } else { Siblings::of(task, &status) };
+        // Looking again just before the interrupt keeps us from waking a thread that has gone to sleep.
+        if traps.is_none() && procfs::stat(task).is_none_or(|stat| stat.state != State::Runnable) {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let tracee = match Tracee::seize(task, rights::are_at_stake()) {
             Ok(tracee) => tracee,
             Err(error) => {
                 traps.into_iter().for_each(Traps::close);
@@ -140,14 +132,23 @@ impl<'a> Traced<'a> {
         // If the thread has ended since, the first wait finds that out.
         let _ = match &traps {
             // The run in which the thread was chosen is over, and any part of its next one should stand in for it.
-            Some(traps) if status.state == State::Asleep && exposure != Exposure::Exposed => {
-                traps.arm_clock(random_period(300))
-            }
+            Some(traps) if status.state == State::Asleep => traps.arm_clock(random_period(300)),
             Some(traps) => traps.arm_clock(random_period(60)),
             None => tracee.interrupt(),
         };
-        let effects = Effects { blocked, ..Effects::default() };
-        Ok(Self { tracee, method, traps, exposure, alarm, is_ending, hold: None, effects })
+        Ok(Self {
+            tracee,
+            method,
+            traps,
+            patience: Patience::new(exposure, misses, !siblings.is_empty()),
+            siblings,
+            alarm,
+            deadline,
+            is_ending,
+            hold: None,
+            known_call: None,
+            effects: Effects::default(),
+        })
     }
 
     /// Waits for the stop that [`Self::attach`] asked for. Like the methods that follow, it returns `None` if the
@@ -157,19 +158,12 @@ impl<'a> Traced<'a> {
     }
 
     /// Whether the thread may make this call while it is traced.
-    pub fn may_pass(&self, call: &SystemCall, memory: &mut dyn Source) -> bool {
+    pub fn may_pass(&mut self, call: &SystemCall, memory: &mut dyn Source) -> bool {
+        let is_long_transfer = transfers::interruptible_size(self.tracee.task(), call, memory).is_some();
+        self.effects.met_long_transfer |= is_long_transfer;
         match call_kind(call.number) {
-            CallKind::Other => false,
-            CallKind::SignalMask => {
-                let is_blockable = |signal: &libc::c_int| *signal != libc::SIGSTOP;
-                let Some(signal) = self.traps.as_ref().map(Traps::signal).filter(is_blockable) else { return true };
-                let set = Address(call.arguments[1]);
-                set.0 == 0 || memory.read_word(set).is_some_and(|set| !SignalSet(set).contains(signal))
-            }
-            _ => {
-                self.exposure != Exposure::Exposed
-                    || transfers::interruptible_size(self.tracee.task(), call, memory).is_none()
-            }
+            CallKind::Final | CallKind::SignalReturn => false,
+            _ => !is_long_transfer || !self.patience.is_exposed(),
         }
     }
 
@@ -192,10 +186,12 @@ impl<'a> Traced<'a> {
         if on_entry.instruction_pointer() != return_address {
             return None;
         }
+        let call = before.next_call();
         let mut on_exit = self.run_to_edge_of_call()?;
-        let finished = FinishedCall { call: before.next_call(), result: on_exit.leave_call(before) };
+        let finished = FinishedCall { call, result: on_exit.leave_call(before) };
         if finished.will_be_restarted() || finished.was_interrupted() {
             // The thread stops next for the signal, which may be one that only our tracing has let through.
+            self.known_call = Some(Sleep { call, stack_pointer: on_entry.stack_pointer(), return_address });
             return self.run_briefly();
         }
         Some(on_exit)
@@ -223,29 +219,53 @@ impl<'a> Traced<'a> {
         let start = Instant::now();
         let mut processor_time_at_first_check = None;
         loop {
-            match self.alarm.limit(self.exposure.next_check(start.elapsed()), || self.tracee.wait()) {
+            match self.wait(self.patience.next_check(start.elapsed())) {
                 Progress::Stopped(stop) => return self.take_stop(stop),
                 Progress::Gone => return None,
                 Progress::Running => {}
             }
+            let task = self.tracee.task();
             let processor_time = match &self.traps {
                 Some(traps) => traps.processor_time(),
-                None => procfs::processor_time(self.tracee.task()).unwrap_or_default(),
+                None => procfs::usage(task).unwrap_or_default().processor_time,
             };
             let run = processor_time.saturating_sub(*processor_time_at_first_check.get_or_insert(processor_time));
+            let stat = procfs::stat(task)?;
+            let sleep = (stat.state == State::Asleep).then(|| procfs::sleep(task)).flatten();
+            self.known_call = sleep.or(self.known_call);
+            let is_in_long_transfer = sleep.is_some_and(|sleep| transfers::size_of_begun(task, &sleep.call).is_some());
+            self.effects.met_long_transfer |= is_in_long_transfer;
+
             // An interrupt cannot be taken back, and the call that it has woken may need to be restarted.
             let is_interrupted = self.method == Method::Interrupt && self.effects.pauses.is_empty();
-            let is_worth_it = if is_interrupted {
-                Exposure::Sheltered { longest_sleep: patience::LONGEST_WAIT }
-                    .allows_waiting_on(self.tracee.task(), start.elapsed())
-            } else {
-                !self.is_ending.load(Ordering::Relaxed)
-                    && run < patience::LONGEST_RUN
-                    && self.exposure.allows_waiting_on(self.tracee.task(), start.elapsed())
+            let is_in_exec = stat.image.is_none() && rights::are_at_stake();
+            let longest = match stat.state {
+                State::Suspended | State::Dead => Duration::ZERO,
+                _ if is_interrupted || is_in_exec => patience::LONGEST_WAIT,
+                _ if self.is_ending.load(Ordering::Relaxed) || run >= patience::LONGEST_RUN => Duration::ZERO,
+                State::Runnable => patience::LONGEST_WAIT,
+                State::Asleep => self.patience.longest_sleep(sleep.map(|sleep| sleep.call), is_in_long_transfer),
             };
-            if !is_worth_it {
+            if start.elapsed() >= longest {
                 return None;
             }
+        }
+    }
+
+    /// Waits until the thread stops or ends, but no longer than `timeout` or the next stop of a sibling.
+    fn wait(&mut self, timeout: Duration) -> Progress {
+        self.deadline.allow(timeout);
+        match self.alarm.limit(timeout, ptrace::wait_for_any) {
+            Some((thread, progress))
+                if thread == self.tracee.task().tid || progress == Progress::Stopped(Stop::Exec) =>
+            {
+                progress
+            }
+            Some((thread, progress)) => {
+                self.siblings.serve(thread, progress, self.method, &mut self.effects);
+                self.tracee.check()
+            }
+            None => self.tracee.check(),
         }
     }
 
@@ -257,60 +277,56 @@ impl<'a> Traced<'a> {
             (Stop::SystemCall, _) => true,
             _ => false,
         };
-        let cause = match stop {
-            _ if is_ours => Cause::Ours,
-            Stop::Signal(signal) => Cause::Signal(signal),
-            _ => Cause::JobControl,
-        };
         if is_ours && matches!(stop, Stop::Signal(_)) {
             self.tracee.discard_signal();
         }
-        let sprung = self.traps.as_mut().and_then(Traps::disarm);
-        self.hold = Some(Hold { since: sprung.unwrap_or_else(|| clock::monotonic() - USUAL_DELAY), stop, cause });
-
-        let registers = Registers::read(&self.tracee)?;
-        let finished = self.may_be_in_call(stop, is_ours).then(|| registers.finished_call(&self.tracee));
-        let Some(finished) = finished.flatten() else {
-            return is_ours.then_some(registers);
-        };
-        if !is_ours && !self.is_needless(stop) {
+        let since = self.traps.as_mut().and_then(Traps::disarm).unwrap_or_else(|| clock::monotonic() - USUAL_DELAY);
+        if stop == Stop::Exec {
+            self.deadline.allow(rights::LONGEST_REPAIR);
+            rights::restore(Task::main_thread(self.tracee.task().pid), &self.alarm);
             return None;
         }
-        let outcome = woken::settle(&self.tracee, &finished, self.method);
-        // A trap that sprang while the thread blocked its signal is heard of when the call that unblocks it returns.
-        let was_held_back = self.traps.is_some() && matches!(call_kind(finished.call.number), CallKind::SignalMask);
-        self.effects.stops_in_calls += u64::from(is_ours && !was_held_back);
-        self.effects.was_woken |= !is_ours && outcome != Outcome::Complete;
-        self.effects.was_disturbed |= outcome == Outcome::Disturbed;
-        (is_ours && outcome == Outcome::Complete).then_some(registers)
-    }
+        self.hold = Some(Hold { since, stop, signal: stop.signal().filter(|_| !is_ours) });
 
-    /// A trap's signal comes in a call only if the thread blocks it, and the call has a mask of its own that does not.
-    fn may_be_in_call(&self, stop: Stop, is_ours: bool) -> bool {
-        match stop {
-            Stop::SystemCall => false,
-            Stop::Signal(signal) if is_ours && !SIGNAL_STOPS_SHOW_CALLS => {
-                self.tracee.blocked_signals().is_ok_and(|usually_blocked| usually_blocked.contains(signal))
-            }
-            _ => true,
+        let known_call = self.known_call.take();
+        if !is_ours {
+            woken::settle_if_needless(&self.tracee, stop, self.method, known_call, &mut self.effects);
+            return None;
         }
-    }
-
-    /// Whether a stop that is not ours is for a signal that would not have reached an untraced thread.
-    fn is_needless(&self, stop: Stop) -> bool {
-        let signal = match stop {
-            Stop::Signal(libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) => return false,
-            Stop::Signal(signal) => signal,
-            Stop::Interrupt => libc::SIGCONT,
-            Stop::SystemCall | Stop::JobControl => return false,
+        let registers = Registers::read(&self.tracee)?;
+        // Where the kernel does not tell, a trap that springs just after a call must not pass for a stop in it.
+        let may_be_in_call = stop == Stop::Interrupt || SIGNAL_STOPS_SHOW_CALLS && stop != Stop::SystemCall;
+        let Some(finished) = may_be_in_call.then(|| registers.finished_call(&self.tracee)).flatten() else {
+            return Some(registers);
         };
-        procfs::status(self.tracee.task()).is_some_and(|status| !status.caught.contains(signal))
+        let outcome = woken::settle(&self.tracee, &registers, &finished, self.method, known_call);
+        self.effects.stops_in_calls += 1;
+        self.effects.was_disturbed |= outcome == Outcome::Disturbed;
+        (outcome == Outcome::Complete).then_some(registers)
     }
 
     /// This comes before the thread is let go, since it may then take our processor.
     fn end_pause(&mut self) {
-        if let Some(hold) = self.hold.take() {
-            self.effects.pauses.push(clock::monotonic().saturating_sub(hold.since));
+        let Some(hold) = self.hold else { return };
+        self.look_for_ignored_signals();
+        self.hold = None;
+        self.effects.pauses.push(clock::monotonic().saturating_sub(hold.since));
+    }
+
+    /// One that has come during a pause is a harmless warning that more will. But if our thread took a signal for which
+    /// a sibling was woken, that one would return `EINTR` without a stop. So the siblings get time to take it.
+    fn look_for_ignored_signals(&mut self) {
+        const CHECK_INTERVAL: Duration = Duration::from_micros(100);
+        const LONGEST_WAIT: Duration = Duration::from_millis(20);
+        let start = Instant::now();
+        while self.patience.is_exposed() {
+            let is_one_due = siblings::is_ignored_signal_due(&self.tracee);
+            self.effects.met_ignored_signal |= is_one_due;
+            self.siblings.serve_stopped(self.method, &mut self.effects);
+            if !is_one_due || self.siblings.is_empty() || start.elapsed() > LONGEST_WAIT {
+                return;
+            }
+            std::thread::sleep(CHECK_INTERVAL);
         }
     }
 }

@@ -5,14 +5,28 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::arch::call_kind;
 use crate::ids::{Address, Task};
-use crate::linux::procfs::Fields;
+use crate::linux::procfs::{self, Fields};
 use crate::linux::system_call::{CallKind, Size, SystemCall};
-use crate::lookahead::Source;
+use crate::lookahead::{MemoryFile, Source};
 
 /// The kernel looks for signals only between the pages of a transfer, or when it has to wait for room.
 const WHOLE_BYTES: u64 = 4096;
 
-/// The bytes that a call is for, if it would transfer them all but for a signal.
+/// Whether a thread sleeps in a transfer that a signal would cut short.
+pub fn sleeps_in_long_transfer(task: Task) -> bool {
+    procfs::sleep(task).is_some_and(|sleep| size_of_begun(task, &sleep.call).is_some())
+}
+
+/// [`interruptible_size`] for a call that the thread has begun. The kernel has read what the arguments point to, so
+/// that is safe to read.
+pub fn size_of_begun(task: Task, call: &SystemCall) -> Option<u64> {
+    if matches!(call_kind(call.number), CallKind::Plain | CallKind::FragileWait(_)) {
+        return None;
+    }
+    interruptible_size(task, call, &mut MemoryFile(procfs::open_memory(task.tid).ok()?))
+}
+
+/// The bytes or messages that a call is for, if it would transfer them all but for a signal.
 pub fn interruptible_size(task: Task, call: &SystemCall, memory: &mut dyn Source) -> Option<u64> {
     let descriptor = Descriptor { task, number: call.arguments[0] as i32 };
     let mut large = |size| bytes_of(size, call, memory).filter(|&bytes| bytes > WHOLE_BYTES);
@@ -24,6 +38,9 @@ pub fn interruptible_size(task: Task, call: &SystemCall, memory: &mut dyn Source
         CallKind::Write(size) => large(size).filter(|_| descriptor.is_blocking_stream()),
         CallKind::Receive { size, flags } if call.arguments[flags] & libc::MSG_WAITALL as u64 != 0 => {
             bytes_of(size, call, memory).filter(|_| descriptor.is_blocking_stream())
+        }
+        CallKind::Messages if call.arguments[3] & (libc::MSG_DONTWAIT | libc::MSG_WAITFORONE) as u64 == 0 => {
+            Some(call.arguments[2]).filter(|&messages| messages > 1 && descriptor.is_blocking_stream())
         }
         _ => None,
     }

@@ -9,67 +9,36 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
-use libc::{SIGCONT, SIGSTOP, SIGURG, SIGWINCH};
 use profgen_perf_format::attribute::flag;
 
 use crate::ids::{Address, Tid};
 use crate::linux::perf_event::{self, PerfEvent, RingBuffer};
 use crate::linux::ptrace::SignalInfo;
 use crate::linux::signal_driven;
-use crate::linux::signals::SignalSet;
 
-/// Chooses the signal for a thread's traps.
-///
-/// `SIGURG` and `SIGWINCH` are ignored by default, so they do nothing if the recorder dies before it has discarded
-/// one. A program's own `SIGURG` could merge with ours, and Go relies on receiving each of its own; but nobody sends
-/// `SIGWINCH` to a single thread. A blocked signal would be left pending, and only `SIGSTOP` cannot be blocked.
-pub fn choose_signal(ever_blocked: SignalSet, caught: SignalSet) -> c_int {
-    if !ever_blocked.union(caught).contains(SIGURG) {
-        SIGURG
-    } else if !ever_blocked.contains(SIGWINCH) {
-        SIGWINCH
-    } else {
-        SIGSTOP
-    }
-}
+/// Any other signal could be blocked at the last moment, and the program could then see it or take it.
+pub const SIGNAL: c_int = libc::SIGSTOP;
 
 /// The order of the fields is that in which they are dropped: the guard's `SIGCONT` must come last.
 pub struct Traps {
-    thread: Tid,
-    signal: c_int,
     breakpoint: Option<PerfEvent>,
     /// Both traps write the time of each overflow here.
     overflows: RingBuffer,
     clock: PerfEvent,
     has_sprung: bool,
-    guard: Option<DeathGuard>,
+    guard: DeathGuard,
 }
 
 impl Traps {
     /// The traps start disarmed.
-    pub fn new(thread: Tid, signal: c_int) -> io::Result<Self> {
-        let mut guard = (signal == SIGSTOP).then(|| DeathGuard::new(thread)).transpose()?;
+    pub fn new(thread: Tid) -> io::Result<Self> {
+        let mut guard = DeathGuard::new(thread)?;
         let mut attribute = perf_event::user_mode_clock(Duration::from_secs(1));
         attribute.flags |= flag::DISABLED;
-        let clock = Self::adopt(PerfEvent::open(&attribute, thread, None)?, thread, signal, guard.as_mut())?;
+        let clock = guard.adopt(PerfEvent::open(&attribute, thread, None)?)?;
         let overflows = RingBuffer::of(&clock, 1)?;
-        if let Some(guard) = &mut guard {
-            guard.is_armed = true;
-        }
-        Ok(Self { thread, signal, breakpoint: None, overflows, clock, has_sprung: false, guard })
-    }
-
-    fn adopt(event: PerfEvent, thread: Tid, signal: c_int, guard: Option<&mut DeathGuard>) -> io::Result<PerfEvent> {
-        let event = match guard {
-            Some(guard) => guard.enclose(event.into())?.into(),
-            None => event,
-        };
-        signal_driven::send_to(thread, signal, &event)?;
-        Ok(event)
-    }
-
-    pub fn signal(&self) -> c_int {
-        self.signal
+        guard.is_armed = true;
+        Ok(Self { breakpoint: None, overflows, clock, has_sprung: false, guard })
     }
 
     /// The thread will stop at the first multiple of `period`, in processor time, that finds it in user mode.
@@ -83,9 +52,9 @@ impl Traps {
         if let Some(breakpoint) = &self.breakpoint {
             return breakpoint.move_breakpoint(address, length);
         }
-        let breakpoint = PerfEvent::open_breakpoint(address, length, self.thread)?;
+        let breakpoint = PerfEvent::open_breakpoint(address, length, self.guard.thread)?;
         breakpoint.write_to(&self.clock)?;
-        self.breakpoint = Some(Self::adopt(breakpoint, self.thread, self.signal, self.guard.as_mut())?);
+        self.breakpoint = Some(self.guard.adopt(breakpoint)?);
         Ok(())
     }
 
@@ -113,14 +82,12 @@ impl Traps {
 
     pub fn have_sent(&self, info: &SignalInfo) -> bool {
         let is_source = |event: &PerfEvent| info.descriptor() == Some(event.as_fd().as_raw_fd());
-        info.signal == self.signal && self.events().any(is_source)
+        info.signal == SIGNAL && self.events().any(is_source)
     }
 
     /// Closes traps of which no signal is left. Merely dropping them undoes a `SIGSTOP` that may be.
     pub fn close(mut self) {
-        if let Some(guard) = &mut self.guard {
-            guard.is_armed = false;
-        }
+        self.guard.is_armed = false;
     }
 
     fn events(&self) -> impl Iterator<Item = &PerfEvent> {
@@ -128,7 +95,7 @@ impl Traps {
     }
 }
 
-/// Has the kernel send the thread `SIGCONT` if the recorder dies, so that a `SIGSTOP` of ours cannot outlive us.
+/// Has the kernel send the thread `SIGCONT` if the tracing process dies, so that a `SIGSTOP` of ours cannot outlive us.
 ///
 /// Closing one end of a pipe signals the owner of the other, and a dying process's descriptors are all closed. The
 /// kernel does that in the order of their numbers, up or down by its version. So each trap gets a number between
@@ -148,12 +115,13 @@ impl DeathGuard {
         Ok(guard)
     }
 
-    /// Gives the descriptor a new number, and adds a pipe above it.
-    fn enclose(&mut self, descriptor: OwnedFd) -> io::Result<OwnedFd> {
+    /// Makes the event a trap, with a new number and a pipe above that.
+    fn adopt(&mut self, event: PerfEvent) -> io::Result<PerfEvent> {
         let highest = self.pipe_ends.last().map_or(0, AsRawFd::as_raw_fd);
-        let descriptor = signal_driven::renumber_above(highest, descriptor)?;
+        let descriptor = signal_driven::renumber_above(highest, event.into())?;
         self.add_pipe_above(descriptor.as_raw_fd())?;
-        Ok(descriptor)
+        signal_driven::send_to(self.thread, SIGNAL, &descriptor)?;
+        Ok(descriptor.into())
     }
 
     fn add_pipe_above(&mut self, number: RawFd) -> io::Result<()> {
@@ -161,7 +129,7 @@ impl DeathGuard {
         let reader = signal_driven::renumber_above(number, reader.into())?;
         let writer = signal_driven::renumber_above(reader.as_raw_fd(), writer.into())?;
         self.pipe_ends.extend([reader, writer]);
-        self.pipe_ends.iter().rev().take(2).try_for_each(|end| signal_driven::send_to(self.thread, SIGCONT, end))
+        self.pipe_ends.iter().rev().take(2).try_for_each(|end| signal_driven::send_to(self.thread, libc::SIGCONT, end))
     }
 }
 
@@ -170,21 +138,5 @@ impl Drop for DeathGuard {
         if !self.is_armed {
             self.pipe_ends.iter().for_each(signal_driven::cancel);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_signal_is_neither_blocked_nor_one_that_the_program_counts_on() {
-        let none = SignalSet::default();
-        let all = SignalSet(u64::MAX);
-        assert_eq!(choose_signal(none, none), SIGURG);
-        assert_eq!(choose_signal(none, all), SIGWINCH);
-        assert_eq!(choose_signal(SignalSet::of(&[SIGURG]), none), SIGWINCH);
-        assert_eq!(choose_signal(SignalSet::of(&[SIGWINCH]), all), SIGSTOP);
-        assert_eq!(choose_signal(all, none), SIGSTOP);
     }
 }

@@ -191,7 +191,7 @@ impl Machine<'_> {
                 self.memory.read(address, &mut bytes[..1 << scale])?;
                 self.registers.vectors[number.index()] = u128::from_le_bytes(bytes);
             }
-            Kind::Prefetch => {}
+            Kind::Prefetch => self.memory.prefetch(address),
         }
         Ok(())
     }

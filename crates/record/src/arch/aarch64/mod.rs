@@ -30,7 +30,7 @@ use native::Routines;
 pub use processor::without_signature;
 pub use registers::Registers;
 use registers::Scalable;
-pub use system_calls::{SIGNAL_STOPS_SHOW_CALLS, own_call_kind, restart_call};
+pub use system_calls::{SIGNAL_STOPS_SHOW_CALLS, SYSTEM_CALL_INSTRUCTION, begin_call, own_call_kind, restart_call};
 pub use unmodelled::instruction_name;
 
 /// Linux steps over a perf event's breakpoint by itself, and that would get in the way of tracing.

@@ -11,11 +11,13 @@ use super::{INSTRUCTION_BYTES, after, dwarf};
 use crate::ids::Address;
 use crate::linux::procfs::{self, Status};
 use crate::linux::ptrace::Tracee;
-use crate::linux::system_call::{CallKind, ERESTARTNOHAND, FinishedCall, SystemCall};
+use crate::linux::system_call::{CallKind, ERESTARTNOHAND, FinishedCall, SystemCall, Timeout};
 use crate::lookahead::{MemoryFile, Source, Width};
 
 /// A thread that a timer has caught just after a call looks like one that was woken in it.
 pub const SIGNAL_STOPS_SHOW_CALLS: bool = false;
+/// This is `svc #0`.
+pub const SYSTEM_CALL_INSTRUCTION: &[u8] = &0xd400_0001_u32.to_le_bytes();
 
 const NT_ARM_SYSTEM_CALL: libc::c_int = 0x404;
 const CALL_NUMBER: usize = 8;
@@ -76,7 +78,7 @@ impl Registers {
 fn first_argument(tracee: &Tracee, number: i64) -> Option<u64> {
     let set_number = |number: i32| tracee.write_registers(NT_ARM_SYSTEM_CALL, &mut number.to_le_bytes()).ok();
     set_number(number as i32)?;
-    let argument = procfs::first_argument_of_call(tracee.task());
+    let argument = procfs::sleep(tracee.task()).map(|sleep| sleep.call.arguments[0]);
     set_number(-1)?;
     argument
 }
@@ -84,10 +86,7 @@ fn first_argument(tracee: &Tracee, number: i64) -> Option<u64> {
 /// Puts a thread back before its interrupted call. That is too late for the kernel to let a signal handler end the call,
 /// so it is refused if one is about to run.
 pub fn restart_call(tracee: &Tracee, call: &SystemCall) -> io::Result<()> {
-    let is_handler_due = |status: Status| {
-        let pending = status.pending_for_thread.union(status.pending_for_process);
-        pending.without(status.blocked).0 & status.caught.0 != 0
-    };
+    let is_handler_due = |status: Status| status.pending().0 & !status.blocked.0 & status.caught.0 != 0;
     if procfs::status(tracee.task()).is_none_or(is_handler_due) {
         return Err(io::ErrorKind::Interrupted.into());
     }
@@ -98,8 +97,18 @@ pub fn restart_call(tracee: &Tracee, call: &SystemCall) -> io::Result<()> {
     registers.write(tracee)
 }
 
+/// Has a stopped thread make `call` next, with the instruction at `address`.
+pub fn begin_call(tracee: &Tracee, address: Address, call: &SystemCall) -> io::Result<()> {
+    let mut registers = GeneralRegisters([0; _]);
+    registers.fill(tracee)?;
+    registers.0[..call.arguments.len()].copy_from_slice(&call.arguments);
+    registers.0[CALL_NUMBER] = call.number as u64;
+    registers.0[GeneralRegisters::PC] = address.0;
+    registers.write(tracee)
+}
+
 /// AArch64 has only the calls that all newer processors have.
 pub fn own_call_kind(number: i64) -> CallKind {
     const SYS_IO_PGETEVENTS: i64 = 292;
-    if number == SYS_IO_PGETEVENTS { CallKind::FragileWait } else { CallKind::Other }
+    if number == SYS_IO_PGETEVENTS { CallKind::FragileWait(Timeout::Unknown) } else { CallKind::Plain }
 }

@@ -36,7 +36,9 @@ fn without_operands(instruction: &Instruction) -> Option<Action> {
     use Mnemonic::*;
     Some(match instruction.mnemonic() {
         Nop | Reservednop | Endbr64 | Wait | Lfence | Mfence | Sfence => Action::Nothing,
-        Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetch | Prefetchw => Action::Nothing,
+        Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetch | Prefetchw => Action::Prefetch,
+        Cld => Action::SetDirection { backwards: false },
+        Std => Action::SetDirection { backwards: true },
         Vzeroupper => Action::ZeroUpperVectors,
         Syscall => Action::End(End::SystemCall),
         Pause => Action::End(End::SpinWait),
@@ -85,8 +87,10 @@ fn integer_action(instruction: &Instruction, op: &mut Op) -> Option<Action> {
         Div => Action::Divide(Signedness::Unsigned),
         Idiv => Action::Divide(Signedness::Signed),
         Push if instruction.stack_pointer_increment() == -8 => Action::Push,
-        // A pop into memory computes its address after moving the stack pointer.
-        Pop if instruction.code() == Code::Pop_r64 => Action::Pop,
+        Pop if instruction.stack_pointer_increment() != 8 => return None,
+        Pop if instruction.op0_kind() == OpKind::Register => Action::Pop,
+        Pop => Action::PopToMemory,
+        Ret if instruction.code() == Code::Retnq_imm16 => Action::ReturnAndDrop,
         Jmp if !instruction.is_jmp_far_indirect() => Action::Jump,
         Call if !instruction.is_call_far_indirect() => Action::Call,
         Jrcxz => Action::JumpIfRcxZero,

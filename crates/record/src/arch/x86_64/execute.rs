@@ -63,7 +63,7 @@ pub fn handler_for(op: &Op) -> Handler {
         };
     }
     specialize!(Nothing, Move, ZeroExtend(_), SignExtend(_), LoadAddress, Add, Subtract, Compare, And, Or, Xor, Test);
-    specialize!(Push, Pop, Jump, JumpIf(_), Call, Return, Native(_), MoveIf(_), SetIf(_));
+    specialize!(Prefetch, Push, Pop, Jump, JumpIf(_), Call, Return, Native(_), MoveIf(_), SetIf(_));
     general
 }
 
@@ -74,7 +74,7 @@ impl Machine<'_> {
     fn is_ready_for(&mut self, op: &Op) -> bool {
         let top = self.registers.get(Slot::RSP);
         let stack_word = match op.action {
-            Action::Nothing | Action::LoadAddress | Action::Native(_) => return true,
+            Action::Nothing | Action::Prefetch | Action::LoadAddress | Action::Native(_) => return true,
             Action::Push | Action::Call => Some(top.wrapping_sub(8)),
             Action::Pop | Action::Return => Some(top),
             _ => None,
@@ -113,6 +113,7 @@ impl Machine<'_> {
         let jump_if = |taken: bool| Ok(taken.then_some(Taken { target: op.immediate, kind: BranchKind::Jump }));
         match op.action {
             Action::Nothing => {}
+            Action::Prefetch => self.memory.prefetch(self.address(&op.location)),
             Action::Move => self.assign(op, op.width, |value| value)?,
             Action::ZeroExtend(width) => self.assign(op, width, |value| value & width.mask())?,
             Action::SignExtend(width) => self.assign(op, width, |value| width.sign_extend(value))?,
@@ -129,6 +130,7 @@ impl Machine<'_> {
             Action::SetIf(condition) => self.write_first(op, self.registers.flags.satisfy(condition).into())?,
             Action::Push => self.read(op, op.first, Width::Qword).and_then(|value| self.push(value))?,
             Action::Pop => self.pop_from(Slot::RSP).and_then(|value| self.write_first(op, value))?,
+            Action::PopToMemory => self.pop_to_memory(op)?,
             Action::Leave => self.pop_from(Slot::RBP).map(|value| self.registers.set(Slot::RBP, value))?,
             Action::Jump => {
                 let target = self.read(op, op.first, Width::Qword)?;
@@ -142,6 +144,12 @@ impl Machine<'_> {
                 return Ok(Some(Taken { target, kind: BranchKind::Call { instruction_bytes: op.length } }));
             }
             Action::Return => return Ok(Some(Taken { target: self.pop_from(Slot::RSP)?, kind: BranchKind::Return })),
+            Action::ReturnAndDrop => {
+                let target = self.pop_from(Slot::RSP)?;
+                self.registers.set(Slot::RSP, self.registers.stack_pointer().plus(op.immediate).0);
+                return Ok(Some(Taken { target, kind: BranchKind::Return }));
+            }
+            Action::SetDirection { backwards } => self.registers.strings_run_backwards = backwards,
             Action::WriteString { elements, repeat: false } => self.write_string(elements, op.width, 1)?,
             Action::WriteString { elements, repeat: true } => {
                 self.write_string(elements, op.width, self.registers.get(Slot::RCX))?;
@@ -248,6 +256,13 @@ impl Machine<'_> {
         let value = self.memory.load(top, Width::Qword)?;
         self.registers.set(Slot::RSP, top.plus(8).0);
         Ok(value)
+    }
+
+    /// The address is computed after the stack pointer has moved.
+    fn pop_to_memory(&mut self, op: &Op) -> Result<(), End> {
+        let top = self.registers.get(Slot::RSP);
+        let value = self.pop_from(Slot::RSP)?;
+        self.write_first(op, value).inspect_err(|_| self.registers.set(Slot::RSP, top))
     }
 
     /// Executes `movs` or `stos` for `count` elements.

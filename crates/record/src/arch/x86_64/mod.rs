@@ -26,7 +26,7 @@ use blocks::Blocks;
 use machine::Machine;
 pub use mnemonics::instruction_name;
 pub use registers::Registers;
-pub use system_calls::{SIGNAL_STOPS_SHOW_CALLS, own_call_kind, restart_call};
+pub use system_calls::{SIGNAL_STOPS_SHOW_CALLS, SYSTEM_CALL_INSTRUCTION, begin_call, own_call_kind, restart_call};
 
 pub const BREAKPOINT_BYTES: Option<u64> = Some(8);
 

@@ -29,6 +29,7 @@ pub struct Op {
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
     Nothing,
+    Prefetch,
     Move,
     ZeroExtend(Width),
     SignExtend(Width),
@@ -45,13 +46,23 @@ pub enum Action {
     SetIf(Condition),
     Push,
     Pop,
+    PopToMemory,
     Leave,
     Jump,
     JumpIf(Condition),
     JumpIfRcxZero,
     Call,
     Return,
-    WriteString { elements: StringElements, repeat: bool },
+    /// `ret` with a number of bytes of arguments to drop, which is the immediate.
+    ReturnAndDrop,
+    /// Makes string instructions run backwards, or forwards.
+    SetDirection {
+        backwards: bool,
+    },
+    WriteString {
+        elements: StringElements,
+        repeat: bool,
+    },
     ZeroUpperVectors,
     Native(RoutineId),
     Rare,

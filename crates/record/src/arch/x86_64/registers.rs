@@ -225,9 +225,8 @@ impl GeneralRegisters {
         tracee.write_registers(libc::NT_PRSTATUS, &mut self.0)
     }
 
-    /// Sets the result of a system call.
-    pub fn set_result(&mut self, result: i64) {
-        self.0.as_chunks_mut().0[offset_of!(user_regs_struct, rax) / 8] = result.to_le_bytes();
+    pub fn set(&mut self, offset: usize, value: u64) {
+        self.0.as_chunks_mut().0[offset / 8] = value.to_le_bytes();
     }
 
     fn get(&self, offset: usize) -> u64 {

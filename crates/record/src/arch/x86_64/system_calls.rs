@@ -1,15 +1,18 @@
 //! How system calls are made on x86-64, and their numbers.
 
 use std::io;
+use std::mem::offset_of;
+
+use libc::user_regs_struct;
 
 use super::registers::{GeneralRegisters, Registers, Slot};
 use crate::ids::Address;
 use crate::linux::ptrace::Tracee;
-use crate::linux::system_call::{CallKind, ERESTARTNOHAND, FinishedCall, SystemCall};
+use crate::linux::system_call::{CallKind, ERESTARTNOHAND, FinishedCall, SystemCall, Timeout};
 
 pub const SIGNAL_STOPS_SHOW_CALLS: bool = true;
+pub const SYSTEM_CALL_INSTRUCTION: &[u8] = &[0x0f, 0x05];
 
-const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 const SYS_IO_PGETEVENTS: i64 = 333;
 
 impl Registers {
@@ -21,7 +24,7 @@ impl Registers {
 
     /// Where the thread goes on after [`Self::next_call`].
     pub fn after_next_call(&self) -> Address {
-        self.rip.plus(SYSCALL_INSTRUCTION_BYTES)
+        self.rip.plus(SYSTEM_CALL_INSTRUCTION.len() as u64)
     }
 
     /// The result of the call at whose exit the registers were read.
@@ -41,20 +44,28 @@ impl Registers {
 /// Has the kernel make a thread's interrupted call again, unless a signal handler runs first.
 pub fn restart_call(tracee: &Tracee, _: &SystemCall) -> io::Result<()> {
     let mut registers = GeneralRegisters::read(tracee)?;
-    registers.set_result(-ERESTARTNOHAND);
+    registers.set(offset_of!(user_regs_struct, rax), -ERESTARTNOHAND as u64);
+    registers.write(tracee)
+}
+
+/// Has a stopped thread make `call` next, with the instruction at `address`.
+pub fn begin_call(tracee: &Tracee, address: Address, call: &SystemCall) -> io::Result<()> {
+    let mut registers = GeneralRegisters::read(tracee)?;
+    let [first, second, third, fourth] = call.arguments;
+    registers.set(offset_of!(user_regs_struct, rip), address.0);
+    registers.set(offset_of!(user_regs_struct, rax), call.number as u64);
+    registers.set(offset_of!(user_regs_struct, rdi), first);
+    registers.set(offset_of!(user_regs_struct, rsi), second);
+    registers.set(offset_of!(user_regs_struct, rdx), third);
+    registers.set(offset_of!(user_regs_struct, r10), fourth);
     registers.write(tracee)
 }
 
 /// The kinds of the calls that newer processors lack, or number otherwise.
-#[rustfmt::skip]
-#[allow(non_upper_case_globals, reason = "the names are the C library's")]
 pub fn own_call_kind(number: i64) -> CallKind {
-    use libc::*;
     match number {
-        SYS_epoll_wait | SYS_IO_PGETEVENTS => CallKind::FragileWait,
-        SYS_poll | SYS_select | SYS_pause => CallKind::RobustWait,
-        SYS_open | SYS_stat | SYS_lstat | SYS_access | SYS_readlink | SYS_dup2 | SYS_pipe | SYS_unlink | SYS_rename
-        | SYS_mkdir | SYS_getpgrp | SYS_getrlimit | SYS_alarm | SYS_time => CallKind::Plain,
-        _ => CallKind::Other,
+        libc::SYS_epoll_wait => CallKind::FragileWait(Timeout::Milliseconds(3)),
+        SYS_IO_PGETEVENTS => CallKind::FragileWait(Timeout::Unknown),
+        _ => CallKind::Plain,
     }
 }

@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// This name stands for standard output.
 pub const STANDARD_OUTPUT: &str = "-";
@@ -52,7 +52,11 @@ impl Destination {
             ));
         }
         let descriptor = io::stdout().as_fd().try_clone_to_owned().map_err(Error::out_of_resources)?;
-        Ok(Self::Pipe(descriptor.into()))
+        Ok(Self::pipe(descriptor))
+    }
+
+    pub fn pipe(writer: impl Into<OwnedFd>) -> Self {
+        Self::Pipe(writer.into().into())
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -63,7 +67,9 @@ impl Destination {
         match self {
             Self::File { temporary, path } => temporary.write_all(bytes).map_err(|error| cannot_write(path, &error)),
             Self::Pipe(pipe) => pipe.write_all(bytes).map_err(|error| {
-                Error::new(format!("cannot write to standard output: {}; check what reads it", error.kind()))
+                let kind =
+                    if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::ReaderGone } else { ErrorKind::Other };
+                Error::of_kind(kind, format!("cannot write to standard output: {}; check what reads it", error.kind()))
             }),
         }
     }

@@ -15,8 +15,7 @@ use crate::ids::Task;
 use crate::linux::clock;
 use crate::space::CodeMapping;
 use crate::{Error, Settings};
-use destination::Destination;
-pub use destination::STANDARD_OUTPUT;
+pub use destination::{Destination, STANDARD_OUTPUT};
 use records::{Record, Timestamp};
 
 const ATTRIBUTE_ENTRY_BYTES: u64 = Attribute::BYTES as u64 + file::SECTION_BYTES;
@@ -52,10 +51,10 @@ struct Feature {
 }
 
 impl PerfData {
-    pub fn create(settings: &Settings) -> Result<Self, Error> {
+    pub fn create(settings: &Settings, destination: Destination) -> Result<Self, Error> {
         let compressor = settings.compress.then(|| zstd::bulk::Compressor::new(ZSTD_LEVEL)).transpose();
         let mut output = Self {
-            destination: Destination::open(&settings.output)?,
+            destination,
             attribute: attribute(settings),
             compressor: compressor.map_err(Error::out_of_resources)?,
             batch: Vec::with_capacity(BATCH_BYTES),

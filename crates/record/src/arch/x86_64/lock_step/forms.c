@@ -47,6 +47,9 @@ static void stack_and_strings(uint64_t a, uint64_t b, char *cell) {
       "push %%rcx; leave");
   RUN("lea 1f(%%rip), %%rax; mov %%rax, (%%rsi); call *%%rax; call *(%%rsi); lea 2f(%%rip), %%rax; jmp *%%rax; "
       "1: ret; 2:");
+  RUN("push %%rax; popq (%%rsi); push %%rax; push %%rcx; popq (%%rsp); pop %%rdx; push %%rcx; .byte 0x8f, 0xc3; "
+      "push %%rax; push %%rcx; call 1f; jmp 2f; 1: ret $16; 2: prefetcht0 (%%rax)");
+  RUN("lea 40(%%rsi), %%rdi; std; mov $3, %%ecx; rep movsq; stosb; cld; movsw");
   RUN("lea 3(%%rsi), %%rdi; and $7, %%ecx; rep movsb; movsq; mov $3, %%ecx; rep stosl; stosw");
   RUN("lea 64(%%rsi), %%rdi; mov $5, %%ecx; rep movsq; lea -3(%%rsi), %%rdi; mov $9, %%ecx; rep movsw");
   local += a;

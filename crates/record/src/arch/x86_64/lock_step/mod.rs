@@ -94,7 +94,7 @@ impl Program {
     }
 
     fn stop(&self) -> Stopped {
-        let tracee = Tracee::seize(self.task()).unwrap();
+        let tracee = Tracee::seize(self.task(), false).unwrap();
         tracee.interrupt().unwrap();
         assert!(matches!(tracee.wait(), Progress::Stopped(_)), "the program ended too soon");
         Stopped { tracee, memory: procfs::open_memory(self.task().tid).unwrap() }
