@@ -80,10 +80,14 @@ impl Binary {
     pub fn inline_stacks(&self, ranges: Vec<Range<Address>>, points: Vec<Address>) -> Result<InlineStacks> {
         let mut stacks =
             self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, points))?;
+        self.give_compilers_names(&mut stacks);
+        Ok(stacks)
+    }
+
+    pub(super) fn give_compilers_names(&self, stacks: &mut InlineStacks) {
         if self.uses_compilers_names {
             stacks.scopes_mut().for_each(|scope| self.compilers_names.rename_scope(scope));
         }
-        Ok(stacks)
     }
 
     /// The range that a branch to `target` calls, unless symbolizing has found its unit damaged. A profile with calls of

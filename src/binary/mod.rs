@@ -7,7 +7,8 @@
 //!
 //! A [`Binary`] adds what naming needs: the `functions` with their `names` and `folds`, and by `dwarf` or `probes`
 //! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
-//! `describe` and `source_facts` are for holding a finished profile against the binary, and `rewriting` says what BOLT would break.
+//! `describe`, `source_facts` and `libraries` are for holding a finished profile against the binary, and `rewriting` says
+//! what BOLT would break.
 //!
 //! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
@@ -30,6 +31,7 @@ mod indexed;
 mod inline_stacks;
 mod isa;
 mod layout;
+mod libraries;
 mod listing;
 mod names;
 mod object_file;
@@ -58,13 +60,14 @@ pub(crate) use functions::{FunctionId, Functions};
 pub(crate) use image::{Image, is_binary, read_build_id, read_producers};
 pub(crate) use indexed::Binary;
 pub(crate) use inline_stacks::InlineStacks;
-pub(crate) use isa::Flow;
+pub(crate) use isa::{Flow, Kinds};
 pub(crate) use layout::LoadBias;
+pub(crate) use libraries::own_libraries;
 pub(crate) use listing::{ListingOptions, X86Syntax, write_listing};
 pub(crate) use options::BinaryOptions;
 pub(crate) use probes::{InstanceId, Probe, ProbeKind, Probes};
 pub(crate) use problem::BinaryProblem;
 pub(crate) use rewriting::RewritingHazard;
 pub(crate) use scope::{Located, Position, ScopeId};
-pub(crate) use source_facts::LineFact;
+pub(crate) use source_facts::SourceFact;
 pub(crate) use stubs::Stub;

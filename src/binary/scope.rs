@@ -24,6 +24,7 @@ pub(crate) struct Scope {
     pub name: Name,
     /// The call that this copy replaced.
     pub caller: Option<Position>,
+    pub(super) call_column: u16,
     /// If it has no linkage name, the function's entry or, for an inlined copy, the entry that declares it.
     pub(super) unlinked: Option<EntryKey>,
 }

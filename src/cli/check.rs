@@ -25,7 +25,7 @@ pub(super) struct Options {
     /// A profile in any format, or the folder that `optimize` has kept
     #[arg(value_name = "PROFILE")]
     profile: PathBuf,
-    /// A build of today's source, with debug information; repeat it for libraries. Without it, a folder's recipe is built
+    /// A build of today's source, with debug information; repeat it for more programs and libraries. Without it, a folder's recipe is built
     #[arg(long, value_name = "FILE")]
     binary: Vec<PathBuf>,
     /// For a folder: build with this shell command, and not with the recipe's
@@ -99,9 +99,7 @@ fn check_profile(path: &Path, binaries: &[PathBuf], options: &VerdictOptions, te
     let mut diagnostics = Diagnostics::default();
     let check = on_workers(|| {
         let mut profiles = [profile::read(path)?];
-        let read = |binary| Outline::read(binary, &mut profiles, &mut diagnostics);
-        let outlines = binaries.iter().map(PathBuf::as_path).map(read).collect::<Result<Vec<_>>>()?;
-        let outline = outlines.into_iter().reduce(Outline::joined_with).unwrap_or_default();
+        let outline = Outline::read_with_libraries(binaries, &mut profiles, &mut diagnostics)?;
         Check::new(path, &profiles[0], &binaries[0], &outline, &mut diagnostics)
     });
     terminal.warn_of_all(&diagnostics);
@@ -127,8 +125,8 @@ fn show(
     let text = on_workers(|| {
         let mut profiles = [profile::read(path)?];
         // This gives a profile back the names that it has only hashes of.
-        for binary in binaries.iter().filter(|_| profiles[0].has_hashed_names()).collect::<Vec<_>>() {
-            Outline::read(binary, &mut profiles, &mut Diagnostics::default())?;
+        if profiles[0].has_hashed_names() {
+            Outline::read_with_libraries(binaries, &mut profiles, &mut Diagnostics::default())?;
         }
         let analysis = Analysis::new(path, &profiles[0], None, worded);
         Ok(analysis.html(Findings::of_check(check, least, &analysis), None, &mut diagnostics)?.text)

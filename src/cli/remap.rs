@@ -1,33 +1,32 @@
 //! `profgen remap`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::jobs::on_workers;
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Error, Result, percent};
 use crate::files::{refuse_overwriting, write_output};
-use crate::fit::{Fit, LEAST_FIT, Outline, Remapped, remap};
-use crate::profile;
+use crate::fit::{Fit, LEAST_FIT, MisfitCause, Outline, Remapped, remap};
+use crate::optimize::Folder;
+use crate::profile::{self, Profile};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// A profile in any format
+    /// A profile in any format, or the folder that `optimize` has kept
     #[arg(value_name = "PROFILE")]
     profile: PathBuf,
-    /// The build that it was made from, or the outline that `optimize` kept of that
+    /// The build that it was made from, or a kept folder or its outline; repeat it for more programs and libraries
     #[arg(long, value_name = "FILE")]
-    from: PathBuf,
-    /// A build of today's source, with debug information
-    #[arg(long, value_name = "FILE")]
-    to: PathBuf,
+    from: Vec<PathBuf>,
+    /// A build of today's source, with debug information; repeat it for more programs and libraries
+    #[arg(long, value_name = "FILE", required = true)]
+    to: Vec<PathBuf>,
     /// The profile to write, in the same format; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 }
 
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
-    // The new profile may replace the old one.
-    refuse_overwriting(&options.output, [&options.from, &options.to])?;
     let mut diagnostics = Diagnostics::default();
     let summary = on_workers(|| remap_and_write(options, &mut diagnostics));
     terminal.warn_of_all(&diagnostics);
@@ -35,30 +34,66 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
     Ok(())
 }
 
+impl Options {
+    /// The profile's file and those of the old build, which a kept folder may stand for.
+    fn old_files(&self) -> Result<(PathBuf, Vec<PathBuf>)> {
+        let is_folder = self.profile.is_dir();
+        let profile = if is_folder { Folder::sample_profile_in(&self.profile)? } else { self.profile.clone() };
+        let builds = match &self.from[..] {
+            [] if is_folder => std::slice::from_ref(&self.profile),
+            [] => return Err(Error::new("a profile takes --from, with the build that it was made from")),
+            named => named,
+        };
+        let file_of = |build: &PathBuf| if build.is_dir() { build.join(Folder::OUTLINE) } else { build.clone() };
+        Ok((profile, builds.iter().map(file_of).collect()))
+    }
+}
+
+/// What the old build lacks altogether may be in a library that was not given, and says nothing against the build.
+fn require_fit(profile: &Profile, old: &Outline, path: &Path) -> Result<()> {
+    let fit = Fit::of(profile, old);
+    let unknown = fit.lost_to(|cause| cause == MisfitCause::Gone);
+    let fits = percent(fit.samples - fit.lost_samples(), fit.samples - unknown);
+    if fits < LEAST_FIT {
+        let why = format!("only {:.2}% of the profile fits it; give --from the build that was recorded", fit.percent());
+        return Err(Error::in_file(path, why));
+    }
+    Ok(())
+}
+
 /// Gives the summary.
 fn remap_and_write(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
-    let (profile, encoding) = profile::read_with_encoding(&options.profile)?;
+    let (path, from) = options.old_files()?;
+    // The new profile may replace the old one.
+    refuse_overwriting(&options.output, from.iter().chain(&options.to))?;
+    let (profile, encoding) = profile::read_with_encoding(&path)?;
     let mut profiles = [profile];
-    let old = Outline::read(&options.from, &mut profiles, diagnostics)?;
-    let fits_old = Fit::of(&profiles[0], &old).percent();
-    if fits_old < LEAST_FIT {
-        let why = format!("only {fits_old:.2}% of the profile fits it; give --from the build that was recorded");
-        return Err(Error::in_file(&options.from, why));
-    }
-    let new = Outline::read(&options.to, &mut profiles, diagnostics)?;
+    let old = Outline::read_with_libraries(&from, &mut profiles, diagnostics)?.narrowed_to(&profiles);
+    require_fit(&profiles[0], &old, &from[0])?;
+    let new = Outline::read_with_libraries(&options.to, &mut profiles, diagnostics)?;
     let remapped = remap(&profiles[0], &old, &new);
-    if remapped.dropped() >= remapped.samples {
-        return Err(Error::in_file(&options.to, "none of the profile's samples has a place in it; record this build"));
+    if remapped.dropped().saturating_add(remapped.out_of_sight) >= remapped.samples {
+        return Err(Error::in_file(
+            &options.to[0],
+            "none of the profile's samples has a place in it; record this build",
+        ));
     }
     write_output(&options.output, &remapped.profile.encode(encoding)?)?;
 
-    let Remapped { renamed, with_moved_lines, samples, dropped_with_functions, dropped_with_lines, .. } = remapped;
+    let Remapped {
+        renamed, with_moved_lines, samples, dropped_with_functions, dropped_with_lines, out_of_sight, ..
+    } = remapped;
     let mut summary = format!("{:.2}% of the samples are carried over\n", 100.0 - percent(remapped.dropped(), samples));
     for (dropped, what) in [(dropped_with_functions, "in functions"), (dropped_with_lines, "on lines")] {
         if dropped != 0 {
             let share = percent(dropped, samples);
             summary += &format!("  {share:6.2}% are dropped: {dropped} {what} that are gone, rewritten or ambiguous\n");
         }
+    }
+    if out_of_sight != 0 {
+        let share = percent(out_of_sight, samples);
+        summary +=
+            &format!("  {share:6.2}% stay as they are: {out_of_sight} in functions of binaries that were not given\n");
     }
     let output = options.output.display();
     Ok(format!("{summary}wrote {output}; functions renamed: {renamed}, with moved lines: {with_moved_lines}"))

@@ -56,7 +56,7 @@ fn bad_stats(problem: &BadStats) -> String {
 }
 
 fn hashed_names(advice: &HashedNames) -> String {
-    format!("{advice} Add --binary to see the names.")
+    format!("{advice} Add --binary to `profgen report` to see the names.")
 }
 
 fn lost_work(advice: &LostWork) -> String {
@@ -64,7 +64,7 @@ fn lost_work(advice: &LostWork) -> String {
 }
 
 fn thin_for_unknown_cause(advice: &ThinForUnknownCause) -> String {
-    format!("{advice} With --stats-json this report does too.")
+    format!("{advice} `profgen report --stats-json` says it too.")
 }
 
 fn binary_problem(problem: &BinaryProblem) -> String {

@@ -16,6 +16,9 @@ use crate::count::{Account, Counters, CountersFile, Provenance, RecordedCounters
 use crate::post_link::bolt::{self, Dialect};
 use crate::post_link::propeller;
 
+/// Branch hardware gets a few percent of the runs wrong by itself.
+const PERCENT_OF_ANOTHER_BUILD: f64 = 25.0;
+
 pub(super) struct Maker<'a> {
     pub settings: &'a Settings,
     /// The most that any sample of the inputs held.
@@ -27,7 +30,7 @@ pub(super) struct Maker<'a> {
 impl Maker<'_> {
     /// Also says whether there was anything to make the output from.
     pub fn make(&mut self, mut binary: ChosenBinary) -> Result<(Output, CountsFound)> {
-        let balance = binary.work(self.richest_sample.unit_of_work());
+        let mut balance = binary.work(self.richest_sample.unit_of_work());
         let found = if balance.kept() == 0 { CountsFound::None } else { CountsFound::Some };
         if let Counts::Recorded(recorded) = &mut binary.counts
             && self.settings.count.ignore_stacks
@@ -36,6 +39,9 @@ impl Maker<'_> {
         }
         let output = match (&self.settings.product, binary.subject, binary.counts) {
             (Product::Counters, subject, Counts::Recorded(recorded)) => {
+                if let Subject::Binary(target) = &subject {
+                    self.warn_of_another_build(&recorded, &target.image);
+                }
                 let provenance = Provenance {
                     build: subject.build(),
                     path: binary.path,
@@ -46,6 +52,7 @@ impl Maker<'_> {
             }
             (&Product::Bolt(dialect), Subject::Binary(target), Counts::Recorded(mut recorded)) => {
                 recorded.resolve_single_branches(&target.image.code);
+                balance.pass_through(recorded.held_against(&target.image));
                 self.bolt_profile(&recorded, dialect, balance)?
             }
             (Product::Propeller { .. }, Subject::Binary(target), counts) => {
@@ -59,6 +66,18 @@ impl Maker<'_> {
             (_, Subject::BuildAlone(_), _) => return Err(Error::caused_by(ConvertProblem::NeedsOneBinary)),
         };
         Ok((output, found))
+    }
+
+    /// A counters file keeps every address, so nothing is lost yet. It would be when the file is converted.
+    fn warn_of_another_build(&mut self, recorded: &RecordedCounters, image: &Image) {
+        let fit = recorded.held_against(image);
+        let percent = fit.percent(fit.total() - fit.kept());
+        if percent >= PERCENT_OF_ANOTHER_BUILD {
+            self.diagnostics.warn(format!(
+                "{}: {percent:.1}% of the work cannot have run in this file, so it is not the recorded build; give that one",
+                image.name.display()
+            ));
+        }
     }
 
     fn has_branches(&self) -> bool {

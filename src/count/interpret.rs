@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use super::counters::{Contexts, Counters, Step, StepInContext, StepParts};
 use super::effect::run_is_possible;
 use super::recorded::{RecordedCounters, RecordedStep};
+use crate::account::{Balance, Loss};
 use crate::base::parallel::add_up;
 use crate::base::trie::PathId;
 use crate::base::{Address, HashMap, HashSet};
@@ -58,6 +59,30 @@ impl RecordedCounters {
             has_single_branches,
             stacks: self.stacks,
         }
+    }
+
+    /// How much of the work can have run in this binary, for the products that pass addresses on as they are. Code without
+    /// symbols cannot be decoded, and is given the benefit of the doubt.
+    pub fn held_against(&self, image: &Image) -> Balance {
+        let is_decoded = |address: Address| image.code.symbol_range_at(address).is_some();
+        let is_off = |address: Address| is_decoded(address) && image.branch_target(address).is_external();
+        let loss_of = |step: RecordedStep| {
+            let has_decoded_run = is_decoded(step.target) && step.next_source.is_some_and(is_decoded);
+            match () {
+                () if is_off(step.target) => Some(Loss::OffInstruction),
+                () if has_decoded_run && !run_is_possible(step, image) => Some(Loss::BogusRange),
+                () => None,
+            }
+        };
+        let mut balance = Balance::default();
+        for &(step, count) in self.steps.iter().filter(|(step, _)| step.target != Address::EXTERNAL) {
+            balance.book(loss_of(step), count);
+        }
+        let singles = self.single_branches.iter().map(|&(single, count)| (single.branch.target, count));
+        for (address, count) in self.addresses.iter().copied().chain(singles) {
+            balance.book(is_off(address).then_some(Loss::OffInstruction), count);
+        }
+        balance
     }
 
     /// The share of the branches that has no calling context, if others have one.

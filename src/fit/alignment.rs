@@ -1,4 +1,4 @@
-//! Finds where the lines of one version of a function are in another.
+//! Finds where the lines that a profile has of a function are in a build.
 //!
 //! An edit shifts all the lines below it by one amount. So each old line is given a *shift*, at a cost for how unlike
 //! the line is that it lands on, and a further cost wherever the shift changes. The cheapest choice wins:
@@ -10,26 +10,22 @@
 //!
 //! Two optimized builds of one source lack different lines. That is why a change costs more than two absent lines.
 
-use std::collections::BTreeSet;
-
 use super::outline::{Line, Lines};
 use crate::base::{HashMap, HashSet, Name};
 
 const CHANGE_OF_SHIFT: i32 = 5;
 /// The new build has no code on the line.
 const ABSENT: i32 = 2;
-/// Both have code, at other columns.
-const OTHER_COLUMNS: i32 = 3;
+/// The profile has parts of the line that the build lacks.
+const OTHER_PARTS: i32 = 1;
 /// The line does not call what it did, and another line has taken that up.
 const DISPLACED_CALL: i32 = 4;
-/// Two or more columns agree.
-const ALIKE: i32 = -2;
 
-/// Shifts up to this size are always tried. Larger ones must be suggested by a call or by columns.
+/// Shifts up to this size are always tried. Larger ones must be suggested by a call.
 const NEAR: i32 = 12;
 /// This bounds the suggested shifts of a long function, and so the time and the memory.
 const MOST_LINES_TIMES_SHIFTS: usize = 4_000_000;
-/// A call or a set of columns that more lines than this have suggests nothing.
+/// A call that more lines than this have suggests nothing.
 const MOST_LOOKALIKES: usize = 8;
 
 /// The offsets from here on stand for lines above the declaration, as of a macro's file. They are not aligned.
@@ -37,60 +33,46 @@ const FIRST_ABOVE: u16 = 1 << 15;
 
 #[derive(Default)]
 pub(super) struct Alignment {
-    /// The lines that are surely not where they were.
-    moved: HashSet<u16>,
-    /// This is empty if nothing has changed.
-    destinations: HashMap<u16, Option<u16>>,
+    /// The lines that are surely not where they were, each with where it is now, if that can be told.
+    moved: HashMap<u16, Option<u16>>,
+    /// How unlike the two versions are, even so.
+    pub cost: i32,
 }
 
 impl Alignment {
-    /// The callees of both must go by the same names.
-    pub fn of(old: &Lines, new: &Lines) -> Self {
-        let costs = Costs::new(old, new);
+    pub fn of(old: &Lines, new: &Lines, has_discriminators: bool) -> Self {
+        let costs = Costs::new(old, new, has_discriminators);
         let old: Vec<(u16, &Line)> = old.range(..FIRST_ABOVE).map(|(&offset, line)| (offset, line)).collect();
-        let is_unchanged = |&(offset, line): &(u16, &Line)| new.get(&offset) == Some(line);
-        if new.is_empty() || old.iter().all(is_unchanged) {
-            return Self::default();
+        let in_place = old.iter().map(|&(offset, line)| costs.of(line, offset, 0)).sum();
+        if new.is_empty() || in_place < CHANGE_OF_SHIFT {
+            return Self { cost: in_place, ..Self::default() };
         }
         let shifts = shifts_to_try(&old, new);
         let row = |&(offset, line): &(u16, &Line)| shifts.iter().map(|&shift| costs.of(line, offset, shift)).collect();
         let own_costs: Vec<Vec<i32>> = old.iter().map(row).collect();
 
         let mut alignment = Self::default();
-        let mut claims = HashMap::<u16, Vec<(i32, u16)>>::default();
-        for ((&(offset, _), totals), own) in old.iter().zip(least_totals(&own_costs)).zip(&own_costs) {
-            let least = totals.iter().copied().min().unwrap_or(0);
-            if totals[0] > least {
-                alignment.moved.insert(offset);
-            }
-            let best: Vec<_> = (0..shifts.len()).filter(|&index| totals[index] == least).collect();
-            alignment.destinations.insert(offset, None);
-            if let [only] = best[..]
-                && let Some(destination) = shifted(offset, shifts[only])
-            {
-                claims.entry(destination).or_default().push((own[only], offset));
-            }
-        }
-        // Where lines were deleted, several land on one. It goes to the one that is most like it, if there is one.
-        for (destination, mut claimants) in claims {
-            claimants.sort_unstable();
-            if claimants.get(1).is_none_or(|second| second.0 > claimants[0].0) {
-                alignment.destinations.insert(claimants[0].1, Some(destination));
+        for (&(offset, _), totals) in old.iter().zip(least_totals(&own_costs)) {
+            alignment.cost = totals.iter().copied().min().unwrap_or(0);
+            if totals[0] > alignment.cost {
+                let best: Vec<_> = (0..shifts.len()).filter(|&index| totals[index] == alignment.cost).collect();
+                alignment.moved.insert(offset, shifted(offset, shifts[best[0]]).filter(|_| best.len() == 1));
             }
         }
         alignment
     }
 
-    pub fn has_moved(&self, offset: u16) -> bool {
-        self.moved.contains(&offset)
+    pub fn has_moves(&self) -> bool {
+        !self.moved.is_empty()
+    }
+
+    pub fn is_perfect(&self) -> bool {
+        self.cost == 0
     }
 
     /// Gives `None` where that cannot be told.
     pub fn destination(&self, offset: u16) -> Option<u16> {
-        if self.destinations.is_empty() || offset >= FIRST_ABOVE {
-            return Some(offset);
-        }
-        self.destinations.get(&offset).copied().flatten()
+        self.moved.get(&offset).copied().unwrap_or(Some(offset))
     }
 }
 
@@ -100,64 +82,47 @@ fn shifted(offset: u16, shift: i32) -> Option<u16> {
 
 struct Costs<'a> {
     new: &'a Lines,
+    has_discriminators: bool,
     /// The functions that the new version calls from a line where the old one does not.
     displaced: HashSet<&'a Name>,
 }
 
 impl<'a> Costs<'a> {
-    fn new(old: &Lines, new: &'a Lines) -> Self {
+    fn new(old: &Lines, new: &'a Lines, has_discriminators: bool) -> Self {
         let mut displaced = HashSet::default();
         for (offset, line) in new {
-            let was_there = |callee: &&Name| old.get(offset).is_some_and(|line| line.callees.contains(*callee));
-            displaced.extend(line.callees.iter().filter(|callee| !was_there(callee)));
+            let was_there = |callee: &&Name| old.get(offset).is_some_and(|line| line.callees.contains_key(*callee));
+            displaced.extend(line.callees.keys().filter(|callee| !was_there(callee)));
         }
-        Self { new, displaced }
+        Self { new, has_discriminators, displaced }
     }
 
     fn of(&self, old: &Line, offset: u16, shift: i32) -> i32 {
         // A shift must not take a line away from a call that is where it was, either.
         let in_place = self.new.get(&offset).filter(|_| shift != 0);
         let is_elsewhere = |callee: &Name| {
-            self.displaced.contains(callee) || in_place.is_some_and(|line| line.callees.contains(callee))
+            self.displaced.contains(callee) || in_place.is_some_and(|line| line.callees.contains_key(callee))
         };
-        let lost_call = if old.callees.iter().any(is_elsewhere) { DISPLACED_CALL } else { 0 };
+        let lost_call = if old.callees.keys().any(is_elsewhere) { DISPLACED_CALL } else { 0 };
         let Some(new) = shifted(offset, shift).and_then(|offset| self.new.get(&offset)) else {
             return ABSENT + lost_call;
         };
-        let may_make_calls = old.callees.is_empty() || new.calls_indirectly || !old.callees.is_disjoint(&new.callees);
-        let by_calls = if may_make_calls { 0 } else { lost_call.max(ABSENT) };
-        if old.columns.is_empty() || new.columns.is_empty() {
-            return by_calls;
-        }
-        let shared = old.columns.intersection(&new.columns).count();
-        let is_mostly_shared = 2 * shared > old.columns.len().min(new.columns.len());
-        let by_columns = match shared {
-            2.. if is_mostly_shared => ALIKE,
-            _ if is_mostly_shared || is_reindented(&old.columns, &new.columns) => 0,
-            0 => OTHER_COLUMNS,
-            _ => ABSENT,
-        };
-        by_calls + by_columns
+        let shares_a_callee = old.callees.keys().any(|callee| new.callees.contains_key(callee));
+        let may_make_calls = old.callees.is_empty() || new.calls_indirectly || shares_a_callee;
+        let lacks_parts = self.has_discriminators && !old.discriminators.is_subset(&new.discriminators);
+        (if may_make_calls { 0 } else { lost_call.max(ABSENT) }) + if lacks_parts { OTHER_PARTS } else { 0 }
     }
-}
-
-fn is_reindented(old: &BTreeSet<u16>, new: &BTreeSet<u16>) -> bool {
-    let distances: BTreeSet<u16> = old.iter().zip(new).map(|(old, new)| new.wrapping_sub(*old)).collect();
-    old.len() == new.len() && old.len() > 1 && distances.len() == 1
 }
 
 /// The first is 0.
 fn shifts_to_try(old: &[(u16, &Line)], new: &Lines) -> Vec<i32> {
     let mut by_callee = HashMap::<&Name, Vec<u16>>::default();
-    let mut by_columns = HashMap::<&BTreeSet<u16>, Vec<u16>>::default();
     for (&offset, line) in new.range(..FIRST_ABOVE) {
-        line.callees.iter().for_each(|callee| by_callee.entry(callee).or_default().push(offset));
-        by_columns.entry(&line.columns).or_default().push(offset);
+        line.callees.keys().for_each(|callee| by_callee.entry(callee).or_default().push(offset));
     }
     let mut votes = HashMap::<i32, usize>::default();
     for &(offset, line) in old {
-        let same_columns = by_columns.get(&line.columns).filter(|_| !line.columns.is_empty());
-        let lookalikes = line.callees.iter().filter_map(|callee| by_callee.get(callee)).chain(same_columns);
+        let lookalikes = line.callees.keys().filter_map(|callee| by_callee.get(callee));
         for &there in lookalikes.filter(|lines| lines.len() <= MOST_LOOKALIKES).flatten() {
             *votes.entry(i32::from(there) - i32::from(offset)).or_default() += 1;
         }
@@ -191,44 +156,35 @@ fn least_totals(own_costs: &[Vec<i32>]) -> Vec<Vec<i32>> {
 mod tests {
     use super::*;
 
-    fn lines(all: &[(u16, &[u16], &str)]) -> Lines {
-        let line = |&(offset, columns, callees): &(u16, &[u16], &str)| {
-            let callees = callees.split_whitespace().map(Name::new).collect();
-            (offset, Line { columns: columns.iter().copied().collect(), callees, calls_indirectly: false })
+    fn lines(all: &[(u16, &str)]) -> Lines {
+        let line = |&(offset, callees): &(u16, &str)| {
+            let callees = callees.split_whitespace().map(|callee| (Name::new(callee), [0].into())).collect();
+            (offset, Line { callees, ..Line::default() })
         };
         all.iter().map(line).collect()
     }
 
     fn destinations(old: &Lines, new: &Lines) -> Vec<Option<u16>> {
-        let alignment = Alignment::of(old, new);
+        let alignment = Alignment::of(old, new, true);
         old.keys().map(|&offset| alignment.destination(offset)).collect()
     }
 
     #[test]
     fn the_example_of_the_module() {
-        let old = lines(&[(1, &[], ""), (2, &[], "f"), (3, &[], "g"), (4, &[], "")]);
-        let new = lines(&[(1, &[], ""), (2, &[], "f"), (5, &[], "g"), (6, &[], "")]);
+        let old = lines(&[(1, ""), (2, "f"), (3, "g"), (4, "")]);
+        let new = lines(&[(1, ""), (2, "f"), (5, "g"), (6, "")]);
         assert_eq!(destinations(&old, &new), [1, 2, 5, 6].map(Some));
     }
 
     #[test]
-    fn a_deleted_line_goes_nowhere() {
-        let old = lines(&[(1, &[3, 9], ""), (2, &[4, 20], ""), (3, &[5, 7], "f"), (4, &[6, 30], "")]);
-        let new = lines(&[(1, &[3, 9], ""), (2, &[5, 7], "f"), (3, &[6, 30], "")]);
-        assert_eq!(destinations(&old, &new), [Some(1), None, Some(2), Some(3)]);
-    }
-
-    #[test]
     fn a_line_with_two_equal_candidates_goes_to_neither() {
-        let old = lines(&[(1, &[3, 9], "f")]);
-        assert_eq!(destinations(&old, &lines(&[(4, &[3, 9], "f"), (7, &[3, 9], "f")])), [None]);
+        assert_eq!(destinations(&lines(&[(1, "f")]), &lines(&[(4, "f"), (7, "f")])), [None]);
     }
 
     #[test]
     fn lines_that_were_optimized_away_have_not_moved() {
-        let old = lines(&[(1, &[], "f"), (2, &[], ""), (3, &[], "f"), (4, &[], ""), (5, &[], "g")]);
-        let alignment = Alignment::of(&old, &lines(&[(1, &[2], "f"), (5, &[2], "g")]));
-        assert!(!old.keys().any(|&offset| alignment.has_moved(offset)));
+        let old = lines(&[(1, "f"), (2, ""), (3, "f"), (4, ""), (5, "g")]);
+        assert!(!Alignment::of(&old, &lines(&[(1, "f"), (5, "g")]), true).has_moves());
     }
 
     #[test]
@@ -240,9 +196,9 @@ mod tests {
             // The first function has hundreds of different shifts.
             for offset in 0..if seed == 0 { 1200 } else { 40 } {
                 shift += if offset % 4 == 0 && rng.bool() { rng.u16(1..30) } else { 0 };
-                let line = Line { columns: [offset, 2000 + offset, 4000 + rng.u16(..9)].into(), ..Line::default() };
-                old.insert(offset, line.clone());
-                new.insert(offset + shift, line);
+                let callee = format!("f{offset}");
+                old.extend(lines(&[(offset, &callee)]));
+                new.extend(lines(&[(offset + shift, &callee)]));
                 expected.push(Some(offset + shift));
             }
             assert_eq!(destinations(&old, &new), expected, "seed {seed}");

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Extent, FunctionOutline, Line, Outline, open_binary, restore_names};
-use crate::base::{Diagnostics, Error, Name, Result};
-use crate::binary::{SourceLine, is_binary};
+use super::outline::{FunctionOutline, Outline, Spot, coarse_spots};
+use crate::base::{Error, Name, Result};
+use crate::binary::{Kinds, SourceLine, is_binary};
 use crate::files::Input;
-use crate::profile::Profile;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const COARSE_VERSION: u32 = 1;
 /// An outline takes up to a few kilobytes for each function.
 const MAX_BYTES: u64 = 4 << 30;
 const KEY: &[u8] = b"\"profgen_outline\"";
@@ -35,54 +35,80 @@ struct StoredFunction {
     /// The file and the line.
     declared: Option<(String, u32)>,
     checksums: Vec<u64>,
+    #[serde(default)]
+    binary: u32,
+    #[serde(default)]
+    spots: Vec<StoredSpot>,
+    /// Version 1 has these in place of spots.
+    #[serde(default, skip_serializing)]
     lines: Vec<StoredLine>,
 }
 
-/// The offset, the columns, the callees, and whether it calls indirectly.
+/// The offset, the column, the discriminator, the kinds, the constants and the callees.
 #[derive(Serialize, Deserialize)]
+struct StoredSpot(u16, u16, u32, u16, u32, Vec<String>);
+
+/// The offset, the columns, the callees, and whether it calls indirectly.
+#[derive(Deserialize)]
 struct StoredLine(u16, Vec<u16>, Vec<String>, bool);
+
+fn sorted_names(names: &[String]) -> Vec<Name> {
+    let mut names: Vec<_> = names.iter().map(Name::new).collect();
+    names.sort();
+    names
+}
+
+impl StoredSpot {
+    fn of(spot: &Spot) -> Self {
+        let callees = spot.callees.iter().map(Name::to_string).collect();
+        Self(spot.offset, spot.column, spot.discriminator, spot.kinds.0, spot.constants, callees)
+    }
+
+    fn restore(self) -> Spot {
+        let Self(offset, column, discriminator, kinds, constants, callees) = self;
+        Spot { offset, column, discriminator, kinds: Kinds(kinds), constants, callees: sorted_names(&callees) }
+    }
+}
+
+impl StoredLine {
+    fn restore(self) -> impl Iterator<Item = Spot> {
+        let Self(offset, columns, callees, calls_indirectly) = self;
+        coarse_spots(offset, columns.into_iter().collect(), callees.iter().map(Name::new).collect(), calls_indirectly)
+    }
+}
 
 impl StoredFunction {
     fn of(name: &Name, function: &FunctionOutline) -> Self {
-        let stored_line = |(&offset, line): (&u16, &Line)| {
-            let callees = line.callees.iter().map(Name::to_string).collect();
-            StoredLine(offset, line.columns.iter().copied().collect(), callees, line.calls_indirectly)
-        };
         Self {
             name: name.to_string(),
             source_name: function.source_name.clone(),
             declared: function.declared.as_ref().map(|at| (at.file.to_string_lossy().into_owned(), at.line)),
             checksums: function.checksums.clone(),
-            lines: function.lines.iter().map(stored_line).collect(),
+            binary: function.binary,
+            spots: function.spots.iter().map(StoredSpot::of).collect(),
+            lines: Vec::new(),
         }
     }
 
     fn restore(self) -> (Name, FunctionOutline) {
-        let line = |StoredLine(offset, columns, callees, calls_indirectly)| {
-            let callees = callees.iter().map(Name::new).collect();
-            (offset, Line { columns: columns.into_iter().collect(), callees, calls_indirectly })
-        };
+        let of_lines = self.lines.into_iter().flat_map(StoredLine::restore);
+        let mut spots: Vec<_> = self.spots.into_iter().map(StoredSpot::restore).chain(of_lines).collect();
+        spots.sort_by_key(Spot::place_in_source);
         let function = FunctionOutline {
             declared: self.declared.map(|(file, line)| SourceLine { file: file.into(), line, md5: None }),
             source_name: self.source_name,
             checksums: self.checksums,
-            lines: self.lines.into_iter().map(line).collect(),
+            binary: self.binary.min(u16::MAX.into()),
+            spots,
         };
         (Name::new(self.name), function)
     }
 }
 
 impl Outline {
-    /// Reads a binary, or an outline that was stored. Also gives `profiles` back the names that they have only hashes of.
-    pub fn read(path: &Path, profiles: &mut [Profile], diagnostics: &mut Diagnostics) -> Result<Self> {
-        let Some(outline) = read_stored(path)? else {
-            return Self::of(&open_binary(path)?, Extent::Whole, profiles, diagnostics);
-        };
-        restore_names(profiles, outline.functions.keys());
-        Ok(outline)
-    }
-
+    /// It must have been read from binaries, or from a file of today's version.
     pub fn encode(&self) -> Vec<u8> {
+        debug_assert!(!self.is_coarse);
         let mut functions: Vec<_> =
             self.functions.iter().map(|(name, function)| StoredFunction::of(name, function)).collect();
         functions.sort_by(|one, other| one.name.cmp(&other.name));
@@ -94,7 +120,7 @@ impl Outline {
 }
 
 /// Gives `None` for a file of another kind.
-fn read_stored(path: &Path) -> Result<Option<Outline>> {
+pub(super) fn read_stored(path: &Path) -> Result<Option<Outline>> {
     // A pipe could not be read again as a binary.
     if !path.is_file() || is_binary(path) {
         return Ok(None);
@@ -105,10 +131,10 @@ fn read_stored(path: &Path) -> Result<Option<Outline>> {
     let bytes = input.read_up_to(MAX_BYTES)?;
     let damaged = |error| Error::in_file(path, format!("the outline is damaged ({error}); copy it again"));
     let Header { profgen_outline: version } = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if version != VERSION {
+    if !matches!(version, COARSE_VERSION | VERSION) {
         return Err(Error::in_file(path, format!("the outline is of version {version}; use a newer profgen")));
     }
     let stored: StoredOutline = serde_json::from_slice(&bytes).map_err(damaged)?;
     let functions = stored.functions.into_iter().map(StoredFunction::restore).collect();
-    Ok(Some(Outline { functions, has_probes: stored.has_probes }))
+    Ok(Some(Outline { functions, has_probes: stored.has_probes, is_coarse: version == COARSE_VERSION }))
 }

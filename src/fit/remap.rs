@@ -1,12 +1,9 @@
 //! Carries a profile from the build that it was made from to another.
 
-use rayon::prelude::*;
-
-use super::alignment::Alignment;
-use super::check::lines_of;
-use super::outline::{FunctionOutline, Line, Lines, Outline};
-use super::renaming::pair_up;
-use crate::base::{HashMap, Name};
+use super::changes::{Changes, Fate};
+use super::outline::Outline;
+use super::places::Places;
+use crate::base::Name;
 use crate::profile::{Context, Frame, FunctionProfile, Location, Profile, names_in, samples_in};
 
 #[derive(Default)]
@@ -19,135 +16,105 @@ pub(crate) struct Remapped {
     pub samples: u64,
     /// The samples of functions that are gone, have several candidates, or have another probe checksum.
     pub dropped_with_functions: u64,
-    /// The samples on lines that are gone, or have several candidates.
+    /// The samples on lines that are gone.
     pub dropped_with_lines: u64,
+    /// The samples of functions in binaries that were not given. They stay as they are.
+    pub out_of_sight: u64,
 }
 
 pub(crate) fn remap(profile: &Profile, old: &Outline, new: &Outline) -> Remapped {
-    let new_names = pair_up(old, new);
-    let recorded = if profile.traits.probe_based { HashMap::default() } else { lines_of(profile) };
-    let align = |(name, recorded): (&&Name, &Lines)| {
-        let (before, after) = (old.function(name)?, new.function(new_names.get(name)?)?);
-        Some(((*name).clone(), LineMap::of(before, after, recorded, &new_names)))
-    };
-    let line_maps: HashMap<Name, LineMap> = recorded.par_iter().filter_map(align).collect();
-    let has_moved_lines = |(name, map): &(&Name, &LineMap)| {
-        recorded[name].keys().any(|&offset| map.alignment.destination(offset).is_some_and(|now| now != offset))
-    };
-    let mut result = Remapped {
-        renamed: names_in(profile).iter().filter(|&name| new_names.get(name).is_some_and(|new| new != name)).count(),
-        with_moved_lines: line_maps.iter().filter(has_moved_lines).count(),
-        ..Remapped::default()
-    };
+    Outline::in_equal_detail(old, new, |old, new| follow_changes(profile, old, new))
+}
 
-    let carrier = Carrier { old, new, new_names, line_maps };
+fn follow_changes(profile: &Profile, old: &Outline, new: &Outline) -> Remapped {
+    let carrier = Carrier(Changes::between(profile, old, new));
+    let mut result = Remapped::default();
+    for name in names_in(profile) {
+        result.renamed += usize::from(carrier.name(name).is_some_and(|now| now != name));
+        result.with_moved_lines += usize::from(carrier.places(name).is_some_and(|places| {
+            let no_line = old.function(name).and_then(|function| function.offset_of_no_line());
+            !places.parts.is_empty()
+                || places.lines.iter().any(|(before, now)| before != now && Some(*before) != no_line)
+        }));
+    }
     result.profile.traits = profile.traits;
     for (context, function) in &profile.functions {
         result.samples = result.samples.saturating_add(samples_in(function));
         if let Some((name, carried)) = carrier.carry(context.function(), function, &mut result) {
-            result.profile.add(Context::new(carrier.callers(context), name), carried);
+            result.profile.add(Context::new(carrier.callers(context), name.clone()), carried);
         }
     }
-    result.profile.symbol_list = profile.symbol_list.iter().filter_map(|name| carrier.name(name)).collect();
+    result.profile.symbol_list = profile.symbol_list.iter().filter_map(|name| carrier.name(name)).cloned().collect();
     result.profile.symbol_list.sort();
     result
 }
 
-struct LineMap {
-    alignment: Alignment,
-    /// The offsets of the code without a line, before and after.
-    no_line: Option<(u16, u16)>,
-}
+struct Carrier<'a>(Changes<'a>);
 
-impl LineMap {
-    /// The profile may be of a build that was optimized otherwise, and so have lines that the old outline lacks.
-    fn of(old: &FunctionOutline, new: &FunctionOutline, recorded: &Lines, new_names: &HashMap<&Name, &Name>) -> Self {
-        let no_line = old.offset_of_no_line().zip(new.offset_of_no_line());
-        let mut lines = old.lines.clone();
-        for Line { callees, .. } in lines.values_mut() {
-            *callees = callees.iter().map(|callee| new_names.get(callee).copied().unwrap_or(callee).clone()).collect();
-        }
-        if lines == new.lines {
-            return Self { alignment: Alignment::default(), no_line };
-        }
-        for &offset in recorded.keys().filter(|&&offset| Some(offset) != old.offset_of_no_line()) {
-            lines.entry(offset).or_default();
-        }
-        Self { alignment: Alignment::of(&lines, &new.lines), no_line }
-    }
-
-    fn destination(&self, offset: u16) -> Option<u16> {
-        match self.no_line {
-            Some((before, after)) if offset == before => Some(after),
-            _ => self.alignment.destination(offset),
-        }
-    }
-}
-
-struct Carrier<'a> {
-    old: &'a Outline,
-    new: &'a Outline,
-    new_names: HashMap<&'a Name, &'a Name>,
-    line_maps: HashMap<Name, LineMap>,
-}
-
-impl Carrier<'_> {
-    /// A name that the old build lacks, such as that of a library's function, stays as it is.
-    fn name(&self, name: &Name) -> Option<Name> {
-        match self.new_names.get(name) {
-            Some(&new) => Some(new.clone()),
-            None => self.old.function(name).is_none().then(|| name.clone()),
+impl<'a> Carrier<'a> {
+    fn name(&self, name: &'a Name) -> Option<&'a Name> {
+        match self.0.fates[name] {
+            Fate::Found { name, .. } => Some(name),
+            Fate::OutOfSight => Some(name),
+            Fate::Lost(_) => None,
         }
     }
 
-    fn location(&self, function: &Name, location: Location) -> Option<Location> {
-        let Some(map) = self.line_maps.get(function) else { return Some(location) };
-        Some(Location::new(map.destination(location.offset as u16)?.into(), location.discriminator))
+    fn places(&self, function: &Name) -> Option<&Places<'a>> {
+        match &self.0.fates[function] {
+            Fate::Found { places, .. } => places.as_ref(),
+            Fate::OutOfSight | Fate::Lost(_) => None,
+        }
+    }
+
+    fn of_record(&self, function: &Name, location: Location) -> Vec<Location> {
+        self.places(function).map_or(vec![location], |places| places.of_record(location))
+    }
+
+    fn of_call(&self, function: &Name, location: Location, callee: &Name) -> Vec<Location> {
+        self.places(function).map_or(vec![location], |places| places.of_call(location, callee))
     }
 
     /// A context keeps its inner callers, as far as they can be carried.
-    fn callers(&self, context: &Context) -> Vec<Frame> {
-        let carry = |Frame { name, location }: &Frame| {
-            Some(Frame { name: self.name(name)?, location: self.location(name, *location)? })
+    fn callers(&self, context: &'a Context) -> Vec<Frame> {
+        let carry = |call: &'a [Frame]| {
+            let location = *self.of_call(&call[0].name, call[0].location, &call[1].name).first()?;
+            Some(Frame { name: self.name(&call[0].name)?.clone(), location })
         };
-        let mut callers: Vec<_> = context.callers().iter().rev().map_while(carry).collect();
+        let mut callers: Vec<_> = context.frames().windows(2).rev().map_while(carry).collect();
         callers.reverse();
         callers
     }
 
-    fn carry(&self, name: &Name, old: &FunctionProfile, result: &mut Remapped) -> Option<(Name, FunctionProfile)> {
-        let has_same_flow = |new_name: &Name| {
-            let checksums = self.new.function(new_name).map_or(&[][..], |function| &function.checksums);
-            old.checksum == 0 || checksums.is_empty() || checksums.contains(&old.checksum)
-        };
-        let Some(new_name) = self.name(name).filter(has_same_flow) else {
+    fn carry(
+        &self,
+        name: &'a Name,
+        old: &'a FunctionProfile,
+        result: &mut Remapped,
+    ) -> Option<(&'a Name, FunctionProfile)> {
+        let Some(new_name) = self.name(name).filter(|new_name| !self.0.has_other_flow(new_name, old.checksum)) else {
             result.dropped_with_functions = result.dropped_with_functions.saturating_add(samples_in(old));
             return None;
         };
         let dropped_before = result.dropped();
         let mut new = FunctionProfile::default();
         (new.head, new.checksum, new.attributes) = (old.head, old.checksum, old.attributes);
-        for (&location, record) in old.body.iter() {
-            let Some(location) = self.location(name, location) else {
-                result.dropped_with_lines = result.dropped_with_lines.saturating_add(record.count);
-                continue;
-            };
-            let carried = new.record(location);
-            carried.add(record.count);
-            for (target, count) in record.targets.iter().filter_map(|(it, &count)| Some((self.name(it)?, count))) {
-                carried.add_target(&target, count);
+        self.carry_records(name, old, &mut new, result);
+        for (&location, reads) in old.vtables.iter() {
+            for now in self.of_record(name, location).into_iter().take(1) {
+                reads.iter().for_each(|(vtable, &count)| new.add_vtable(now, vtable, count));
             }
         }
-        for (location, reads) in old.vtables.iter().filter_map(|(&at, reads)| Some((self.location(name, at)?, reads))) {
-            reads.iter().for_each(|(vtable, &count)| new.add_vtable(location, vtable, count));
-        }
         for (site, inlinee) in old.inlinees.iter() {
-            let Some(location) = self.location(name, site.location) else {
+            let locations = self.of_call(name, site.location, &site.callee);
+            if locations.is_empty() {
                 result.dropped_with_lines = result.dropped_with_lines.saturating_add(samples_in(inlinee));
-                continue;
-            };
-            if let Some((callee, carried)) = self.carry(&site.callee, inlinee, result) {
-                *new.inlinee(location, &callee) = carried;
+            } else if let Some((callee, carried)) = self.carry(&site.callee, inlinee, result) {
+                for location in locations {
+                    let known = new.inlinee(location, callee);
+                    known.attributes = carried.attributes;
+                    known.add(&carried);
+                }
             }
         }
         // A total has a unit of its own, so it shrinks in proportion.
@@ -156,6 +123,28 @@ impl Carrier<'_> {
             dropped => (old.total as f64 * (1.0 - dropped as f64 / samples_in(old) as f64)) as u64,
         };
         Some((new_name, new))
+    }
+
+    /// Where lines were joined, the record has the count of the hottest, as it would in a fresh profile.
+    fn carry_records(&self, name: &Name, old: &'a FunctionProfile, new: &mut FunctionProfile, result: &mut Remapped) {
+        for (&location, record) in old.body.iter() {
+            let locations = self.of_record(name, location);
+            if locations.is_empty() {
+                result.dropped_with_lines = result.dropped_with_lines.saturating_add(record.count);
+            } else if matches!(self.0.fates[name], Fate::OutOfSight) {
+                result.out_of_sight = result.out_of_sight.saturating_add(record.count);
+            }
+            for now in locations {
+                let carried = new.record(now);
+                carried.count = carried.count.max(record.count);
+            }
+            for (target, &count) in record.targets.iter() {
+                let Some(new_target) = self.name(target) else { continue };
+                for now in self.of_call(name, location, target).into_iter().take(1) {
+                    new.record(now).add_target(new_target, count);
+                }
+            }
+        }
     }
 }
 

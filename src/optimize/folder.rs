@@ -63,6 +63,16 @@ impl Folder {
         (has(Self::RECIPE) && has(Self::OUTLINE)) || has("tools/gcc/collect2") || has("work/.profgen")
     }
 
+    /// The sample profile in the kept folder at `path`.
+    pub fn sample_profile_in(path: &Path) -> Result<PathBuf> {
+        if !Self::is_one(path) {
+            return Err(Error::in_file(path, "it is no folder that `optimize` has kept; give one, or a file"));
+        }
+        let found =
+            [Self::LLVM_PROFILE, Self::GCC_PROFILE].map(|name| path.join(name)).into_iter().find(|it| it.exists());
+        found.ok_or_else(|| Error::in_file(path, "it has no profile; commit the whole folder, or optimize again"))
+    }
+
     /// Whether a file or folder of this name is a profile, which a compiler, a linker or BOLT reads.
     pub(super) fn is_profile(name: &str) -> bool {
         [Self::LLVM_PROFILE, Self::GCC_PROFILE, Self::LLVM_COUNTS, Self::GCC_COUNTS, Self::CLUSTERS, Self::SYMBOL_ORDER]

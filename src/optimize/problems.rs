@@ -77,6 +77,9 @@ pub(crate) enum OptimizeProblem {
     CannotInstrument {
         why: String,
     },
+    GainsLess {
+        why: &'static str,
+    },
     NothingRecorded,
     NothingToResume,
     /// Only this share of a profile that was made earlier fits, in percent, and `least` has to.
@@ -202,6 +205,7 @@ impl fmt::Display for OptimizeProblem {
                 "the instrumented program wrote no counts; it must end by returning from main or calling exit, and not by a signal",
             ),
             Self::CannotInstrument { why } => write!(f, "going on with samples alone, since {why}"),
+            Self::GainsLess { why } => write!(f, "samples may gain less than they could, since {why}"),
             Self::NothingRecorded => f.write_str("nothing has been recorded, and no profile is kept"),
             Self::NothingToResume => f.write_str("the latest run in this folder has left no best build of this program"),
             Self::Stale { percent, least } => write!(

@@ -24,7 +24,7 @@ const STABLE: f64 = 0.98;
 /// A program's rarer paths show only with about this many branches, however stable its hot ones are.
 const ENOUGH_BRANCHES: u64 = 4_000_000;
 /// A workload that gives fewer branches than this in each of its first runs hardly runs the program.
-const LEAST_BRANCHES_OF_A_RUN: u64 = 5_000;
+const LEAST_BRANCHES_OF_A_RUN: u64 = 2_000;
 const RUNS_TO_JUDGE_BY: usize = 4;
 /// Below this share of the branches, in percent, the user is told where the others are.
 const LEAST_PERCENT_IN_PROGRAM: f64 = 25.0;
@@ -132,11 +132,12 @@ impl Recorder {
                 at_last_doubling = counts.clone();
             }
             let is_out_of_time = start.elapsed() >= settings.longest_recording;
-            if (runs >= RUNS_TO_JUDGE_BY || is_out_of_time) && counts.total() < LEAST_BRANCHES_OF_A_RUN * runs as u64 {
+            let is_too_short = counts.total() < LEAST_BRANCHES_OF_A_RUN * runs as u64;
+            if is_too_short && runs >= RUNS_TO_JUDGE_BY {
                 let binary = settings.binary.clone();
                 return Err(Error::caused_by(OptimizeProblem::TooShort { binary, branches: counts.total(), runs }));
             }
-            if is_out_of_time || (stability >= Some(STABLE) && counts.total() >= ENOUGH_BRANCHES) {
+            if (is_out_of_time && !is_too_short) || (stability >= Some(STABLE) && counts.total() >= ENOUGH_BRANCHES) {
                 break;
             }
         }

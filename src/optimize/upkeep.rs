@@ -52,10 +52,15 @@ fn kept_outline(folder: &Path, profiles: &mut [Profile]) -> Result<Outline> {
     Outline::read(&folder.join(Folder::OUTLINE), profiles, &mut Diagnostics::default())
 }
 
+fn outline_if_kept(folder: &Path, profiles: &mut [Profile]) -> Result<Option<Outline>> {
+    folder.join(Folder::OUTLINE).exists().then(|| kept_outline(folder, profiles)).transpose()
+}
+
 /// `binaries` are a build that the profiles in `folder` fit.
 pub(super) fn keep_outline(binaries: &[PathBuf], stores: &[PathBuf], folder: &Path) -> Result<()> {
     on_workers(|| {
-        let outline = outline_of(binaries, stores, &mut read_all(&sample_profiles(folder))?)?;
+        let mut profiles = read_all(&sample_profiles(folder))?;
+        let outline = outline_of(binaries, stores, &mut profiles)?.narrowed_to(&profiles);
         write_output(&folder.join(Folder::OUTLINE), &outline.encode())
     })
 }
@@ -68,11 +73,14 @@ pub(super) fn fit_of(folder: &Path, guidance: Guidance, binaries: &[PathBuf]) ->
     let fit = on_workers(|| {
         let mut profiles = [profile::read(&path)?];
         let build = outline_of(binaries, &[], &mut profiles)?;
-        if guidance != Guidance::Counts {
-            return Ok(Fit::of(&profiles[0], &build));
+        if guidance == Guidance::Counts {
+            let earlier = kept_outline(folder, &mut profiles)?;
+            return Ok(Fit::of_counts(&profiles[0], &earlier, &build));
         }
-        let earlier = kept_outline(folder, &mut profiles)?;
-        Ok(Fit::of_counts(&profiles[0], &earlier, &build))
+        Ok(match outline_if_kept(folder, &mut profiles)? {
+            Some(earlier) => Fit::knowing(&profiles[0], &earlier, &build),
+            None => Fit::of(&profiles[0], &build),
+        })
     })?;
     Ok((path, fit))
 }
@@ -93,20 +101,20 @@ pub(super) fn carry(sources: &[PathBuf], files: &[SampleFile], binaries: &[PathB
         let (mut samples, mut fitting_before, mut fitting_after) = (0u64, 0u64, 0u64);
         let mut was_remapped = false;
         for ((source, index, path), profile) in places.iter().zip(profiles) {
-            let fit = Fit::of(&profile, &new);
-            let (profile, remapped_fit) = remap_if_better(profile, &fit, source, &new)?;
+            let (profile, fit, remapped_fit) = remap_if_better(profile, source, &new)?;
             was_remapped |= remapped_fit.is_some();
             if *index == 0 {
                 samples = samples.saturating_add(fit.samples);
                 fitting_before = fitting_before.saturating_add(fitting(&fit));
-                fitting_after = fitting_after.saturating_add(fitting(remapped_fit.as_ref().unwrap_or(&fit)));
+                fitting_after = fitting_after.saturating_add(remapped_fit.unwrap_or(fitting(&fit)));
             }
             sums[*index].get_or_insert_default().merge(profile).in_file(path)?;
         }
-        for (file, sum) in files.iter().zip(sums) {
-            sum.map_or(Ok(()), |sum| write_output(&to.join(file.name), &sum.encode(file.encoding)?))?;
+        for (file, sum) in files.iter().zip(&sums) {
+            sum.as_ref().map_or(Ok(()), |sum| write_output(&to.join(file.name), &sum.encode(file.encoding)?))?;
         }
-        write_output(&to.join(Folder::OUTLINE), &new.encode())?;
+        let sums: Vec<_> = sums.into_iter().flatten().collect();
+        write_output(&to.join(Folder::OUTLINE), &new.narrowed_to(&sums).encode())?;
         let remapped = was_remapped.then(|| percent(fitting_after, samples));
         Ok(Carried { as_they_were: percent(fitting_before, samples), remapped })
     })
@@ -116,16 +124,18 @@ fn fitting(fit: &Fit) -> u64 {
     fit.samples.saturating_sub(fit.lost_samples())
 }
 
-/// Gives the new fit too, if it has remapped the profile.
-fn remap_if_better(profile: Profile, fit: &Fit, source: &Path, new: &Outline) -> Result<(Profile, Option<Fit>)> {
-    if fit.percent() > 100.0 - LEAST_GAIN || !source.join(Folder::OUTLINE).exists() {
-        return Ok((profile, None));
-    }
+/// Gives the profile to use, and the fit of the one that was given. If it has remapped that, it also gives how many of
+/// its samples fit now.
+fn remap_if_better(profile: Profile, source: &Path, new: &Outline) -> Result<(Profile, Fit, Option<u64>)> {
     let mut profiles = [profile];
-    let old = kept_outline(source, &mut profiles)?;
+    let old = outline_if_kept(source, &mut profiles)?;
     let [profile] = profiles;
-    let remapped = remap(&profile, &old, new).profile;
-    let new_fit = Fit::of(&remapped, new);
-    let is_better = percent(fitting(&new_fit), fit.samples) >= fit.percent() + LEAST_GAIN;
-    Ok(if is_better { (remapped, Some(new_fit)) } else { (profile, None) })
+    let fit = old.as_ref().map_or_else(|| Fit::of(&profile, new), |old| Fit::knowing(&profile, old, new));
+    let Some(old) = old.filter(|_| fit.percent() <= 100.0 - LEAST_GAIN) else { return Ok((profile, fit, None)) };
+    let remapped = remap(&profile, &old, new);
+    // Lines that were split have more samples than before, so this goes by shares.
+    let carried = fit.samples as f64 * (1.0 - remapped.dropped() as f64 / remapped.samples.max(1) as f64);
+    let fitting = (carried * Fit::of(&remapped.profile, new).percent() / 100.0) as u64;
+    let is_better = percent(fitting, fit.samples) >= fit.percent() + LEAST_GAIN;
+    Ok(if is_better { (remapped.profile, fit, Some(fitting)) } else { (profile, fit, None) })
 }

@@ -53,7 +53,8 @@ impl fmt::Display for ThinForUnknownCause {
 }
 
 fn record_more(factor: f64) -> String {
-    format!("Record {factor:.1} times as many samples: run for longer, or sample more often.")
+    let amount = if factor < 1.05 { "a few more".to_owned() } else { format!("{factor:.1} times as many") };
+    format!("Record {amount} samples: run for longer, or sample more often.")
 }
 
 /// The profile's names can be shown only with its binary.
@@ -133,7 +134,8 @@ impl Analysis<'_> {
         if self.has_enough_samples() {
             return None;
         }
-        let factor = (ENOUGH_DENSITY / self.density * 10.0).ceil() / 10.0;
+        // The conversion's warning has this very factor, and the page shows both.
+        let factor = ENOUGH_DENSITY / self.density;
         Some(match self.work() {
             Some(_) => record_more(factor),
             None => (self.wording)(&ThinForUnknownCause { factor }.into()),

@@ -9,6 +9,9 @@ use super::names::display_path;
 use crate::fit::Outline;
 use crate::profile::{Location, Traits};
 
+/// By this many calls, a small count may be off.
+const SPREAD: f64 = 10.0;
+
 /// A place in a function that makes calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Site {
@@ -27,6 +30,8 @@ pub(super) struct CallCounts {
     pub preinlined_samples: u64,
     /// These entered other nested profiles.
     nested: u64,
+    /// Whether a record has more calls than runs, so that it must have several calls.
+    shares_a_record: bool,
 }
 
 type CallsBySite = BTreeMap<Site, BTreeMap<FunctionId, CallCounts>>;
@@ -49,7 +54,7 @@ pub(super) struct Calls {
     pub by_site: CallsBySite,
     /// The sites with several targets, the busiest first. A profile has no other mark of an indirect call.
     pub indirect: Vec<IndirectCall>,
-    /// Otherwise, lines with several direct calls are among them.
+    /// Otherwise, a line whose branches make different direct calls may be among them.
     pub are_surely_indirect: bool,
 }
 
@@ -70,12 +75,12 @@ impl Calls {
             let Some(caller) = outline.function(contexts[call.site.caller].name) else { return false };
             let offset = call.site.location.offset as u16;
             // Calls that the compiler has merged have no line.
-            let Some(line) = caller.lines.get(&offset).filter(|line| line.calls_indirectly) else { return false };
+            let Some(line) = caller.lines().remove(&offset).filter(|line| line.calls_indirectly) else { return false };
             call.source = caller.declared.as_ref().map(|start| {
                 let file = display_path(Path::new(start.file.file_name().unwrap_or_default()));
                 format!("{file}:{}", start.line.wrapping_add_signed((offset as i16).into()))
             });
-            call.targets.retain(|target| !line.callees.contains(contexts[target.function].name));
+            call.targets.retain(|target| !line.callees.contains_key(contexts[target.function].name));
             call.calls = call.targets.iter().map(|target| target.calls).fold(0, u64::saturating_add);
             !call.targets.is_empty()
         });
@@ -91,6 +96,10 @@ fn add_call_targets(sites: &mut CallsBySite, contexts: &Contexts, traits: Traits
     for (index, context) in contexts.iter().enumerate() {
         let Some(profile) = context.profile else { continue };
         for (&location, record) in profile.body.iter() {
+            // Sampling counts a call a little more often than the code before it, by chance.
+            let calls: f64 = record.targets.values().map(|&count| count as f64).sum();
+            let has_several_calls =
+                !traits.probe_based && record.count != 0 && calls > 1.5 * record.count as f64 + SPREAD;
             for (target, &count) in record.targets.iter() {
                 // With full contexts, an inlined call has a context of its own and is among the targets too.
                 if traits.full_context
@@ -100,7 +109,9 @@ fn add_call_targets(sites: &mut CallsBySite, contexts: &Contexts, traits: Traits
                     continue;
                 }
                 let calls = sites.entry(Site { caller: context.function, location }).or_default();
-                add(&mut calls.entry(contexts.id_of(target)).or_default().kept, count);
+                let counts = calls.entry(contexts.id_of(target)).or_default();
+                add(&mut counts.kept, count);
+                counts.shares_a_record |= has_several_calls;
             }
         }
     }
@@ -126,6 +137,9 @@ fn add_nested_profiles(sites: &mut CallsBySite, contexts: &Contexts, traits: Tra
 }
 
 /// A probe is one call, so whatever is inlined there was one of its targets. On a line, it is mostly another call.
+///
+/// A site that has only inlined callees calls nothing any more: its function was given a constant pointer in each of its
+/// own inlined copies. The calls that a compiler has merged have no line, and all share one offset above the function.
 fn indirect(site: Site, callees: &BTreeMap<FunctionId, CallCounts>, traits: Traits) -> Option<IndirectCall> {
     let mut targets = Vec::new();
     for (&function, counts) in callees {
@@ -137,8 +151,14 @@ fn indirect(site: Site, callees: &BTreeMap<FunctionId, CallCounts>, traits: Trai
             targets.push(CallTarget { function, calls });
         }
     }
-    let is_one_call = traits.probe_based || callees.values().any(|counts| counts.kept != 0);
-    if targets.len() < 2 || !is_one_call {
+    let is_one_call = match traits.probe_based {
+        true => callees.values().any(|counts| counts.kept != 0 || counts.preinlined != 0),
+        false => {
+            callees.values().any(|counts| counts.kept != 0) && !callees.values().any(|counts| counts.shares_a_record)
+        }
+    };
+    let has_a_line = traits.probe_based || site.location.offset <= i16::MAX as u32;
+    if targets.len() < 2 || !is_one_call || !has_a_line {
         return None;
     }
     targets.sort_by_key(|target| Reverse(target.calls));

@@ -38,6 +38,7 @@ pub(super) fn words_for(cause: MisfitCause) -> &'static str {
         MisfitCause::Gone => "gone",
         MisfitCause::LinesMoved => "lines moved",
         MisfitCause::ControlFlowChanged => "control flow changed",
+        MisfitCause::Unverified => "unverified",
     }
 }
 
@@ -70,8 +71,7 @@ impl Check {
     }
 
     fn lost_to(&self, causes: &[MisfitCause]) -> u64 {
-        let misfits = self.fit.misfits.iter().filter(|misfit| causes.contains(&misfit.cause));
-        misfits.map(|misfit| misfit.samples).fold(0, u64::saturating_add)
+        self.fit.lost_to(|cause| causes.contains(&cause))
     }
 
     pub(super) fn headline(&self) -> String {
@@ -80,19 +80,25 @@ impl Check {
 
     /// What to do about a profile that fits too little.
     pub fn remedy(&self) -> &'static str {
-        use MisfitCause::{ControlFlowChanged, Gone, LinesMoved, Renamed};
-        if self.lost_to(&[Renamed, LinesMoved]) >= self.lost_to(&[Gone, ControlFlowChanged]) {
+        use MisfitCause::{ControlFlowChanged, Gone, LinesMoved, Renamed, Unverified};
+        let [moved, rewritten] =
+            [[Renamed, LinesMoved], [Gone, ControlFlowChanged]].map(|causes| self.lost_to(&causes));
+        if self.lost_to(&[Unverified]) > moved.max(rewritten) {
+            "Most of it cannot be verified. Give a build with the flags of the recorded one; if this is one, carry the \
+             profile over with `profgen remap PROFILE --from OLD-BUILD --to NEW-BUILD -o FILE`."
+        } else if moved >= rewritten {
             "Carry it over with `profgen remap PROFILE --from OLD-BUILD --to NEW-BUILD -o FILE`, or record the new build."
         } else {
-            "Record the new build: most of what does not fit is gone or rewritten. Or is this another program?"
+            "Record the new build: most of what does not fit is gone or rewritten. Or is this another program, or is a \
+             --binary missing for a library?"
         }
     }
 
     /// The list ends after `top` entries.
     pub fn text(&self, top: usize) -> String {
-        use MisfitCause::{ControlFlowChanged, Gone, LinesMoved, Renamed};
+        use MisfitCause::{ControlFlowChanged, Gone, LinesMoved, Renamed, Unverified};
         let mut text = self.headline() + "\n";
-        for cause in [Renamed, Gone, LinesMoved, ControlFlowChanged] {
+        for cause in [Renamed, Gone, LinesMoved, ControlFlowChanged, Unverified] {
             if let lost @ 1.. = self.lost_to(&[cause]) {
                 text += &format!("  {:>7}  {}\n", self.share(lost), words_for(cause));
             }

@@ -22,6 +22,7 @@ const PASSING_ON: &[(&str, &str)] = &[
     ("cli/optimize_summary.rs", "worded("),
     ("cli/record.rs", "text"),
     ("cli/terminal.rs", "worded("),
+    ("collect/round.rs", "names.put_in("),
     ("convert/choice.rs", "problem"),
     ("convert/choice.rs", "warning"),
     ("convert/counting.rs", "doubt"),
@@ -29,6 +30,8 @@ const PASSING_ON: &[(&str, &str)] = &[
     ("convert/empty.rs", "empty"),
     ("convert/mod.rs", "error.message()"),
     ("convert/skipped.rs", "problem"),
+    ("record/src/supervisor.rs", "&text"),
+    ("record/src/supervisor.rs", "&session::runs_on_without_recording"),
     ("recording/perf_data/mod.rs", "Message::from(choice)"),
     ("recording/script/mod.rs", "Message::from(problem)"),
 ];

@@ -96,3 +96,20 @@ fn timer_samples_and_the_older_records_are_read() {
     let same = whole.lines().filter(|line| older.lines().any(|other| other == *line)).count();
     assert!(same * 10 >= whole.lines().count() * 9, "{older}\nis far from\n{whole}");
 }
+
+#[test]
+fn another_build_without_a_build_id_is_noticed_in_every_format() {
+    let Some(scratch) = build("-Wl,--build-id=none") else { return };
+    scratch.trace("app", "period=211", "./app");
+    scratch.must(&format!(
+        "mkdir other && {CLANG} -O0 -Wl,--build-id=none -fbasic-block-address-map walk.c walk_more.c -o other/app"
+    ));
+    for format in ["text", "gcc", "bolt", "counters"] {
+        let said =
+            |binary| scratch.profgen(&format!("convert app.data --binary {binary} --format {format} -o out")).stderr;
+        assert!(said("other/app").contains("not the recorded build"), "{format}: {}", said("other/app"));
+        assert!(!said("app").contains("not the recorded build"), "{format}: {}", said("app"));
+    }
+    let propeller = scratch.profgen("convert app.data --binary other/app --format propeller -o out");
+    propeller.says(&["not the recorded build"]);
+}

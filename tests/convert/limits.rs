@@ -77,7 +77,7 @@ fn a_compressed_input_is_refused_where_it_passes_its_limit() {
         let name = if arguments.contains('<') { "-: " } else { "FILE: " };
         scratch.profgen(arguments).fails_with(&[name, "past the limit of 33554432 bytes; unpack it first"]);
     }
-    scratch.must("truncate -s 65M large");
+    scratch.write("large", vec![b' '; 65 * MIB]);
     scratch.profgen("report profile --stats-json large").fails_with(&["large: ", "limit of 67108864 bytes"]);
 }
 

@@ -1,6 +1,7 @@
 //! What is done with finished profiles: `report`, `diff`, `check`, `remap`, `merge` and GCC's format; and the completions and man page.
 
 mod diff;
+mod edits;
 mod gcc;
 mod manual;
 mod merge;

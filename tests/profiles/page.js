@@ -260,20 +260,116 @@ const redness = label => {
   return Math.sign(Math.trunc((red - blue) / 30));
 };
 
-function differential() {
+const byColumn = (view, index) => rowsOf(view).map(row => row[index]);
+const shown = share => `${share.toFixed(share < 10 ? 2 : 1)}%`;
+
+/** `json` is what `diff --json` prints. */
+function differential(json) {
   press("Escape");
-  expect(["up", "same", "down"].map(redness), [1, 0, -1]);
-  expect(texts("#verdict b"), ["The work in after is 50.0% like that in before."]);
+  expect(["up", "same", "down", "fresh", "wrapper"].map(redness), [1, 0, -1, 1, 1]);
+  expect(texts("#figures dd").slice(0, 2), [shown(json.work_similarity), shown(json.similarity)]);
+  // An option is named only with the command that takes it.
+  expect(texts("#advice li").map(text => text.replace(/`.*?`/g, "").includes("--")), [false]);
   clickOn("Changes", "[role=tab]");
-  expect(rowsOf("#findings")[0], ["20.0%", "only in before", "lost"]);
+  expect(texts("#findings th"), ["Change in share", "Share before", "Share after", "Finding", "Function"]);
+  const points = it => it.after - it.before;
+  const changes = [...json.hotter, ...json.colder].sort((a, b) => Math.abs(points(b)) - Math.abs(points(a)));
+  const cells = it => [`${points(it) > 0 ? "+" : ""}${points(it).toFixed(2)} points`, shown(it.before), shown(it.after)];
+  expect(
+    rowsOf("#findings").map(row => [...row.slice(0, 3), row[4]]),
+    changes.map(it => [...cells(it), it.demangled]),
+  );
+  expect(byColumn("#findings", 4), ["up", "down", "lost", "fresh"]);
+  const [lost] = json.only_before;
+  expect(byColumn("#findings", 3)[2].split(" of the samples")[0], `only in before: ${lost.share_of_samples.toFixed(2)}%`);
 }
 
-function checked() {
+/** `json` is what `check --json` prints. */
+function misfitTable(json) {
+  expect(texts("#verdict b")[0].split(" ")[0], `${json.fits.toFixed(2)}%`);
+  clickOn("What does not fit", "[role=tab]");
+  const cells = it => [shown((100 * it.samples) / json.samples), `${it.samples}`, it.cause.replaceAll("_", " "), it.demangled];
+  expect(rowsOf("#findings"), json.misfits.map(cells));
+}
+
+/** The call of `helper` has moved within `moved`, and takes its samples with it. */
+function checked(json) {
   press("Escape");
-  expect(["old", "main"].map(redness), [1, 0]);
-  expect(texts("#verdict b"), ["60.00% of p fits walk.dwarf."]);
+  expect(["old", "moved", "helper", "sound"].map(redness), [1, 1, 1, 0]);
+  point("mousemove", "helper");
+  expect(texts("#frame-facts")[0].split(" · ")[1], "400 (40.0%) do not fit: lines moved in moved");
+  point("mousemove", "moved");
+  expect(texts("#frame-facts")[0].split(" · ").slice(0, 2), ["410 samples (41.0%)", "400 (40.0%) do not fit: lines moved"]);
+  misfitTable(json);
+  expect(byColumn("#findings", 2), ["lines moved", "gone", "renamed", "unverified"]);
+}
+
+/** `json` is what `report --json` prints of a recording that has all it takes. */
+function goodRecording(json) {
+  expect([texts("#verdict b"), texts("#advice li")], [["This profile is good enough."], json.advice]);
+  const number = text => Number(text.replace(/[,+]/g, ""));
+  clickOn("Functions", "[role=tab]");
+  const listed = rowsOf("#functions").map(row => [number(row[1]), number(row[3])]);
+  expect(listed.filter(([samples]) => samples), json.functions.map(it => [it.samples, it.entries]));
+  clickOn("Indirect calls", "[role=tab]");
+  const calls = json.indirect_calls.map(call => call.targets.reduce((sum, target) => sum + target.calls, 0));
+  expect([calls.length > 0, byColumn("#indirect", 0).map(number)], [true, calls]);
+}
+
+function missingSource() {
+  clickOn("Source", "[role=tab]");
+  expect([texts("#source-file")[0].endsWith("walk_more.c (not found)"), texts(".lines .count")], [true, ["5", "70"]]);
+}
+
+function themeAndSort() {
+  press("t", "2");
+  clickOn("Entries", "#functions th button");
+  clickOn("Entries", "#functions th button");
+  expect(location.hash, "#view=functions&theme=dark&sort=functions.3r");
+}
+
+/** Opened at the address that the last scenario reaches. */
+function themeAndSortReloaded() {
+  expect([isDark(), byColumn("#functions", 5)], [true, ["parse()", "main", "lex(int)"]]);
+}
+
+const nextFrames = async () => {
+  for (let frame = 0; frame < 3; frame++) await new Promise(done => setTimeout(done, 50));
+};
+
+/** Of the large profile, opened at a link to a function that is too narrow to see without zooming. */
+async function oneStepEach() {
+  const stepsOf = async action => {
+    const before = history.length;
+    action();
+    await nextFrames();
+    return history.length - before;
+  };
+  expect([await stepsOf(() => flame.draw()), /zoom=/.test(location.hash)], [0, true]);
+  expect(await stepsOf(() => press("Escape")), 1);
   press("2");
-  expect(rowsOf("#findings"), [["40.0%", "gone", "old"]]);
+  expect(await stepsOf(() => clickOn("f0_7", "#functions button")), 1);
+}
+
+/** Of the large profile. */
+function scrolledTable() {
+  press("2");
+  const scroller = $("#functions .scroll");
+  for (const action of [() => clickOn("Function", "#functions th button"), () => (press("/"), type("f1"))]) {
+    scroller.scrollTop = 2000;
+    action();
+    expect(scroller.scrollTop, 0);
+  }
+}
+
+/** The header alone is higher than this window. */
+function verdictAndFactsInANarrowWindow() {
+  expect([scrollY, $("#verdict").getBoundingClientRect().top > 0], [0, true]);
+  document.body.style.width = "420px";
+  press("ArrowDown", "ArrowDown");
+  const facts = $("#frame-facts");
+  expect([facts.textContent.endsWith("inlined in the binary"), facts.scrollWidth <= facts.clientWidth], [true, true]);
+  expect(facts.getBoundingClientRect().bottom <= $("#flame-keys").getBoundingClientRect().top, true);
 }
 
 async function run(scenario) {

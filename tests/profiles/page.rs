@@ -1,7 +1,7 @@
 //! `profgen report --html`, in headless Chromium. The checks are in `page.js`, which is appended to the page.
 
 use crate::support::{Scratch, have};
-use crate::{NESTED, after, scratch_with};
+use crate::{NESTED, after, json_of, scratch_with};
 
 /// Writes the report's page for `arguments`, and runs `scenario` in it.
 #[track_caller]
@@ -71,6 +71,8 @@ fn a_hundred_thousand_contexts_take_little_drawing() {
         (0..100).flat_map(|outer| [format!("f{outer}:0:0\n")].into_iter().chain(leaves(outer))).collect();
     check(&scratch_with(&[("p", &profile)]), "p", "largeProfile", "");
     check(&scratch_with(&[("p", &profile)]), "p", "placeInTable", "");
+    check(&scratch_with(&[("p", &profile)]), "p", "scrolledTable", "");
+    check_at(&scratch_with(&[("p", &profile)]), "report p", "#function=f99_999", "oneStepEach", "");
 }
 
 #[test]
@@ -118,20 +120,60 @@ fn the_binary_tells_indirect_calls_from_direct_ones_and_edited_source_from_its_o
     check(&scratch, "p --binary calls", "callsAndEditedSource", "");
 }
 
+/// Runs `scenario` on the page of `command`, and hands it the JSON of the same command.
+#[track_caller]
+fn check_against_json(scratch: &Scratch, command: &str, scenario: &str) {
+    check_at(scratch, command, "", &format!("() => {scenario}({})", json_of(scratch, command)), "");
+}
+
 #[test]
-fn diff_and_check_tint_the_graph_and_list_their_findings() {
-    if !have(&["chromium"]) {
+fn the_page_of_diff_has_the_changes_of_its_json() {
+    if have(&["chromium"]) {
+        let before = "up:0:0\n 1: 10\nsame:0:0\n 1: 30\ndown:0:0\n 1: 40\nlost:0:0\n 1: 20\n";
+        let after = "up:0:0\n 1: 45\nsame:0:0\n 1: 30\ndown:0:0\n 1: 10\nwrapper:0:0\n 1: fresh:0\n  1: 15\n";
+        check_against_json(&scratch_with(&[("before", before), ("after", after)]), "diff before after", "differential");
+    }
+}
+
+#[test]
+fn the_page_of_check_is_red_where_samples_are_lost_for_each_cause() {
+    if !have(&["chromium", "clang-22"]) {
         return;
     }
-    let scratch = Scratch::with_fixture("walk.dwarf");
-    let profile = |counts: &[(&str, u32)]| {
-        String::from_iter(counts.iter().map(|(name, count)| format!("{name}:0:0\n 1: {count}\n")))
-    };
-    scratch.write("before", profile(&[("up", 100), ("same", 300), ("down", 400), ("lost", 200)]));
-    scratch.write("after", profile(&[("up", 600), ("same", 300), ("down", 100)]));
-    check_at(&scratch, "diff before after", "", "differential", "");
-    scratch.write("p", profile(&[("main", 60), ("old", 40)]));
-    check_at(&scratch, "check p --binary walk.dwarf --fail-below 0", "", "checked", "");
+    let source = "extern \"C\" {\nint helper(int x) { return x; }\nint moved(int x) {\n\n\n\nreturn helper(x);\n}\n\
+                  int sound(int x) { return x; }\n__attribute__((nodebug)) int bare(int x) { return x; }\n}\n\
+                  int wider(long x) { return x; }\nint main() {}\n";
+    let profile = "moved:0:0\n 0: 10\n 1: helper:0\n  0: 400\nold:0:0\n 1: 250\n_Z5wideri:0:0\n 0: 120\n\
+                   bare:0:0\n 1: 20\nsound:0:0\n 0: 200\n";
+    let scratch = scratch_with(&[("app.cpp", source), ("p", profile)]);
+    scratch.must("clang-22 -g app.cpp -o app && clang-22 -g -O1 -fpseudo-probe-for-profiling app.cpp -o probed");
+    check_against_json(&scratch, "check p --binary app --fail-below 0", "checked");
+    scratch.write("by-probes", "sound:0:0\n 1: 30\n !CFGChecksum: 7\n");
+    let command = "check by-probes --binary probed --fail-below 0";
+    assert_eq!(json_of(&scratch, command)["misfits"][0]["cause"], "control_flow_changed");
+    check_against_json(&scratch, command, "misfitTable");
+}
+
+#[test]
+fn the_page_of_a_good_recording_has_the_tables_of_its_json() {
+    if have(&["chromium"]) {
+        let scratch = Scratch::with_fixture("walk.dwarf");
+        let stats = r#"{ "samples": { "read": 9, "used": 9, "lost_by_kernel": 0 } }"#;
+        scratch.write("stats", stats);
+        scratch.must("profgen merge --weighted-input 100,expected/walk.dwarf.flat.txt -o p");
+        check_against_json(&scratch, "report p --binary walk.dwarf --stats-json stats", "goodRecording");
+    }
+}
+
+#[test]
+fn the_theme_and_the_sort_outlast_a_reload_and_a_symbol_is_a_link() {
+    if have(&["chromium"]) {
+        let scratch = scratch_with(&[("p", NESTED)]);
+        check(&scratch, "p", "themeAndSort", "");
+        check_at(&scratch, "report p", "#view=functions&theme=dark&sort=functions.3r", "themeAndSortReloaded", "");
+        check_at(&scratch, "report p", "#function=_Z5parsev", "linkToFunction", "");
+        check(&scratch, "p", "verdictAndFactsInANarrowWindow", "--window-size=500,400");
+    }
 }
 
 /// What the page is given to show as the source of `function`: its counts by the lines' text.
@@ -173,4 +215,7 @@ fn source_is_found_through_split_dwarf_or_else_missed() {
     scratch.must("rm walk_more.c");
     let page = report().says(&["cannot read 1 of the source files", "walk_more.c"]).text();
     assert_eq!(source_counts(&page, "digits"), [(String::new(), 5), (String::new(), 70)]);
+    if have(&["chromium"]) {
+        check(&scratch, "p --binary build/walk", "missingSource", "");
+    }
 }

@@ -191,7 +191,90 @@ fn an_outline_of_version_1_stands_in_for_its_binary() {
     assert_eq!(remap("outline").succeeds().text(), scratch.read_text("expected/walk.dwarf.flat.txt"));
     scratch.write("moved", "main:0:0\n 40: 9 qsort:9\n");
     assert_eq!(causes(&scratch, "moved --binary outline"), ["lines_moved"]);
-    scratch.must("zcat <outline | sed 's/_outline\":1/_outline\":2/' >newer; zcat <outline | cut -c-300 >cut");
-    remap("newer").fails_with(&["newer: the outline is of version 2"]);
+    scratch.must("zcat <outline | sed 's/_outline\":1/_outline\":3/' >newer; zcat <outline | cut -c-300 >cut");
+    remap("newer").fails_with(&["newer: the outline is of version 3"]);
     remap("cut").fails_with(&["cut: the outline is damaged"]);
+}
+
+/// The sample file must never be made again.
+#[test]
+fn outlines_of_both_versions_carry_a_profile_over_inserted_lines() {
+    if !have(&["clang-22"]) {
+        return;
+    }
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    // This is the profile of `digits`, whose first line has a remark inserted above it, and whose body is indented.
+    scratch.write("p", "digits:0:0\n 2: 70\n 3: 5\n");
+    scratch.must("sed -i '/int count = 1;/,/return count/s/^/    /; /int count = 1;/i // A remark.' walk_more.c");
+    scratch.must("clang-22 -O2 -g -fdebug-info-for-profiling walk.c walk_more.c -o new");
+    for version in [1, 2] {
+        let outline = project_path(&format!("tests/fixtures/walk.dwarf.v{version}.outline.json.gz"));
+        let remapped = scratch.must(&format!("profgen remap p --from {} --to new -o -", outline.display()));
+        assert_eq!(remapped, "digits:0:0\n 3: 70\n 4: 5\n", "version {version}");
+    }
+}
+
+#[test]
+fn a_new_lambda_does_not_inherit_the_counts_of_the_one_whose_number_it_takes() {
+    if !have(&TOOLS) {
+        return;
+    }
+    let source = "#include <cstdio>\n#include <functional>\n\
+        __attribute__((noinline)) long total(int end, std::function<long(long)> of) {\n\
+        long sum = 0;\nwhile (end--) sum += of(end);\nreturn sum;\n}\n\
+        int main() {\n//NEW\nreturn total(90000, [](long value) {\nif (value % 5 == 0)\nreturn value / 7;\n\
+        while (value > 99)\nvalue /= 3;\nreturn value;\n}) == 1;\n}\n";
+    let edited = source.replace("//NEW", "total(1, [](long value) -> long { return std::puts(\"\"); });");
+    let scratch = two_builds(&CLANG.replace("clang", "clang++"), [("app.cpp", source); 2], "");
+    scratch.write("new/app.cpp", edited);
+    scratch.must(&format!("cd new && {} app.cpp -o app", CLANG.replace("clang", "clang++")));
+    assert!(causes(&scratch, "old.prof --binary new/app").contains(&"renamed".to_owned()));
+    scratch.must("profgen remap old.prof --from old/app --to new/app -o remapped");
+    scratch.must("lbrsim out=new.data,period=53 new/app && profgen convert new.data --binary new/app -o new.prof");
+    assert!(json_of(&scratch, "diff remapped new.prof")["similarity"].as_f64().unwrap() > 98.0);
+}
+
+#[test]
+fn libraries_are_followed_and_one_that_is_not_given_keeps_its_counts() {
+    if !have(&["clang-22"]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let library = "int step(int x) {\n//A\nreturn x * 3;\n}\n";
+    for (build, source) in [("old", library.to_owned()), ("new", library.replace("//A", "\n\n"))] {
+        scratch.write(&format!("{build}/step.c"), source);
+        scratch.write(&format!("{build}/main.c"), "int step(int);\nint main(int n) { return step(n); }\n");
+        scratch.must(&format!(
+            "cd {build} && mkdir parts && clang-22 -g -shared -fPIC step.c -o parts/libstep.so && \
+             clang-22 -g -w main.c -Lparts -lstep -Wl,-rpath,'$ORIGIN/parts' -o app"
+        ));
+    }
+    let profile = "step:90:0\n 2: 90\nmain:10:0\n 0: 10\n";
+    scratch.write("p", profile);
+    assert_eq!(json_of(&scratch, "check p --binary old/app")["fits"], 100.0);
+    let remap = |builds: &str| scratch.profgen(&format!("remap p {builds} -o -")).succeeds();
+    let moved = profile.replace(" 2: 90", " 4: 90");
+    assert_eq!(remap("--from old/app --to new/app").text(), moved);
+    scratch.must("mv new/parts/libstep.so away.so");
+    assert_eq!(remap("--from old/app --to new/app --to away.so").text(), moved);
+    assert_eq!(remap("--from old/app --to new/app").says(&["90.00% stay as they are"]).text(), profile);
+    assert_eq!(remap("--from new/app --to new/app").says(&["90.00% stay as they are"]).text(), profile);
+}
+
+#[test]
+fn a_kept_folder_stands_for_its_profile_and_its_outline() {
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    let outline = project_path("tests/fixtures/walk.dwarf.v2.outline.json.gz");
+    scratch.must(&format!(
+        "mkdir kept && cp {} kept/outline.json.gz && touch kept/recipe.json && cp expected/walk.dwarf.flat.txt kept/llvm.prof",
+        outline.display()
+    ));
+    for old in ["kept", "kept/llvm.prof --from kept"] {
+        assert_eq!(
+            scratch.must(&format!("profgen remap {old} --to walk.dwarf -o -")),
+            scratch.read_text("kept/llvm.prof")
+        );
+    }
+    scratch.profgen("remap kept/llvm.prof --to walk.dwarf -o -").fails_with(&["takes --from"]);
+    scratch.profgen("remap expected --to walk.dwarf -o -").fails_with(&["expected: it is no folder that"]);
 }

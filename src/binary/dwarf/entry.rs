@@ -32,6 +32,7 @@ pub(super) struct Entry<'a> {
     declared_line: Option<u64>,
     declared_file: Option<u64>,
     pub call_line: u32,
+    pub call_column: u16,
     pub call_discriminator: u32,
     /// Whether this is the root of a unit that an assembler made.
     pub is_assembly: bool,
@@ -84,6 +85,7 @@ impl<'a> Entry<'a> {
                 dw::DW_AT_decl_line => entry.declared_line = attribute.udata_value(),
                 dw::DW_AT_decl_file => entry.declared_file = attribute.udata_value(),
                 dw::DW_AT_call_line => entry.call_line = attribute.udata_value().unwrap_or(0) as u32,
+                dw::DW_AT_call_column => entry.call_column = attribute.udata_value().unwrap_or(0) as u16,
                 dw::DW_AT_GNU_discriminator => entry.call_discriminator = attribute.udata_value().unwrap_or(0) as u32,
                 dw::DW_AT_language => {
                     entry.is_assembly = attribute.udata_value().is_some_and(|code| ASSEMBLY_LANGUAGES.contains(&code))

@@ -228,6 +228,7 @@ impl<'a> ScopeResolver<'_, '_, 'a> {
         let entry = Entry::at(self.unit, offset)?;
         let outer = parent.map(|parent| self.name(parent)).transpose()?;
         let caller = outer.and_then(|outer| outer.position(entry.call_line, entry.call_discriminator));
+        let call_column = entry.call_column;
         let (name, Declaration { line: declared_line, has_linkage_name, named_by, .. }) = self.declaration(entry)?;
         let declared_line = match &self.lambdas {
             Some(lambdas) if declared_line == 0 => lambdas.line_of(self.unit, offset)?.unwrap_or(0),
@@ -236,7 +237,7 @@ impl<'a> ScopeResolver<'_, '_, 'a> {
         let named = match (outer, name) {
             (None | Some(Resolved::Scope { .. }), Some(name)) => {
                 let key = if parent.is_some() { named_by } else { Some(self.unit.key_of(offset)) };
-                self.scopes.push(Scope { name, caller, unlinked: key.filter(|_| !has_linkage_name) });
+                self.scopes.push(Scope { name, caller, call_column, unlinked: key.filter(|_| !has_linkage_name) });
                 Resolved::Scope { id: ScopeId::new(self.scopes.len() - 1), declared_line }
             }
             _ => caller.map_or(Resolved::Nothing, Resolved::CutAt),

@@ -2,9 +2,11 @@
 
 mod aarch64;
 mod instruction;
+mod shape;
 pub(super) mod x86;
 
 pub(crate) use instruction::{Flow, Instruction};
+pub(crate) use shape::{Kinds, Shape};
 
 use crate::base::Address;
 

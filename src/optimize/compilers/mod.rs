@@ -50,6 +50,9 @@ pub(crate) struct Flags {
     /// These are for compiling and for linking, since with LTO the link optimizes too.
     pub always: Vec<String>,
     pub link: Vec<String>,
+    /// Whether a link with LTO gets a copy of Rust's standard library that can be inlined. The script `std` says why.
+    #[serde(default)]
+    pub marks_std: bool,
 }
 
 impl Flags {
@@ -91,6 +94,11 @@ pub(super) trait Rules {
 
     /// Why a sample profile may make its code slower, if that is known to happen.
     fn harm_of_samples(&self, _: &Compiler) -> Option<&'static str> {
+        None
+    }
+
+    /// What to install so that a build with samples and LTO gains in full, if anything is missing.
+    fn lack_for_samples_with_lto(&self, _: &Compiler) -> Option<&'static str> {
         None
     }
 

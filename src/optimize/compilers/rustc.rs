@@ -39,6 +39,10 @@ fn links_with_lld(compiler: &Compiler) -> bool {
     minor >= Some(90) && about(compiler, "host") == Some("x86_64-unknown-linux-gnu")
 }
 
+fn has_llvm_tools(compiler: &Compiler) -> bool {
+    about(compiler, "llvm-tools").is_some()
+}
+
 impl Rules for Rustc {
     fn sample_file(&self, _: &Compiler) -> SampleFile {
         llvm::sample_file()
@@ -88,6 +92,7 @@ impl Rules for Rustc {
                 )),
             Layout::ForBolt | Layout::Bolt => flags.add_to_link("-Clink-arg=-Wl,--emit-relocs"),
         };
+        flags.marks_std = guidance == Guidance::Samples && has_llvm_tools(compiler);
         match guidance {
             Guidance::Plain | Guidance::Marked | Guidance::InstrumentingContexts => &mut flags,
             Guidance::Samples => flags.add("-Cllvm-args=-sample-profile-use-profi").add(format!(
@@ -120,6 +125,12 @@ impl Rules for Rustc {
             Some(tool) => Ok(Box::new(tool)),
             None => Err(format!("llvm-profdata {major} is missing; run `rustup component add llvm-tools`")),
         }
+    }
+
+    fn lack_for_samples_with_lto(&self, compiler: &Compiler) -> Option<&'static str> {
+        let lack =
+            "LTO cannot inline Rust's standard library without LLVM's tools; run `rustup component add llvm-tools`";
+        (!has_llvm_tools(compiler)).then_some(lack)
     }
 
     fn lack_for_propeller(&self, compiler: &Compiler) -> Option<&'static str> {

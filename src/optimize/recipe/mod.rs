@@ -9,6 +9,7 @@
 //! | `build` | Fills a scratch folder, and runs the command under `run` |
 //! | `run`, `preload.c` | Make every compiler beneath a command start `hook` in its place |
 //! | `hook` | Adds the flags that suit one call, and goes without one that fails; `cc` and `rustc` read the call |
+//! | `std` | Lets LTO inline Rust's standard library under a sample profile |
 //! | `common` | The settings; laying out, keeping and stripping what was linked |
 //! | `rebuild`, `guards` | `build` for users, with checks that the flags arrived and that the profile fits |
 

@@ -14,7 +14,7 @@ use crate::optimize::folder::{Folder, GIT_IGNORE};
 use crate::optimize::method::Guidance;
 use crate::optimize::shell::quoted;
 
-const FIXED_FILES: [(&str, &str); 11] = [
+const FIXED_FILES: [(&str, &str); 12] = [
     (Folder::REBUILD, include_str!("tools/rebuild")),
     ("tools/guards", include_str!("tools/guards")),
     ("tools/build", include_str!("tools/build")),
@@ -23,6 +23,7 @@ const FIXED_FILES: [(&str, &str); 11] = [
     ("tools/hook", include_str!("tools/hook")),
     ("tools/cc", include_str!("tools/cc")),
     ("tools/rustc", include_str!("tools/rustc")),
+    ("tools/std", include_str!("tools/std")),
     ("tools/common", include_str!("tools/common")),
     (Folder::GIT_IGNORE, GIT_IGNORE),
     // git must not change line ends, which neither scripts nor profiles survive.
@@ -68,6 +69,7 @@ impl Recipe {
             set(&format!("{}_flags", family.word()), &lines(flags.always).replace(' ', "\t"));
             set(&format!("{}_link_flags", family.word()), &lines(flags.link).replace(' ', "\t"));
         }
+        set("marks_std", yes_if(self.compilers.iter().any(|compiler| compiler.flags.marks_std)));
         set("binaries", &lines(binaries.iter().map(|it| format!("{}\t{}", it.name, it.path.display())).collect()));
         let names = |only_with_debug_info: bool| {
             let mut names: Vec<_> = binaries.iter().filter(|it| it.has_debug_info || !only_with_debug_info).collect();
@@ -106,6 +108,9 @@ impl Recipe {
             let condition = if is_unstable { ", with RUSTC_BOOTSTRAP=1" } else { "" };
             text += &format!("{family}, to compile and to link{condition}: {}\n", words(&flags.always));
             text += &format!("{family}, only to link: {}\n", words(&flags.link));
+            if flags.marks_std {
+                text += "A link with LTO also gets a --sysroot with the profile's mark, which tools/std makes\n";
+            }
         }
         if let Some(bolt) = &self.bolt {
             for binary in &self.project.binaries {

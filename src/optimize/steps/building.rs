@@ -210,6 +210,10 @@ impl Optimizer<'_> {
         let method = Method { guidance: Guidance::Marked, marks, ..Method::default() };
         let marked = self.build(baseline, method, self.draft(&method, None)?)?;
         marked.build.forget_others();
+        let main = baseline.toolchain.main();
+        if let Some(why) = main.rules().lack_for_samples_with_lto(main).filter(|_| baseline.project.compilations != 0) {
+            self.observer.warn_of(OptimizeProblem::GainsLess { why }.into());
+        }
         Ok(marked)
     }
 

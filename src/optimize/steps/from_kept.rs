@@ -6,6 +6,7 @@ use super::Optimizer;
 use super::building::{Baseline, Candidate};
 use super::outcome::Outcome;
 use crate::base::{Error, Result};
+use crate::binary::own_libraries;
 use crate::fit::{Fit, LEAST_FIT};
 use crate::optimize::copying::copy_as_it_is;
 use crate::optimize::folder::Folder;
@@ -13,6 +14,7 @@ use crate::optimize::layout::bolt::InstalledBolt;
 use crate::optimize::method::{Guidance, Layout, Method};
 use crate::optimize::problems::OptimizeProblem;
 use crate::optimize::process::on_path;
+use crate::optimize::products::unversioned_name;
 use crate::optimize::recipe::{Recipe, method_of_old_folder};
 use crate::optimize::settings::LayoutChoice;
 use crate::optimize::upkeep::{self, Carried, LEAST_GAIN};
@@ -54,10 +56,17 @@ impl Gate {
     /// `binaries` have debug information. For instrumented counts, they must have been built by the recipe.
     pub fn of(folder: &Folder, binaries: &[PathBuf]) -> Result<Self> {
         let Kept { method, recipe } = Kept::of(folder)?;
-        let (profile, fit) = upkeep::fit_of(&folder.shown(""), method.guidance, binaries)?;
+        let libraries = binaries.iter().flat_map(|binary| own_libraries(binary));
+        let binaries: Vec<_> = binaries.iter().cloned().chain(libraries.filter(|it| !is_among(it, binaries))).collect();
+        let (profile, fit) = upkeep::fit_of(&folder.shown(""), method.guidance, &binaries)?;
         let least = recipe.map_or(LEAST_FIT, |recipe| recipe.project.fail_below);
         Ok(Self { profile, fit, least, is_of_counts: method.guidance == Guidance::Counts })
     }
+}
+
+/// A library that is given stands for any other version of it.
+fn is_among(library: &Path, binaries: &[PathBuf]) -> bool {
+    binaries.iter().any(|binary| unversioned_name(binary) == unversioned_name(library))
 }
 
 impl Optimizer<'_> {

@@ -11,6 +11,7 @@ use crate::base::{Diagnostics, Error, Result};
 use crate::convert::on_workers;
 use crate::files::write_output;
 use crate::fit::{Fit, Outline};
+use crate::optimize::copying::copy_as_it_is;
 use crate::optimize::folder::Folder;
 use crate::optimize::method::{Guidance, Layout, Marks, Method};
 use crate::optimize::plan::best_guess;
@@ -124,13 +125,18 @@ impl Optimizer<'_> {
         on_workers(|| {
             let (profile, mut encoding) = profile::read_with_encoding(path)?;
             let mut profiles = [profile];
-            let mut best: Option<(f64, Outline)> = None;
+            let mut best: Option<(f64, &PathBuf, Outline)> = None;
             for build in builds.iter().chain(&kept_outline) {
                 let Ok(outline) = Outline::read(build, &mut profiles, &mut Diagnostics::default()) else { continue };
                 let fit = Fit::of(&profiles[0], &outline).percent();
-                best = best.filter(|(known, _)| *known >= fit).or(Some((fit, outline)));
+                best = best.filter(|(known, ..)| *known >= fit).or(Some((fit, build, outline)));
             }
-            best.map_or(Ok(()), |(_, outline)| write_output(&folder.join(Folder::OUTLINE), &outline.encode()))?;
+            let place = folder.join(Folder::OUTLINE);
+            match best {
+                Some((_, build, _)) if Some(build) == kept_outline.as_ref() => copy_as_it_is(build, &place)?,
+                Some((.., outline)) => write_output(&place, &outline.narrowed_to(&profiles).encode())?,
+                None => {}
+            }
             encoding.md5_names = profiles[0].has_hashed_names();
             let name = if encoding.format == Format::Gcc { Folder::GCC_PROFILE } else { Folder::LLVM_PROFILE };
             write_output(&folder.join(name), &profiles[0].encode(encoding)?)

@@ -17,7 +17,7 @@ pub(super) struct Comparison {
     /// This is in percent, rounded to the three decimals that are shown.
     pub similarity: f64,
     /// The largest change comes first, whichever way it goes.
-    changes: Vec<Change>,
+    pub changes: Vec<Change>,
 }
 
 /// A function's shares of the samples, in percent.
@@ -64,6 +64,11 @@ impl Comparison {
 impl Change {
     fn none(function: &FunctionTotals) -> Self {
         Self { name: function.name.clone(), display_name: function.display_name.clone(), before: 0.0, after: 0.0 }
+    }
+
+    /// Gives `None` for a change that is too small to show.
+    pub fn direction(&self) -> Option<&'static str> {
+        (self.points().abs() >= LEAST_CHANGE).then_some(if self.points() > 0.0 { "hotter" } else { "colder" })
     }
 
     /// The change in percentage points.

@@ -29,7 +29,7 @@ pub(crate) struct Diff {
 fn state_of(cause: MisfitCause) -> &'static str {
     match cause {
         MisfitCause::Renamed | MisfitCause::Gone => "gone",
-        MisfitCause::LinesMoved | MisfitCause::ControlFlowChanged => "changed",
+        MisfitCause::LinesMoved | MisfitCause::ControlFlowChanged | MisfitCause::Unverified => "changed",
     }
 }
 
@@ -45,7 +45,9 @@ impl Diff {
         if let [before, after] = &mut profiles[..] {
             before.reconcile(after).in_file(paths[1])?;
         }
-        let outline = binary.map(|path| Outline::read(path, &mut profiles, diagnostics)).transpose()?;
+        let outline = binary
+            .map(|path| Outline::read_with_libraries(&[path.to_owned()], &mut profiles, diagnostics))
+            .transpose()?;
         let contexts: Vec<_> = profiles.iter().map(Contexts::of).collect();
         if let Some(empty) = contexts.iter().position(|contexts| contexts.samples == 0) {
             return Err(Error::in_file(paths[empty], "has no samples to compare; generate it again"));
@@ -55,7 +57,7 @@ impl Diff {
             let comparison = Comparison::new(before.similarity(after), &contexts[0], &contexts[1]);
             if let Some(wording) = page_wording {
                 let analysis = Analysis::new(paths[1], after, None, wording);
-                let findings = Findings::of_comparison(&comparison, paths[0], &analysis);
+                let findings = Findings::of_comparison(&comparison, (paths[0], &contexts[0]), &analysis);
                 diff.page = Some(analysis.html(findings, None, diagnostics)?.text);
             }
             diff.comparison = Some(comparison);

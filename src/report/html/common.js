@@ -2,12 +2,13 @@
 
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const functions = data.functions.map(([name, samples, entries, contexts, hasUncountedEntries, symbol], id) => ({
+const functions = data.functions.map(([name, samples, entries, contexts, hasUncountedEntries, symbol, isShared], id) => ({
   id,
   // Functions of one name differ in a hash or a suffix at the end of their symbols.
-  name: symbol && symbol !== name ? `${name} #${symbol.replace(/E$/, "").slice(-6)}` : name,
+  name: isShared && symbol ? `${name} #${symbol.replace(/E$/, "").slice(-6)}` : name,
+  symbol: symbol ?? name,
   /** No other function has this key. */
-  key: symbol ?? name,
+  key: isShared && symbol ? symbol : name,
   hasUncountedEntries,
   samples,
   entries,
@@ -51,16 +52,21 @@ const search = {
   isActive: false,
   /** The one function that matches, if the search is for one. */
   wanted: null,
-  /** A name matches if it holds the text, in either case. */
+  /** What is searched for, as text. */
+  text: "",
+  /** A function matches if its name holds the text, in either case, or if that is its symbol. */
   forText(text) {
     const wanted = text.trim().toLowerCase();
     this.isActive = wanted !== "";
     this.wanted = null;
-    for (const it of functions) it.matches = (it.lowerCase ??= it.name.toLowerCase()).includes(wanted);
+    this.text = wanted;
+    for (const it of functions)
+      it.matches = (it.lowerCase ??= it.name.toLowerCase()).includes(wanted) || it.symbol === text.trim();
   },
   forFunction(wanted) {
     this.isActive = true;
     this.wanted = wanted;
+    this.text = wanted.key;
     for (const it of functions) it.matches = it === wanted;
   },
 };
@@ -72,6 +78,6 @@ function onKeys(target, actionFor) {
     const action = !event.ctrlKey && !event.metaKey && !event.altKey && actionFor(event.key, event.target);
     if (!action) return;
     event.preventDefault();
-    action();
+    address.inOneStep(action);
   });
 }

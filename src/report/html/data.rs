@@ -33,10 +33,10 @@ pub(super) struct PageData<'a> {
     sources: Vec<SourceData<'a>>,
 }
 
-/// A function's name, samples, entries, number of contexts, and whether it has uncounted entries. The last is the
-/// name in the profile, where other functions have the same name for people.
+/// A function's name, samples, entries, number of contexts, and whether it has uncounted entries. The last two are its
+/// symbol, unless that is its name, and whether other functions have that name too.
 #[derive(Serialize)]
-struct FunctionRow<'a>(&'a str, u64, u64, usize, bool, Option<String>);
+struct FunctionRow<'a>(&'a str, u64, u64, usize, bool, Option<String>, bool);
 
 /// A call's caller, location and count, and its targets with their counts.
 #[derive(Serialize)]
@@ -110,8 +110,9 @@ fn function_rows<'a>(functions: &'a [FunctionTotals]) -> Vec<FunctionRow<'a>> {
     let mut bearers = HashMap::<&str, usize>::default();
     functions.iter().for_each(|function| *bearers.entry(&function.display_name).or_default() += 1);
     let row = |it: &'a FunctionTotals| {
-        let symbol = (bearers[it.display_name.as_str()] > 1).then(|| one_line(&it.name.to_string()));
-        FunctionRow(&it.display_name, it.samples, it.entries, it.contexts, it.has_uncounted_entries, symbol)
+        let symbol = Some(one_line(&it.name.to_string())).filter(|symbol| *symbol != it.display_name);
+        let is_shared = bearers[it.display_name.as_str()] > 1;
+        FunctionRow(&it.display_name, it.samples, it.entries, it.contexts, it.has_uncounted_entries, symbol, is_shared)
     };
     functions.iter().map(row).collect()
 }

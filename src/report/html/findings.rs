@@ -1,37 +1,60 @@
-//! What the page says at its top, and what `diff` and `check` lay over a profile: a tint for each function, and tables.
+//! What the page says at its top, and what `diff` and `check` lay over a profile: tints for its frames, and a table.
 
 use serde::Serialize;
 
 use crate::base::percent;
+use crate::fit::{Misfit, StackLoss};
 use crate::report::analysis::Analysis;
 use crate::report::check::{Check, words_for};
 use crate::report::contexts::FunctionId;
+use crate::report::flame;
 use crate::report::names::display_name;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Findings {
     is_good: bool,
     /// The answer to the question that the page was made for.
     verdict: String,
     next_step: String,
+    /// These stand before the profile's own figures, each with its title.
+    pub(in crate::report) figures: Vec<(&'static str, String)>,
     /// What the full tints mean, the positive one first. It is empty if nothing is tinted.
     pub(in crate::report) legend: Vec<&'static str>,
     /// A function, its tint from -1 to 1, and that in words.
     pub(in crate::report) tints: Vec<(FunctionId, f64, String)>,
+    /// A frame by its index, how many samples in and under it do not fit, and why.
+    misfit_frames: Vec<(usize, u64, String)>,
     /// The title of the view that lists the rows.
     pub(in crate::report) title: &'static str,
+    /// The rows are sorted by the size of the first of these.
+    pub(in crate::report) columns: Vec<Column>,
     pub(in crate::report) rows: Vec<Row>,
 }
 
-/// A share in percent, what it is of, the function's name, and the function if the page's profile has it.
+/// Each column has one measure.
 #[derive(Serialize)]
-pub(in crate::report) struct Row(pub f64, pub String, pub String, pub Option<FunctionId>);
+pub(in crate::report) struct Column {
+    pub title: &'static str,
+    pub unit: Unit,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(in crate::report) enum Unit {
+    Percent,
+    /// A signed difference of percentages.
+    Points,
+    Count,
+}
+
+/// A number for each column, the finding in words, the function's name, and the function if the page's profile has it.
+#[derive(Serialize)]
+pub(in crate::report) struct Row(pub Vec<f64>, pub String, pub String, pub Option<FunctionId>);
 
 impl Findings {
     pub(in crate::report) fn saying(is_good: bool, verdict: String, next_step: &str) -> Self {
-        let next_step = next_step.to_owned();
-        Self { is_good, verdict, next_step, legend: Vec::new(), tints: Vec::new(), title: "", rows: Vec::new() }
+        Self { is_good, verdict, next_step: next_step.to_owned(), ..Self::default() }
     }
 
     pub fn of_profile(analysis: &Analysis) -> Self {
@@ -55,15 +78,25 @@ impl Findings {
         let mut findings = Self::saying(is_good, check.headline() + ".", next_step);
         findings.legend = vec!["Does not fit"];
         findings.title = "What does not fit";
-        for misfit in &check.fit.misfits {
-            let function = analysis.contexts.find(&misfit.function);
-            let cause = words_for(misfit.cause).to_owned();
-            let tint = |id: FunctionId| {
-                (id, (misfit.samples as f64 / analysis.contexts[id].samples as f64).min(1.0), cause.clone())
-            };
-            findings.tints.extend(function.map(tint));
-            let share = percent(misfit.samples, check.fit.samples);
-            findings.rows.push(Row(share, cause, display_name(&misfit.function), function));
+        findings.columns = vec![
+            Column { title: "Share of all samples", unit: Unit::Percent },
+            Column { title: "Samples", unit: Unit::Count },
+        ];
+        for Misfit { function, cause, samples } in &check.fit.misfits {
+            let numbers = vec![percent(*samples, check.fit.samples), *samples as f64];
+            let row =
+                Row(numbers, words_for(*cause).to_owned(), display_name(function), analysis.contexts.find(function));
+            findings.rows.push(row);
+        }
+        let mut stack = Vec::new();
+        for (index, frame) in flame::frames(&analysis.contexts).into_iter().enumerate() {
+            let name = analysis.contexts[frame.function].name;
+            stack.truncate(frame.depth);
+            stack.push(name.clone());
+            if let Some(StackLoss { samples, culprit, cause }) = check.fit.by_stack.get(&stack) {
+                let whose = if culprit == name { String::new() } else { format!(" in {}", display_name(culprit)) };
+                findings.misfit_frames.push((index, *samples, format!("{}{whose}", words_for(*cause))));
+            }
         }
         findings
     }

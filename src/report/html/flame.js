@@ -139,14 +139,16 @@ const flame = {
     if (frames.matches(frame)) return [colors.match, colors["match-text"]];
     if (frame === 0 || search.isActive || frames.depth[frame] < frames.depth[this.zoomed])
       return [colors.dimmed, colors.faint];
-    if (data.findings.legend.length) return [this.tinted(frames.function[frame].tint), colors["frame-text"]];
+    if (data.findings.legend.length) return [this.tinted(frames.tint(frame)), colors["frame-text"]];
     const shades = colors.shades[frames.entered[frame]];
     return [shades[frames.function[frame].id % shades.length], colors["frame-text"]];
   },
 
   describe(frame) {
     const total = frames.total[frame];
-    const facts = [`${grouped(total)} samples (${percent(total)})`];
+    const facts = [`${grouped(total)} samples (${percent(total)})`],
+      misfit = frames.misfits.get(frame);
+    if (misfit) facts.push(`${grouped(misfit.samples)} (${percent(misfit.samples)}) do not fit: ${misfit.why}`);
     if (frame !== 0) facts.push(`${grouped(frames.own[frame])} of them its own`, ENTERED[frames.entered[frame]].fact);
     facts.push(frames.function[frame]?.finding);
     const match = this.found.indexOf(frame) + 1;

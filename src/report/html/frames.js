@@ -6,6 +6,13 @@ const frames = {
   entered: [0, ...data.frames.entered],
   depth: [0, ...data.frames.depth.map(depth => depth + 1)],
   own: [0, ...data.frames.samples],
+  /** For `check`: how many samples in and under a frame do not fit, and why. */
+  misfits: new Map(data.findings.misfitFrames.map(([index, samples, why]) => [index + 1, { samples, why }])),
+
+  tint(frame) {
+    const misfit = this.misfits.get(frame);
+    return misfit ? Math.min(misfit.samples / this.total[frame], 1) : this.function[frame].tint;
+  },
 
   name(frame) {
     return frame ? this.function[frame].name : "all";

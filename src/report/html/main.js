@@ -11,10 +11,14 @@ const makers = {
   recording: data.recording && recordingView,
 };
 
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
 const page = {
   names: Object.keys(makers).filter(name => makers[name]),
   views: {},
   current: "flame",
+  /** The theme is the system's until the reader chooses one. */
+  chosenTheme: "",
 
   open(name) {
     const hadFocus = byId(this.current).contains(document.activeElement);
@@ -41,11 +45,7 @@ const page = {
   showFrames(it) {
     byId("search").value = it.name;
     search.forFunction(it);
-    // The view and the frame are one step in the history.
-    address.isFollowing = true;
-    this.open("flame");
-    address.isFollowing = false;
-    flame.select(flame.found[0], LEGIBLE);
+    address.inOneStep(() => (this.open("flame"), flame.select(flame.found[0], LEGIBLE)));
   },
 
   showSource(it) {
@@ -59,9 +59,15 @@ const page = {
     this.refresh();
   },
 
-  toggleTheme() {
-    document.documentElement.classList.toggle("dark");
+  setTheme(chosen) {
+    this.chosenTheme = chosen;
+    document.documentElement.classList.toggle("dark", chosen ? chosen === "dark" : prefersDark.matches);
     flame.colors && flame.show();
+    address.write();
+  },
+
+  toggleTheme() {
+    this.setTheme(document.documentElement.classList.contains("dark") ? "light" : "dark");
   },
 };
 
@@ -109,11 +115,9 @@ function setUpSearch() {
 }
 
 function setUpTheme() {
-  const preference = matchMedia("(prefers-color-scheme: dark)");
-  const follow = () => preference.matches === document.documentElement.classList.contains("dark") || page.toggleTheme();
-  preference.onchange = follow;
+  prefersDark.onchange = () => page.setTheme(page.chosenTheme);
   byId("theme").onclick = () => page.toggleTheme();
-  follow();
+  page.setTheme("");
 }
 
 byId("findings").dataset.title = data.findings.title;
@@ -125,4 +129,4 @@ byId("flame-source").hidden = !data.sources.length;
 byId("last-view").textContent = page.names.length;
 address.follow();
 addEventListener("popstate", () => address.follow());
-if (page.current === "flame") byId("flame-scroll").focus({ focusVisible: false });
+if (page.current === "flame") byId("flame-scroll").focus({ focusVisible: false, preventScroll: true });

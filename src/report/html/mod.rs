@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use self::data::PageData;
 pub(crate) use self::findings::Findings;
-pub(super) use self::findings::Row;
+pub(super) use self::findings::{Column, Row, Unit};
 use super::analysis::Analysis;
 use super::profiled_binary::ProfiledBinary;
 use super::source::excerpts;

@@ -16,6 +16,7 @@ function showHeader() {
     { density, hasEnoughSamples, recording } = data;
   const remark = (className, text) => element("small", { className }, text);
   const figures = [
+    ...data.findings.figures,
     ["Samples", grouped(data.samples)],
     ["Functions", grouped(sampled.length)],
     ["Contexts", grouped(sampled.reduce((sum, it) => sum + it.contexts, 0))],

@@ -3,33 +3,46 @@
 const ROWS_AT_A_TIME = 200,
   TARGETS_SHOWN = 6;
 
-/** A column has a `title`, a `className`, a row's `key` to sort by and its `cell`. */
+/** By view, the column that the reader has sorted by, and whether against its usual order. */
+const chosenSorts = new Map();
+
+/**
+ * A column has a `title`, a `className`, a row's `key` to sort by and its `cell`. A table starts sorted by its first
+ * column, and rows that are equal stay in the order in which they were given.
+ */
 class Table {
-  constructor(section, { rows, columns, sortedBy, matches }) {
-    Object.assign(this, { rows, columns, matches, limit: ROWS_AT_A_TIME });
+  constructor(section, { rows, columns, matches }) {
+    Object.assign(this, { section, rows, columns, matches });
     this.headers = columns.map(({ title, className }, index) =>
-      element(
-        "th",
-        { className, scope: "col" },
-        element("button", { onclick: () => (this.sort(index), this.show()) }, title),
-      ),
+      element("th", { className, scope: "col" }, element("button", { onclick: () => this.sortBy(index) }, title)),
     );
     this.body = element("tbody");
     this.more = element("button", { className: "more", onclick: () => this.show(this.limit + 5 * ROWS_AT_A_TIME) });
     const table = element("table", {}, element("thead", {}, element("tr", {}, ...this.headers)), this.body);
     this.scroller = element("div", { className: "scroll" }, table, this.more);
     byId(section).append(this.scroller);
-    this.sort(sortedBy);
   }
 
-  /** Numbers descend at first and text ascends; sorting by the same column again turns the order round. */
-  sort(index) {
-    const { key, className } = this.columns[index];
-    this.direction = index === this.sortedBy ? -this.direction : className.startsWith("number") ? -1 : 1;
-    this.sortedBy = index;
-    this.rows.sort((a, b) => this.direction * (key(a) < key(b) ? -1 : key(a) > key(b) ? 1 : 0));
+  get sort() {
+    const chosen = chosenSorts.get(this.section);
+    return chosen?.column < this.columns.length ? chosen : { column: 0, isReversed: false };
+  }
+
+  /** Sorting by the same column again turns the order round. */
+  sortBy(column) {
+    chosenSorts.set(this.section, { column, isReversed: column === this.sort.column && !this.sort.isReversed });
+    this.show();
+    address.write();
+  }
+
+  /** Numbers usually descend, and text ascends. */
+  sortedRows() {
+    const { column, isReversed } = this.sort,
+      { key, className } = this.columns[column];
+    const direction = className.startsWith("number") === isReversed ? 1 : -1;
     for (const header of this.headers) header.removeAttribute("aria-sort");
-    this.headers[index].setAttribute("aria-sort", this.direction > 0 ? "ascending" : "descending");
+    this.headers[column].setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+    return this.rows.filter(this.matches).sort((a, b) => direction * (key(a) < key(b) ? -1 : key(a) > key(b) ? 1 : 0));
   }
 
   /** A hidden element forgets how far it was scrolled. */
@@ -37,10 +50,13 @@ class Table {
     this.place = this.scroller.scrollTop;
   }
 
+  /** Another sort or search starts at the top. */
   show(limit = this.limit) {
-    const place = this.place ?? this.scroller.scrollTop;
-    this.place = null;
-    const rows = this.rows.filter(this.matches);
+    let place = this.place ?? this.scroller.scrollTop;
+    const listing = JSON.stringify([this.sort, search.text]);
+    if (listing !== this.listing) [place, limit] = [0, ROWS_AT_A_TIME];
+    Object.assign(this, { listing, place: null });
+    const rows = this.sortedRows();
     const line = row =>
       element("tr", {}, ...this.columns.map(({ className, cell }) => element("td", { className }, cell(row))));
     const nothing = element(
@@ -58,7 +74,7 @@ class Table {
 
 /** A function's name, which leads to its frames if it has any. */
 function functionLink(it) {
-  const properties = { className: "name", title: it.key === it.name ? it.name : `${it.name}\n${it.key}` };
+  const properties = { className: "name", title: it.symbol === it.name ? it.name : `${it.name}\n${it.symbol}` };
   return it.total
     ? element("button", { ...properties, onclick: () => page.showFrames(it) }, it.name)
     : element("span", properties, it.name);
@@ -83,11 +99,22 @@ function shareColumn(title, rows, key) {
   return { title, className: "number", key, cell: row => shareBar(key(row), data.samples, largest) };
 }
 
-/** What `diff` or `check` found, in their order. */
+const FORMATS = {
+  percent: share => percent(share, 100),
+  points: points => `${points < 0 ? "-" : "+"}${Math.abs(points).toFixed(2)} points`,
+  count: grouped,
+};
+
+/** What `diff` or `check` found. A fall sorts with the rises of its size. */
 function findingTable() {
-  const rows = data.findings.rows.map(([share, what, name, id], rank) => ({ share, what, name, rank, it: functions[id] }));
+  const rows = data.findings.rows.map(([numbers, what, name, id]) => ({ numbers, what, name, it: functions[id] }));
   const columns = [
-    { title: "Share", className: "number", key: row => -row.rank, cell: row => percent(row.share, 100) },
+    ...data.findings.columns.map(({ title, unit }, index) => ({
+      title,
+      className: index ? "number minor" : "number",
+      key: row => Math.abs(row.numbers[index]),
+      cell: row => FORMATS[unit](row.numbers[index]),
+    })),
     { title: "Finding", className: "finding", key: row => row.what, cell: row => row.what },
     {
       title: "Function",
@@ -97,7 +124,7 @@ function findingTable() {
     },
   ];
   const matches = row => row.it?.matches ?? row.name.toLowerCase().includes(byId("search").value.trim().toLowerCase());
-  return new Table("findings", { rows, columns, sortedBy: 0, matches });
+  return new Table("findings", { rows, columns, matches });
 }
 
 function functionTable() {
@@ -119,7 +146,7 @@ function functionTable() {
   ];
   if (data.sources.length)
     columns.push({ title: "Source", className: "short minor", key: it => it.source?.place ?? "~", cell: sourceLink });
-  return new Table("functions", { rows, columns, sortedBy: 0, matches: it => it.matches });
+  return new Table("functions", { rows, columns, matches: it => it.matches });
 }
 
 function indirectCallTable() {
@@ -148,7 +175,7 @@ function indirectCallTable() {
     { title: "Targets", className: "wide", key: row => row.targets.length, cell: targetList },
   ];
   const matches = row => row.caller.matches || row.targets.some(([id]) => functions[id].matches);
-  return new Table("indirect", { rows, columns, sortedBy: 0, matches });
+  return new Table("indirect", { rows, columns, matches });
 }
 
 function decisionTable() {
@@ -180,7 +207,6 @@ function decisionTable() {
   return new Table("decisions", {
     rows,
     columns,
-    sortedBy: 0,
     matches: row => row.caller.matches || row.callee.matches,
   });
 }
