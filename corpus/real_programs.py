@@ -81,7 +81,7 @@ PROGRAMS = [
         None,
         "pulldown-cmark",
         '"$PROFGEN_BINARY" -T "$INPUTS/training.md" | cksum',
-        '"$PROFGEN_BINARY" -T "$INPUTS/timing.md" | cksum',
+        'for run in $(seq 16); do "$PROFGEN_BINARY" -T "$INPUTS/timing.md"; done | cksum',
     ),
     Program(
         "brotli",
@@ -196,7 +196,7 @@ def make_inputs(work: Path, inputs: Path, with_client: bool) -> None:
     join("training.c", [work / "SQLite/sqlite3/sqlite3.c"], 3_000_000)
     join("timing.c", list(work.glob("Redis/src/*.c")), 3_000_000)
     join("training.md", list(HERE.parent.glob("docs/*.md")), 40_000_000)
-    join("timing.md", [*work.glob("Redis/**/*.md"), *work.glob("brotli/*.md")], 80_000_000)
+    join("timing.md", [*work.glob("Redis/**/*.md"), *work.glob("brotli/*.md")], 5_000_000)
     join("training.js", [HERE / "mujs-workload.js"], 10_000_000)
     join("timing.js", list(HERE.parent.glob("src/report/html/*.js")), 15_000_000)
     if not with_client or (inputs / "redis-cli").exists():

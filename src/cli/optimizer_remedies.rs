@@ -26,6 +26,7 @@ pub(super) fn wording(problem: &OptimizeProblem) -> String {
         OptimizeProblem::NothingRecorded => "; give a workload or --recording, or run `cargo profgen record`",
         OptimizeProblem::NothingToResume => "; run the command without --resume",
         OptimizeProblem::Stale { .. } => ", or lower --fail-below",
+        OptimizeProblem::StaleByNames { .. } => "; pass --update to carry it over to them, or lower --fail-below",
         OptimizeProblem::RecordedBuildNotFound { .. } | OptimizeProblem::RecordedBuildLacksSymbols { .. } => {
             "; give --recorded-build that build, its debug file, or the folder of symbols that was kept with it"
         }

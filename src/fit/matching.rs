@@ -267,7 +267,11 @@ impl<'a> Matching<'a> {
     fn drop_strays(&mut self, in_runs: &[bool], has_kept_its_length: bool) {
         let shift_of = |index: usize| Some(self.new[self.partners[index]?].line - self.old[index].line);
         let is_sure = |&index: &usize| {
-            let is_strong = |partner: usize| score(&self.old[index], &self.new[partner]) >= STRONG;
+            let old = &self.old[index];
+            let is_strong = |partner: usize| {
+                let new = &self.new[partner];
+                score(old, new) >= STRONG && (old.line == new.line || (old.work.is_telling() && new.work.is_telling()))
+            };
             in_runs[index] || self.partners[index].is_some_and(is_strong)
         };
         let anchors = (0..self.old.len()).filter(is_sure).map(|index| (index, shift_of(index)));

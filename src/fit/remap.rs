@@ -1,9 +1,10 @@
 //! Carries a profile from the build that it was made from to another.
 
 use super::changes::{Changes, Fate};
+use super::kin::family_of;
 use super::outline::Outline;
 use super::places::Places;
-use crate::base::Name;
+use crate::base::{HashSet, Name};
 use crate::profile::{Context, Frame, FunctionProfile, Location, Profile, names_in, samples_in};
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub(crate) struct Remapped {
     pub dropped_with_lines: u64,
     /// The samples of functions in binaries that were not given. They stay as they are.
     pub out_of_sight: u64,
+    /// The samples in and under functions that have a wholly new name, and were known only by their code.
+    pub under_new_names: u64,
 }
 
 pub(crate) fn remap(profile: &Profile, old: &Outline, new: &Outline) -> Remapped {
@@ -37,9 +40,14 @@ fn follow_changes(profile: &Profile, old: &Outline, new: &Outline) -> Remapped {
                 || places.lines.iter().any(|(before, now)| before != now && Some(*before) != no_line)
         }));
     }
+    let has_new_name =
+        |name: &&Name| carrier.name(name).is_some_and(|now| now != *name && family_of(now) != family_of(name));
+    let with_new_names: HashSet<&Name> = names_in(profile).into_iter().filter(has_new_name).collect();
     result.profile.traits = profile.traits;
     for (context, function) in &profile.functions {
         result.samples = result.samples.saturating_add(samples_in(function));
+        result.under_new_names =
+            result.under_new_names.saturating_add(samples_under(&with_new_names, context.function(), function));
         if let Some((name, carried)) = carrier.carry(context.function(), function, &mut result) {
             result.profile.add(Context::new(carrier.callers(context), name.clone()), carried);
         }
@@ -47,6 +55,14 @@ fn follow_changes(profile: &Profile, old: &Outline, new: &Outline) -> Remapped {
     result.profile.symbol_list = profile.symbol_list.iter().filter_map(|name| carrier.name(name)).cloned().collect();
     result.profile.symbol_list.sort();
     result
+}
+
+fn samples_under(names: &HashSet<&Name>, name: &Name, function: &FunctionProfile) -> u64 {
+    if names.contains(name) {
+        return samples_in(function);
+    }
+    let nested = function.inlinees.iter().map(|(site, inlinee)| samples_under(names, &site.callee, inlinee));
+    nested.fold(0, u64::saturating_add)
 }
 
 struct Carrier<'a>(Changes<'a>);

@@ -87,6 +87,10 @@ pub(crate) enum OptimizeProblem {
         percent: f64,
         least: f64,
     },
+    /// This share of the kept profile, in percent, is in functions that seem to have been renamed.
+    StaleByNames {
+        percent: f64,
+    },
     /// The kept or given profile is for another compiler than the build's main one.
     NoProfileFor {
         compiler: String,
@@ -213,6 +217,9 @@ impl fmt::Display for OptimizeProblem {
                 "the profile is stale: only {percent:.1}% of it fits today's source, and not {least}%. Make a new one, from \
                  a workload or from new recordings"
             ),
+            Self::StaleByNames { percent } => {
+                write!(f, "the profile is stale: {percent:.1}% of it is in functions that seem to have been renamed")
+            }
             Self::NoProfileFor { compiler } => write!(f, "the profile is not for {compiler}, which this build uses; make a new one"),
             Self::RecordedBuildNotFound { binary } => {
                 write!(f, "the recordings have no samples of {}, or their build of it was not found", binary.display())

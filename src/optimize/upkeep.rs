@@ -20,6 +20,8 @@ pub(super) struct Carried {
     pub as_they_were: f64,
     /// This is present if any was remapped. What that dropped counts as not fitting.
     pub remapped: Option<f64>,
+    /// This much of that is in functions that have a wholly new name.
+    pub under_new_names: f64,
 }
 
 impl Carried {
@@ -98,15 +100,17 @@ pub(super) fn carry(sources: &[PathBuf], files: &[SampleFile], binaries: &[PathB
         let new = outline_of(binaries, &[], &mut profiles)?;
 
         let mut sums: Vec<Option<Profile>> = files.iter().map(|_| None).collect();
-        let (mut samples, mut fitting_before, mut fitting_after) = (0u64, 0u64, 0u64);
+        let (mut samples, mut fitting_before, mut fitting_after, mut under_new_names) = (0u64, 0u64, 0u64, 0u64);
         let mut was_remapped = false;
         for ((source, index, path), profile) in places.iter().zip(profiles) {
-            let (profile, fit, remapped_fit) = remap_if_better(profile, source, &new)?;
-            was_remapped |= remapped_fit.is_some();
+            let (profile, fit, better) = remap_if_better(profile, source, &new)?;
+            was_remapped |= better.is_some();
             if *index == 0 {
+                let better = better.unwrap_or(Better { fitting: fitting(&fit), under_new_names: 0 });
                 samples = samples.saturating_add(fit.samples);
                 fitting_before = fitting_before.saturating_add(fitting(&fit));
-                fitting_after = fitting_after.saturating_add(remapped_fit.unwrap_or(fitting(&fit)));
+                fitting_after = fitting_after.saturating_add(better.fitting);
+                under_new_names = under_new_names.saturating_add(better.under_new_names);
             }
             sums[*index].get_or_insert_default().merge(profile).in_file(path)?;
         }
@@ -116,7 +120,11 @@ pub(super) fn carry(sources: &[PathBuf], files: &[SampleFile], binaries: &[PathB
         let sums: Vec<_> = sums.into_iter().flatten().collect();
         write_output(&to.join(Folder::OUTLINE), &new.narrowed_to(&sums).encode())?;
         let remapped = was_remapped.then(|| percent(fitting_after, samples));
-        Ok(Carried { as_they_were: percent(fitting_before, samples), remapped })
+        Ok(Carried {
+            as_they_were: percent(fitting_before, samples),
+            remapped,
+            under_new_names: percent(under_new_names, samples),
+        })
     })
 }
 
@@ -124,9 +132,14 @@ fn fitting(fit: &Fit) -> u64 {
     fit.samples.saturating_sub(fit.lost_samples())
 }
 
-/// Gives the profile to use, and the fit of the one that was given. If it has remapped that, it also gives how many of
-/// its samples fit now.
-fn remap_if_better(profile: Profile, source: &Path, new: &Outline) -> Result<(Profile, Fit, Option<u64>)> {
+/// What remapping has made of a profile, in samples of the one that was given.
+struct Better {
+    fitting: u64,
+    under_new_names: u64,
+}
+
+/// Gives the profile to use, the fit of the one that was given, and what it has gained if it was remapped.
+fn remap_if_better(profile: Profile, source: &Path, new: &Outline) -> Result<(Profile, Fit, Option<Better>)> {
     let mut profiles = [profile];
     let old = outline_if_kept(source, &mut profiles)?;
     let [profile] = profiles;
@@ -137,5 +150,6 @@ fn remap_if_better(profile: Profile, source: &Path, new: &Outline) -> Result<(Pr
     let carried = fit.samples as f64 * (1.0 - remapped.dropped() as f64 / remapped.samples.max(1) as f64);
     let fitting = (carried * Fit::of(&remapped.profile, new).percent() / 100.0) as u64;
     let is_better = percent(fitting, fit.samples) >= fit.percent() + LEAST_GAIN;
-    Ok(if is_better { (remapped.profile, fit, Some(fitting)) } else { (profile, fit, None) })
+    let better = Better { fitting, under_new_names: remapped.under_new_names };
+    Ok(if is_better { (remapped.profile, fit, Some(better)) } else { (profile, fit, None) })
 }

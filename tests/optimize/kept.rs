@@ -45,7 +45,7 @@ fn a_profile_that_fits_badly_fails_every_way_of_building() {
     let files = project.users_files();
     project.optimize(CLANG_BUILD, "app", "").fails_with(&["the profile is stale", "--fail-below"]);
     let gate = project.shell("profgen check fast.profgen");
-    assert!(gate.code == Some(2) && gate.text().contains("gone"), "{gate:?}");
+    assert!(gate.code == Some(2) && gate.text().contains("renamed"), "{gate:?}");
     assert_eq!(project.users_files(), files);
     let rebuild = format!("fast.profgen/rebuild {CLANG_BUILD}");
     assert_eq!(project.shell(&rebuild).says(&["of the profile fits, and not 90%"]).code, Some(2));
@@ -56,6 +56,11 @@ fn a_profile_that_fits_badly_fails_every_way_of_building() {
         .shell(&format!("PATH=/usr/bin:/bin {rebuild}"))
         .succeeds()
         .says(&["not checked, since profgen is not on the path"]);
+
+    project.optimize(CLANG_BUILD, "app", "--update").succeeds().says(&["now that it is remapped"]);
+    project.must(&rebuild);
+    project.must("echo 'long idle(long v) { return v; } long stir(long r) { return -r; }' >work.c && sed -i s/whisk/stir/ main.c");
+    project.optimize(CLANG_BUILD, "app", "--update").fails_with(&["the profile is stale: only"]);
 }
 
 #[test]

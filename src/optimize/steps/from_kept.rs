@@ -86,13 +86,17 @@ impl Optimizer<'_> {
         let mut best = self.build_as_kept(&baseline, &kept, method, self.folder.root())?;
 
         let as_it_is = upkeep::fit_of(&best.kept, method.guidance, &best.build.readable()?)?.1.percent();
-        let mut carried = Carried { as_they_were: as_it_is, remapped: None };
+        let mut carried = Carried { as_they_were: as_it_is, remapped: None, under_new_names: 0.0 };
         let remapped = self.place_for("remapped")?;
         if method.guidance == Guidance::Samples && as_it_is <= 100.0 - LEAST_GAIN {
             let (sources, files) = ([best.kept.clone()], baseline.toolchain.sample_files());
-            carried.remapped = upkeep::carry(&sources, &files, &best.build.readable()?, &remapped)?.remapped;
+            carried = upkeep::carry(&sources, &files, &best.build.readable()?, &remapped)?;
         }
         self.require_fit(&carried, &baseline)?;
+        // Nothing is timed here, so a likeness of code is trusted only if the user asks for that.
+        if !self.settings.updates_kept && carried.percent() - carried.under_new_names < baseline.project.fail_below {
+            return Err(Error::caused_by(OptimizeProblem::StaleByNames { percent: carried.under_new_names }));
+        }
         if carried.remapped.is_some() {
             best.build.forget_others();
             let method = self.without_a_stale_layout(method);
