@@ -47,6 +47,10 @@ impl Rules for Clang {
         if tuning.lto {
             // A static library that is installed must still have machine code, for other compilers.
             flags.add("-flto=thin -ffat-lto-objects").add_to_link("-fuse-ld=lld");
+            // The machine code is now made by the linker.
+            for option in llvm::options(method) {
+                flags.add_to_link(format!("-Wl,-mllvm,{option}"));
+            }
         }
         match layout {
             Layout::None => &mut flags,

@@ -7,7 +7,7 @@ use super::{CountsTool, SampleFile, major_version};
 use crate::base::{Error, Result};
 use crate::optimize::copying::files_under;
 use crate::optimize::folder::Folder;
-use crate::optimize::method::{Layout, Method};
+use crate::optimize::method::{Guidance, Layout, Method};
 use crate::optimize::process::{Limits, Runner};
 use crate::profile::{Encoding, Format};
 
@@ -23,6 +23,11 @@ pub(super) fn options(method: &Method) -> Vec<&'static str> {
     let mut options = Vec::new();
     if method.marks.flow_sensitive {
         options.extend(["-enable-fs-discriminator", "-improved-fs-discriminator"]);
+    }
+    if method.guidance == Guidance::Samples {
+        // The default order of blocks follows each branch's likelier side, which a sampled count often gets wrong. This one
+        // weighs all jumps of a function together.
+        options.push("-enable-ext-tsp-block-placement");
     }
     if method.layout == Layout::Split {
         options.push("-enable-split-machine-functions");
