@@ -20,19 +20,20 @@ const ROOMS: &[Room] = &[
     Room { name: "base", may_use: &[], must_not_mention: &[] },
     Room { name: "account", may_use: &[], must_not_mention: &["Address", "Name"] },
     Room { name: "files", may_use: &[], must_not_mention: &[] },
-    Room { name: "profile", may_use: &["files"], must_not_mention: &["Address"] },
-    Room { name: "recording", may_use: &["files"], must_not_mention: &["Address(", "Name", "profgen_profile"] },
-    Room { name: "binary", may_use: &["files"], must_not_mention: &["Format", "profgen_profile"] },
-    Room { name: "count", may_use: &["files", "recording", "binary"], must_not_mention: &["Name", "InlineStacks", "Position", "Probe", "Probes", "RecordingFormat", "profgen_profile"] },
-    Room { name: "shape", may_use: &["profile"], must_not_mention: &["Address"] },
-    Room { name: "attribute", may_use: &["files", "binary", "count", "profile", "shape"], must_not_mention: &["RuntimeAddress"] },
+    Room { name: "profile_tools", may_use: &["files"], must_not_mention: &["Address"] },
+    Room { name: "samples", may_use: &["files"], must_not_mention: &["Address(", "Name", "profgen_profile"] },
+    Room { name: "binary", may_use: &["files"], must_not_mention: &["Format", "profgen_profile", "ureq"] },
+    Room { name: "count", may_use: &["files", "samples", "binary"], must_not_mention: &["Name", "InlineStacks", "Position", "Probe", "Probes", "RecordingFormat", "profgen_profile"] },
+    Room { name: "locate", may_use: &["files", "samples", "binary", "count"], must_not_mention: &["profgen_profile"] },
+    Room { name: "shape", may_use: &["profile_tools"], must_not_mention: &["Address"] },
+    Room { name: "attribute", may_use: &["files", "binary", "count", "profile_tools", "shape"], must_not_mention: &["RuntimeAddress"] },
     Room { name: "post_link", may_use: &["binary", "count"], must_not_mention: &["Binary", "RuntimeAddress", "profgen_profile"] },
-    Room { name: "fit", may_use: &["files", "binary", "profile"], must_not_mention: &["Address"] },
-    Room { name: "report", may_use: &["fit", "files", "binary", "profile", "shape"], must_not_mention: &[] },
-    Room { name: "convert", may_use: &["files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape"], must_not_mention: &[] },
-    Room { name: "optimize", may_use: &["fit", "files", "binary", "count", "post_link", "profile", "convert"], must_not_mention: &[] },
-    Room { name: "collect", may_use: &["files", "recording", "binary", "convert"], must_not_mention: &["profgen_profile"] },
-    Room { name: "cli", may_use: &["collect", "optimize", "fit", "files", "recording", "binary", "count", "attribute", "post_link", "profile", "shape", "report", "convert"], must_not_mention: &["rayon"] },
+    Room { name: "fit", may_use: &["locate", "files", "binary", "profile_tools"], must_not_mention: &["Address"] },
+    Room { name: "report", may_use: &["fit", "files", "binary", "profile_tools", "shape"], must_not_mention: &[] },
+    Room { name: "convert", may_use: &["locate", "files", "samples", "binary", "count", "attribute", "post_link", "profile_tools", "shape"], must_not_mention: &[] },
+    Room { name: "optimize", may_use: &["locate", "fit", "files", "binary", "count", "post_link", "profile_tools", "convert"], must_not_mention: &[] },
+    Room { name: "collect", may_use: &["files", "samples", "binary", "convert"], must_not_mention: &["profgen_profile"] },
+    Room { name: "cli", may_use: &["locate", "collect", "optimize", "fit", "files", "samples", "binary", "count", "attribute", "post_link", "profile_tools", "shape", "report", "convert"], must_not_mention: &["rayon"] },
 ];
 
 /// Each crate in `crates/`, and the project's crates that it may depend on.
@@ -175,7 +176,7 @@ fn modules_import_in_no_cycle() {
 fn each_room_keeps_to_what_it_may_know() {
     let modules = modules_in("src");
     let graph = sibling_imports(&modules);
-    assert!(graph[&vec!["count".to_owned()]].contains(&vec!["recording".to_owned()]), "imports are not being found");
+    assert!(graph[&vec!["count".to_owned()]].contains(&vec!["samples".to_owned()]), "imports are not being found");
     let architecture = std::fs::read_to_string(project_path("ARCHITECTURE.md")).unwrap();
     for (module, code) in modules.iter().filter(|(module, _)| !module.is_empty() && module[0] != "main") {
         let name = &module[0];

@@ -35,8 +35,8 @@ def find() -> str:
     return found
 
 
-def run(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | None = None) -> tuple[str, str]:
-    """Gives its standard output and its standard error. debuginfod is asked only if `environment` says so."""
+def run(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | None = None) -> str:
+    """Gives its standard output. debuginfod is asked only if `environment` says so."""
     variables = {**os.environ, "DEBUGINFOD_URLS": "", **(environment or {})}
     done = subprocess.run([find(), *arguments], cwd=folder, env=variables, capture_output=True, check=False)
     said = done.stderr.decode(errors="replace")
@@ -46,7 +46,7 @@ def run(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | N
         raise ProfgenError(re.sub(r"\s*\n\s*", " ", said.rpartition("error: ")[2].strip()))
     if done.returncode != 0:
         raise RuntimeError(f"profgen ended with status {done.returncode}: {said.strip()}")
-    return done.stdout.decode(errors="replace"), said
+    return done.stdout.decode(errors="replace")
 
 
 def convert(*arguments: str | Path, folder: Path, environment: Mapping[str, str] | None = None) -> Any:
@@ -65,7 +65,7 @@ def convert(*arguments: str | Path, folder: Path, environment: Mapping[str, str]
 
 
 def identify(path: str | Path, folder: Path) -> Any:
-    return json.loads(run("identify", "--json", path, folder=folder)[0])
+    return json.loads(run("identify", "--json", path, folder=folder))
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """Carries the builds' profiles over to the binary of `--for`, and merges them."""
 
-import re
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,11 +19,11 @@ def remap(
     """Gives the profile for the new build, and the percentage of the samples that are in it."""
     new = str(new_build.fetch(folder / "release"))
     try:
-        arguments = ["remap", str(profile), "--from", str(old), "--to", new, "-o", "remapped"]
-        _, said = executable.run(*arguments, folder=folder, environment=environment)
+        arguments = ["remap", str(profile), "--from", str(old), "--to", new, "-o", "remapped", "--json"]
+        summary = json.loads(executable.run(*arguments, folder=folder, environment=environment))
     except ProfgenError as error:
         raise ProfgenError(str(error).replace(new, "the binary of --for")) from error
-    return (folder / "remapped").read_bytes(), float(re.findall(r"([\d.]+)% of the samples are carried over", said)[0])
+    return (folder / "remapped").read_bytes(), round(summary["carried_over"], 2)
 
 
 def merge(profiles: Sequence[bytes], options: Sequence[str]) -> bytes:

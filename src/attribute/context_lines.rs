@@ -1,5 +1,6 @@
 //! A context-sensitive profile by source lines.
 
+use profgen_profile::{Attributes, FunctionProfile, Location};
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -10,7 +11,7 @@ use super::records::{count_line, raise_lines_to_their_calls, update_total};
 use super::unsymbolized::LineContext;
 use crate::base::Name;
 use crate::binary::{Binary, InlineStacks};
-use crate::profile::{Attributes, ContextTree, FunctionProfile, Location, NodeId};
+use crate::profile_tools::{ContextTree, NodeId};
 
 /// What one context's own counts come to.
 struct OwnProfile {

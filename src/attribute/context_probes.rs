@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use profgen_profile::{Attributes, FunctionProfile, Location, Record, SmallMap};
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -13,7 +14,7 @@ use super::tail_calls::{TailCallGraph, TailCalls};
 use crate::base::parallel::in_runs_mut;
 use crate::base::{Address, HashMap};
 use crate::binary::{Binary, FunctionId, InstanceId, Probe, ProbeKind, Probes};
-use crate::profile::{Attributes, ContextTree, FrameRef, FunctionProfile, Location, NodeId, Record, SmallMap, Walk};
+use crate::profile_tools::{ContextTree, FrameRef, NodeId, Walk};
 
 /// Neighbouring probes mostly have the same node. One that is not among this many latest is found anew.
 const RECENT_NODES: usize = 32;

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use profgen_profile::{Context, FunctionProfile};
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -11,7 +12,7 @@ use super::records::{raise_lines_to_their_calls, update_total};
 use crate::base::parallel::map_largest_first;
 use crate::base::{HashMap, Name};
 use crate::binary::Binary;
-use crate::profile::{Context, FrameRef, FunctionProfile};
+use crate::profile_tools::FrameRef;
 
 /// In a function that ran, code without samples is covered with zero. That tells the compiler that it is cold.
 pub(super) fn filled_coverage(binary: &Binary, counts: &RangesAndBranches, options: AttributeOptions) -> Coverage {

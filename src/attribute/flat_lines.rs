@@ -1,5 +1,6 @@
 //! A flat profile by source lines: the usual AutoFDO profile.
 
+use profgen_profile::FunctionProfile;
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -10,7 +11,7 @@ use super::ranges::{Coverage, RangesAndBranches};
 use super::records::{count_line, count_lines_with_copies};
 use crate::base::{Address, Name, Result};
 use crate::binary::{Binary, DiscriminatorScheme, InlineStacks, Located, Position};
-use crate::profile::{FrameRef, FunctionProfile};
+use crate::profile_tools::FrameRef;
 
 /// An instruction that read a vtable, and how often.
 pub(crate) struct VtableRead {

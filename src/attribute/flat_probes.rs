@@ -1,5 +1,7 @@
 //! A flat profile by pseudo probes.
 
+use profgen_profile::{FunctionProfile, Location};
+
 use super::AttributeOptions;
 use super::callees::Callee;
 use super::flat::{build_functions, descend};
@@ -8,7 +10,6 @@ use super::ranges::{Coverage, RangesAndBranches};
 use super::records::covered_probes;
 use crate::base::Name;
 use crate::binary::{Binary, Probe, Probes};
-use crate::profile::{FunctionProfile, Location};
 
 /// A count for one probe.
 struct Credit<'a> {

@@ -1,8 +1,10 @@
 //! The source frames of an instruction or a probe: its function, and those that it was inlined into.
 
+use profgen_profile::Location;
+
 use super::AttributeOptions;
 use crate::binary::{Binary, InlineStacks, InstanceId, Position, Probe, Probes};
-use crate::profile::{FrameRef, Location};
+use crate::profile_tools::FrameRef;
 
 /// How a profile names the source line at `position`.
 pub(super) fn line_location(binary: &Binary, position: Position) -> Location {

@@ -9,7 +9,7 @@ use crate::base::parallel::in_runs;
 use crate::base::{Address, HashSet};
 use crate::binary::{Binary, Code, Flow, FunctionId, InlineStacks, Probes};
 use crate::count::{Counters, RunKind, Step, StepParts};
-use crate::profile::NodeId;
+use crate::profile_tools::NodeId;
 
 /// What becomes of the counters when they are split into ranges.
 pub(crate) fn of_splitting(binary: &Binary, counters: &Counters) -> Balance {

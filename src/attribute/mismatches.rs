@@ -125,7 +125,7 @@ fn warn_of_stacks(stacks: &StackStatistics, diagnostics: &mut Diagnostics) {
 fn warn_of_unwinding(counters: &Counters, diagnostics: &mut Diagnostics) {
     const MISMATCH: &str = "of branches'source is a call instruction but doesn't match call frame stack, likely due to";
     let stacks = &counters.stacks;
-    let runs = counters.range_account();
+    let runs = counters.range_tally();
     let branches = counters.branches_taken();
     diagnostics.warn_share(
         stacks.mismatched_external_calls,

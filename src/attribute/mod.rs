@@ -47,6 +47,8 @@ pub(crate) use shortfalls::warn_of_shortfalls;
 pub(crate) use sizes::code_sizes;
 pub(crate) use unsymbolized::Unsymbolized;
 
+use profgen_profile::{Context, FunctionProfile};
+
 use self::losses::Described;
 use self::ranges::Coverage;
 use self::unfold::{Places, Unfolding};
@@ -54,7 +56,7 @@ use crate::account::Balance;
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Result};
 use crate::binary::{Binary, InlineStacks};
-use crate::profile::{Context, ContextTree, FunctionProfile};
+use crate::profile_tools::ContextTree;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AttributeOptions {

@@ -1,10 +1,11 @@
 //! The rules for a function's records that flat and context-sensitive profiles share.
 
+use profgen_profile::FunctionProfile;
+
 use super::frames::line_location;
 use super::ranges::Coverage;
 use crate::base::HashMap;
 use crate::binary::{Binary, Position, Probe, Probes};
-use crate::profile::FunctionProfile;
 
 /// A line's count is that of its hottest instruction, times the source iterations that one execution stands for.
 pub(super) fn count_line(function: &mut FunctionProfile, binary: &Binary, position: Position, count: u64) {

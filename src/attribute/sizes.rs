@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use profgen_profile::Location;
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -9,7 +10,6 @@ use super::frames::call_location;
 use super::lookups::Lookups;
 use crate::base::{HashMap, Result};
 use crate::binary::{Binary, FunctionId, InlineStacks, InstanceId, Position, Probes, ScopeId};
-use crate::profile::Location;
 use crate::shape::{CodeSizes, InlineChain};
 
 /// Measures the sampled functions, for the pre-inliner.

@@ -2,10 +2,11 @@
 //!
 //! `mix` and `stir` are one line each, so all their code is at line offset 0. `mix`'s second call has discriminator 1.
 
+use profgen_profile::Location;
+
 use super::*;
 use crate::base::{Address, Name};
 use crate::count::testing::{Fixture, TestSample};
-use crate::profile::Location;
 
 fn attribute_samples(walk: &Fixture, samples: &[TestSample], options: AttributeOptions) -> Attributed {
     let diagnostics = &mut Diagnostics::default();

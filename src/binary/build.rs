@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::image::Image;
 use super::object_file::ObjectFile;
-use super::options::BinaryOptions;
 use crate::base::{BuildId, Guid, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +34,7 @@ pub(crate) struct BuildParts {
 impl BuildParts {
     pub fn of_file(path: &Path) -> Result<Self> {
         let file = ObjectFile::open(path)?;
-        let (build, has_code) = match Image::open(path, &BinaryOptions::default()) {
+        let (build, has_code) = match Image::open(path) {
             Ok(image) => (image.build(), true),
             Err(error) => (Build::Id(file.build_id().filter(|_| file.can_supplement()).ok_or(error)?), false),
         };

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use object::{Object, ObjectSection};
 
 use super::code::{Code, CodeSection};
-use super::debug_file::{self, DebugFile};
+use super::frame_table;
 use super::isa::Isa;
 use super::layout::{Layout, SectionAddresses, is_code};
 use super::object_file::{Bytes, ObjectFile};
@@ -15,7 +15,6 @@ use super::patches::Patches;
 use super::problem::BinaryProblem;
 use super::stubs::{Imports, NamedStubs};
 use super::symbols::Symbols;
-use super::{frame_table, stores};
 use crate::account::Loss;
 use crate::base::{BuildId, Error, InFile, Result};
 
@@ -30,7 +29,7 @@ pub(crate) struct Image {
     pub fetch_failure: Option<Error>,
     pub(super) file: ObjectFile,
     /// The file that holds the DWARF, which may be `file`.
-    pub(super) debug_file: ObjectFile,
+    pub debug_file: ObjectFile,
     pub(super) probe_sections: Option<ProbeSections>,
     /// Why there can be code that no unit of the debug information covers.
     pub(super) cause_of_no_debug_info: Loss,
@@ -61,22 +60,17 @@ pub(crate) fn read_producers(path: &Path) -> Result<Vec<String>> {
 }
 
 impl Image {
-    pub fn open(path: &Path, options: &BinaryOptions) -> Result<Self> {
-        Self::of(&ObjectFile::open(path)?, options)
+    /// Opens the one file, without a look for a separate debug file.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::of(&ObjectFile::open(path)?, None, &BinaryOptions::default())
     }
 
-    /// Looks for the binary that was at `path` when it had the build id `id`: there, in the caches, and on the servers.
-    pub fn find(path: &Path, id: Option<&BuildId>, options: &BinaryOptions) -> Result<Option<Self>> {
-        let Some(file) = stores::find_binary(path, id, options)? else { return Ok(None) };
-        Ok(Some(Self { name: path.to_owned(), ..Self::of(&file, options)? }))
-    }
-
-    fn of(file: &ObjectFile, options: &BinaryOptions) -> Result<Self> {
-        let image = Self::read(file, options);
+    pub fn of(file: &ObjectFile, debug_file: Option<ObjectFile>, options: &BinaryOptions) -> Result<Self> {
+        let image = Self::read(file, debug_file.unwrap_or_else(|| file.clone()), options);
         file.check_unchanged().and(image)
     }
 
-    fn read(file: &ObjectFile, options: &BinaryOptions) -> Result<Self> {
+    fn read(file: &ObjectFile, debug_file: ObjectFile, options: &BinaryOptions) -> Result<Self> {
         let path = &file.path;
         let parsed = file.parse()?;
         let isa = Isa::of(parsed.architecture()).ok_or_else(|| {
@@ -90,7 +84,6 @@ impl Image {
         if sections.is_empty() {
             return Err(Error::caused_by(BinaryProblem::NoCode).about(path));
         }
-        let DebugFile { file: debug_file, fetch_failure } = debug_file::find(file, options)?;
         let mut symbols = Symbols::read(file)?;
         if symbols.in_code().next().is_none() {
             symbols = Symbols::read(&debug_file)?;
@@ -114,7 +107,7 @@ impl Image {
             code,
             cause_of_no_debug_info: cause_of_no_debug_info(&parsed, file, &debug_file),
             debug_file,
-            fetch_failure,
+            fetch_failure: None,
             probe_sections,
             file: file.clone(),
             patches: OnceLock::new(),

@@ -11,6 +11,7 @@ use super::functions::{CollectRules, FunctionId, FunctionRange, Functions};
 use super::image::Image;
 use super::inline_stacks::InlineStacks;
 use super::names::CompilersNames;
+use super::object_file::ObjectFile;
 use super::options::BinaryOptions;
 use super::probes::{self, Probes};
 use crate::base::{Address, Diagnostics, HashSet, Name, Result};
@@ -26,11 +27,14 @@ pub(crate) struct Binary {
 }
 
 impl Binary {
-    pub fn index(image: Arc<Image>, options: &BinaryOptions, diagnostics: &mut Diagnostics) -> Result<Self> {
-        if let Some(failure) = &image.fetch_failure {
-            diagnostics.warn(format!("{}: no debug file was found, and {failure}", image.name.display()));
-        }
-        let indexed = dwarf::DebugInfo::index(&image, options, diagnostics);
+    /// The `supplement` is the file into which `dwz` has moved a part of the debug information.
+    pub fn index(
+        image: Arc<Image>,
+        supplement: Option<ObjectFile>,
+        options: &BinaryOptions,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let indexed = dwarf::DebugInfo::index(&image, supplement, options, diagnostics);
         image.check_unchanged()?;
         let (debug_info, mut definitions) = indexed?;
         // Later phases need the stubs, and here a thread is free to find them.

@@ -7,18 +7,14 @@
 //!
 //! A [`Binary`] adds what naming needs: the `functions` with their `names` and `folds`, and by `dwarf` or `probes`
 //! their `inline_stacks`. `gaps` says why some code has none of that, and `listing` is the disassembly.
-//! `describe`, `source_facts` and `libraries` are for holding a finished profile against the binary, and `rewriting` says
+//! `describe` and `source_facts` are for holding a finished profile against the binary, and `rewriting` says
 //! what BOLT would break.
-//!
-//! `debug_file` finds a separate debug file, with the help of `stores` on this machine and of `debuginfod` on others.
 
 mod as_run;
 mod block_map;
 mod build;
 mod code;
-mod debug_file;
 mod debug_links;
-mod debuginfod;
 mod describe;
 mod discriminator;
 mod dwarf;
@@ -31,7 +27,6 @@ mod indexed;
 mod inline_stacks;
 mod isa;
 mod layout;
-mod libraries;
 mod listing;
 mod names;
 mod object_file;
@@ -43,7 +38,6 @@ mod problem;
 mod rewriting;
 mod scope;
 mod source_facts;
-mod stores;
 mod stubs;
 mod suffixes;
 mod symbols;
@@ -52,7 +46,6 @@ pub(crate) use block_map::{MappedBlock, MappedFunction};
 pub(crate) use build::{Build, BuildParts};
 pub(crate) use code::{Code, CodeOffset, Place, PlacePair, Span};
 pub(crate) use debug_links::{DebugLinks, is_split_dwarf};
-pub(crate) use debuginfod::FailedDownload;
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
 pub(crate) use folds::Fold;
@@ -62,8 +55,8 @@ pub(crate) use indexed::Binary;
 pub(crate) use inline_stacks::InlineStacks;
 pub(crate) use isa::{Flow, Kinds};
 pub(crate) use layout::LoadBias;
-pub(crate) use libraries::own_libraries;
 pub(crate) use listing::{ListingOptions, X86Syntax, write_listing};
+pub(crate) use object_file::ObjectFile;
 pub(crate) use options::BinaryOptions;
 pub(crate) use probes::{InstanceId, Probe, ProbeKind, Probes};
 pub(crate) use problem::BinaryProblem;

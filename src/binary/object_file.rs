@@ -13,7 +13,7 @@ use crate::files::{CHANGED_WHILE_READ, FileContents};
 
 /// Bytes of a file, or bytes made from them, which keep their owner alive.
 #[derive(Clone)]
-pub(super) struct Bytes {
+pub(crate) struct Bytes {
     owner: Arc<FileContents>,
     range: Range<usize>,
 }
@@ -40,7 +40,7 @@ impl Deref for Bytes {
 }
 
 #[derive(Clone)]
-pub(super) struct ObjectFile {
+pub(crate) struct ObjectFile {
     pub path: PathBuf,
     data: Arc<FileContents>,
 }
@@ -120,7 +120,7 @@ impl ObjectFile {
     }
 
     /// The section as it is stored, if that is compressed and needs no relocating.
-    pub fn packed_section(&self, name: &str) -> Option<PackedSection<'_>> {
+    pub(super) fn packed_section(&self, name: &str) -> Option<PackedSection<'_>> {
         let file = self.parse().ok().filter(|file| file.kind() != ObjectKind::Relocatable)?;
         PackedSection::new(&self.data, find_section(&file, name)?.compressed_data().ok()?)
     }

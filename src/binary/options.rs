@@ -1,21 +1,12 @@
 //! The settings of the binary's loader.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use super::debuginfod::Debuginfod;
-
-/// Where to look for a binary's parts, and how to read them.
+/// How to read a binary.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BinaryOptions {
-    pub debug_binary: Option<PathBuf>,
-    /// Folders laid out like `/usr/lib/debug`.
-    pub debug_directories: Vec<PathBuf>,
+    /// The package of its split DWARF, if that is not beside it.
     pub dwp: Option<PathBuf>,
-    /// Copies of the options share this, so that all know which servers are down.
-    pub debuginfod: Arc<Debuginfod>,
-    /// Accept files and recordings of another build.
-    pub ignore_build_id: bool,
     /// Treat a binary with pseudo probes as one without.
     pub ignore_probes: bool,
     /// In a binary with probes, complete DWARF's list of functions from the symbol table.

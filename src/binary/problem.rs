@@ -1,19 +1,13 @@
 //! The faults of a binary that a setting can get round. The command line adds the flag to each text.
 
 use std::fmt;
-use std::path::PathBuf;
 
-use crate::base::{BuildId, Cause, Guid};
+use crate::base::{Cause, Guid};
 
 #[derive(Debug)]
 pub(crate) enum BinaryProblem {
     /// Its code sections have no contents, as in a separate debug file.
     NoCode,
-    DebugFileOfOtherBuild {
-        binary: PathBuf,
-        binary_id: BuildId,
-        debug_file_id: BuildId,
-    },
     ProbesWithoutDescriptor(Guid),
     NoSymbolsToList,
     /// A listing was asked for this name.
@@ -26,11 +20,6 @@ impl fmt::Display for BinaryProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoCode => write!(f, "it has no code"),
-            Self::DebugFileOfOtherBuild { binary, binary_id, debug_file_id } => write!(
-                f,
-                "its build id is {debug_file_id}, but that of {} is {binary_id}; give the debug file of the same build",
-                binary.display()
-            ),
             Self::ProbesWithoutDescriptor(Guid(guid)) => write!(
                 f,
                 "the function with GUID {guid} has probes but no entry in .pseudo_probe_desc; rebuild the binary"

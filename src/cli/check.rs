@@ -14,7 +14,7 @@ use crate::base::{Diagnostics, Error, Result};
 use crate::files::{refuse_overwriting, write_output};
 use crate::fit::{LEAST_FIT, Outline};
 use crate::optimize::{Builder, Folder, Gate, Recipe, Settings};
-use crate::profile;
+use crate::profile_tools;
 use crate::report::{Analysis, Check, Findings};
 
 /// Scripts can tell this from the 1 of an error.
@@ -98,7 +98,7 @@ fn conclude(gate: Gate, program: &Path, options: &VerdictOptions, terminal: &Ter
 fn check_profile(path: &Path, binaries: &[PathBuf], options: &VerdictOptions, terminal: &Terminal) -> Result<ExitCode> {
     let mut diagnostics = Diagnostics::default();
     let check = on_workers(|| {
-        let mut profiles = [profile::read(path)?];
+        let mut profiles = [profile_tools::read(path)?];
         let outline = Outline::read_with_libraries(binaries, &mut profiles, &mut diagnostics)?;
         Check::new(path, &profiles[0], &binaries[0], &outline, &mut diagnostics)
     });
@@ -123,7 +123,7 @@ fn show(
     refuse_overwriting(page, binaries.iter().chain([&path.to_owned()]))?;
     let mut diagnostics = Diagnostics::default();
     let text = on_workers(|| {
-        let mut profiles = [profile::read(path)?];
+        let mut profiles = [profile_tools::read(path)?];
         // This gives a profile back the names that it has only hashes of.
         if profiles[0].has_hashed_names() {
             Outline::read_with_libraries(binaries, &mut profiles, &mut Diagnostics::default())?;

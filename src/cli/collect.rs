@@ -79,7 +79,8 @@ pub(super) fn run(options: Options, terminal: &Terminal) -> Result<ExitCode> {
     }
     profgen_record::check(&round.recorder).map_err(explain)?;
     round.folder.prepare()?;
-    let mut collector = Collector::new(round_command(), schedule);
+    let mut collector = Collector::new(round_command(), schedule)
+        .map_err(|error| Error::new(format!("cannot wait for signals: {error}")))?;
     if is_once {
         return exit_code_of(collector.run_round()).map_err(|why| Error::new(format!("nothing is collected: {why}")));
     }

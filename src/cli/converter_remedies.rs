@@ -3,14 +3,16 @@
 use super::losses::remedy_clause;
 use crate::attribute::AttributeProblem;
 use crate::base::Message;
-use crate::convert::{ConvertProblem, Doubt, EmptyCause, EmptyProfile};
+use crate::convert::{ConvertProblem, EmptyCause, EmptyProfile};
 use crate::count::DropReason;
-use crate::recording::RecordingProblem;
+use crate::locate::{Doubt, LocateProblem};
+use crate::samples::RecordingProblem;
 
 /// The text for the message's cause, if that is one of the converter's.
 pub(super) fn wording(message: &Message) -> Option<String> {
     (message.cause().map(recording_problem))
         .or_else(|| message.cause().map(attribute_problem))
+        .or_else(|| message.cause().map(locate_problem))
         .or_else(|| message.cause().map(convert_problem))
         .or_else(|| message.cause().map(empty_profile))
 }
@@ -71,19 +73,30 @@ fn attribute_problem(problem: &AttributeProblem) -> String {
     }
 }
 
+fn locate_problem(problem: &LocateProblem) -> String {
+    match problem {
+        LocateProblem::DebugFileOfOtherBuild { .. } => format!("{problem}, or pass --ignore-build-id"),
+        LocateProblem::SeveralCandidates { recorded_as, .. } => format!(
+            "{problem}, choose a process with --pid or, if all are copies of the binary, pass --recorded-as {recorded_as}"
+        ),
+        LocateProblem::OtherBuild { .. } | LocateProblem::Successor { .. } => {
+            format!("{problem}, or pass --ignore-build-id if the code is the same")
+        }
+        LocateProblem::InDoubt { doubt, recorded_as, .. } => match doubt {
+            Doubt::Mixed => format!("{problem}, or choose a process with --pid"),
+            Doubt::Replaced => problem.to_string(),
+            Doubt::Guessed => format!("{problem}; check that, or name the right file with --recorded-as"),
+            Doubt::LeftOut => format!("{problem} or, if it is a copy, pass --recorded-as {recorded_as}"),
+        },
+    }
+}
+
 fn convert_problem(problem: &ConvertProblem) -> String {
     match problem {
         ConvertProblem::CannotStartThreads { .. } => format!("{problem}; lower --threads"),
         ConvertProblem::NeedsOneBinary => {
             "--unsymbolized-profile and --llvm-sample-profile need exactly one --binary".into()
         }
-        ConvertProblem::OtherBuild { .. } => format!("{problem}, or pass --ignore-build-id if the code is the same"),
-        ConvertProblem::InDoubt { doubt, recorded_as, .. } => match doubt {
-            Doubt::Mixed => format!("{problem}, or choose a process with --pid"),
-            Doubt::Replaced => problem.to_string(),
-            Doubt::Guessed => format!("{problem}; check that, or name the right file with --recorded-as"),
-            Doubt::LeftOut => format!("{problem} or, if it is a copy, pass --recorded-as {recorded_as}"),
-        },
         ConvertProblem::ObjectSkipped { is_main: true, .. } => format!(
             "{problem}; give the recorded build to --binary, or its debug files to --debug-file-directory\n\
              (--allow-empty writes the other profiles all the same)"

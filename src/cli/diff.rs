@@ -19,19 +19,16 @@ pub(super) struct Options {
     /// The earlier profile
     #[arg(value_name = "BEFORE")]
     before: PathBuf,
-    /// The later one; optional with --binary
-    #[arg(value_name = "AFTER", required_unless_present = "binary")]
-    after: Option<PathBuf>,
+    /// The later one
+    #[arg(value_name = "AFTER")]
+    after: PathBuf,
     /// Exit with 2 if the similarity by context is below this
-    #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "after")]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_below: Option<f64>,
-    /// List the functions that do not fit this binary, as `check` does
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
     #[command(flatten)]
     lists: ListOptions,
     /// Write a self-contained web page with a differential flame graph, in place of the text
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "top", "binary"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "top"])]
     html: Option<PathBuf>,
 }
 
@@ -43,21 +40,20 @@ pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<ExitCode> {
-    let paths: Vec<_> = [options.before.as_path()].into_iter().chain(options.after.as_deref()).collect();
     let page_wording = options.html.is_some().then_some(worded as _);
     let mut diagnostics = Diagnostics::default();
-    let diff = on_workers(|| Diff::read(&paths, options.binary.as_deref(), page_wording, &mut diagnostics));
+    let diff = on_workers(|| Diff::read([&options.before, &options.after], page_wording, &mut diagnostics));
     terminal.warn_of_all(&diagnostics);
     let diff = diff?;
     let top = options.lists.top();
     if let (Some(path), Some(page)) = (&options.html, &diff.page) {
-        refuse_overwriting(path, [&options.before].into_iter().chain(&options.after))?;
+        refuse_overwriting(path, [&options.before, &options.after])?;
         write_output(path, page.as_bytes())?;
     } else {
         print(if options.lists.json { diff.json(top) } else { diff.text(top) }.as_bytes())?;
     }
+    let similarity = diff.similarity();
     if let Some(least) = options.fail_below
-        && let Some(similarity) = diff.similarity()
         && similarity < least
     {
         terminal.say(format!("{}: the similarity of {similarity:.3}% is below {least}%", terminal.program));

@@ -1,7 +1,8 @@
 //! The values of `--format` and `--gcov-version`, which the converter and `merge` share.
 
+use profgen_profile::{Format, GcovVersion};
+
 use crate::base::{Error, Result};
-use crate::profile::{Format, GcovVersion};
 
 /// The formats of a sample profile.
 pub(super) const NAMES: [&str; 4] = ["extbinary", "text", "binary", "gcc"];

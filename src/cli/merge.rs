@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use profgen_profile::{Encoding, Format};
 
 use super::formats;
 use super::jobs::on_workers;
@@ -13,7 +14,7 @@ use crate::base::bytes::split_once;
 use crate::base::number::decimal;
 use crate::base::{Diagnostics, Error, Result};
 use crate::files::{refuse_overwriting, write_output};
-use crate::profile::{Encoding, Format, Weighted, read_sum};
+use crate::profile_tools::{Weighted, read_sum};
 
 #[derive(clap::Args)]
 pub(super) struct Options {

@@ -176,7 +176,6 @@ fn describe_overhead(summary: &Summary) -> String {
 
 /// Ends as the program did. A shell tells death by a signal from an exit code, for one to leave a loop on Ctrl-C.
 fn end_like(status: ExitStatus) -> ExitCode {
-    #[cfg(target_os = "linux")]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         // SAFETY: none of these calls takes a pointer. The first keeps our core from replacing the program's.
         unsafe {

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::jobs::on_workers;
+use profgen_profile::Profile;
+
+use super::jobs::{on_workers, print};
 use super::terminal::Terminal;
 use crate::base::{Diagnostics, Error, Result, percent};
 use crate::files::{refuse_overwriting, write_output};
 use crate::fit::{Fit, LEAST_FIT, MisfitCause, Outline, Remapped, remap};
 use crate::optimize::Folder;
-use crate::profile::{self, Profile};
+use crate::profile_tools;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -24,13 +26,22 @@ pub(super) struct Options {
     /// The profile to write, in the same format; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// Print the summary as JSON, on standard output
+    #[arg(long)]
+    json: bool,
 }
 
 pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
+    if options.json && options.output == Path::new("-") {
+        return Err(Error::new("--json takes standard output; give -o a file"));
+    }
     let mut diagnostics = Diagnostics::default();
-    let summary = on_workers(|| remap_and_write(options, &mut diagnostics));
+    let remapped = on_workers(|| remap_and_write(options, &mut diagnostics));
     terminal.warn_of_all(&diagnostics);
-    terminal.say(summary?);
+    if options.json {
+        return print(format!("{:#}\n", json_summary(&remapped?)).as_bytes());
+    }
+    terminal.say(summary(&remapped?, &options.output));
     Ok(())
 }
 
@@ -61,12 +72,11 @@ fn require_fit(profile: &Profile, old: &Outline, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Gives the summary.
-fn remap_and_write(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
+fn remap_and_write(options: &Options, diagnostics: &mut Diagnostics) -> Result<Remapped> {
     let (path, from) = options.old_files()?;
     // The new profile may replace the old one.
     refuse_overwriting(&options.output, from.iter().chain(&options.to))?;
-    let (profile, encoding) = profile::read_with_encoding(&path)?;
+    let (profile, encoding) = profile_tools::read_with_encoding(&path)?;
     let mut profiles = [profile];
     let old = Outline::read_with_libraries(&from, &mut profiles, diagnostics)?.narrowed_to(&profiles);
     require_fit(&profiles[0], &old, &from[0])?;
@@ -79,11 +89,26 @@ fn remap_and_write(options: &Options, diagnostics: &mut Diagnostics) -> Result<S
         ));
     }
     write_output(&options.output, &remapped.profile.encode(encoding)?)?;
+    Ok(remapped)
+}
 
-    let Remapped {
+fn percent_carried_over(remapped: &Remapped) -> f64 {
+    100.0 - percent(remapped.dropped(), remapped.samples)
+}
+
+fn json_summary(remapped: &Remapped) -> serde_json::Value {
+    serde_json::json!({
+        "carried_over": percent_carried_over(remapped),
+        "samples": remapped.samples,
+        "dropped": remapped.dropped(),
+    })
+}
+
+fn summary(remapped: &Remapped, output: &Path) -> String {
+    let &Remapped {
         renamed, with_moved_lines, samples, dropped_with_functions, dropped_with_lines, out_of_sight, ..
     } = remapped;
-    let mut summary = format!("{:.2}% of the samples are carried over\n", 100.0 - percent(remapped.dropped(), samples));
+    let mut summary = format!("{:.2}% of the samples are carried over\n", percent_carried_over(remapped));
     for (dropped, what) in [(dropped_with_functions, "in functions"), (dropped_with_lines, "on lines")] {
         if dropped != 0 {
             let share = percent(dropped, samples);
@@ -95,6 +120,6 @@ fn remap_and_write(options: &Options, diagnostics: &mut Diagnostics) -> Result<S
         summary +=
             &format!("  {share:6.2}% stay as they are: {out_of_sight} in functions of binaries that were not given\n");
     }
-    let output = options.output.display();
-    Ok(format!("{summary}wrote {output}; functions renamed: {renamed}, with moved lines: {with_moved_lines}"))
+    let output = output.display();
+    format!("{summary}wrote {output}; functions renamed: {renamed}, with moved lines: {with_moved_lines}")
 }

@@ -1,10 +1,11 @@
 //! The words for the causes whose remedy is a flag. The phases report such a cause as a value.
 
+use profgen_profile::unstable::Reason;
+
 use super::losses::remedy_clause;
 use crate::base::Message;
 use crate::binary::BinaryProblem;
 use crate::files::FileKind;
-use crate::profile::Reason;
 use crate::report::{BadStats, HashedNames, LostWork, ThinForUnknownCause};
 
 /// The text of an error or a warning, as the command line prints it.
@@ -72,7 +73,6 @@ fn binary_problem(problem: &BinaryProblem) -> String {
         BinaryProblem::NoCode => {
             "; if this is a separate debug file, give it to --debug-binary and the program to --binary"
         }
-        BinaryProblem::DebugFileOfOtherBuild { .. } => ", or pass --ignore-build-id",
         BinaryProblem::ProbesWithoutDescriptor(_) => ", or pass --use-dwarf-correlation",
         BinaryProblem::NoSymbolsToList => " or --debug-binary.",
         BinaryProblem::NoSuchSymbol(_) => "; --disassemble-functions takes mangled names.",

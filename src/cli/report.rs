@@ -9,7 +9,7 @@ use super::terminal::Terminal;
 use crate::base::{Diagnostics, Result};
 use crate::count::DropReason;
 use crate::files::{refuse_overwriting, write_output};
-use crate::profile;
+use crate::profile_tools;
 use crate::report::{Analysis, DropReasonLabel, Findings, ProfiledBinary, RecordingStats};
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ pub(super) fn run(options: &Options, terminal: &Terminal) -> Result<()> {
 /// Folded stacks are printed as they are made, and leave nothing to return.
 fn render(options: &Options, diagnostics: &mut Diagnostics) -> Result<String> {
     let recording = options.stats_json.as_deref().map(|path| RecordingStats::read(path, drop_reasons())).transpose()?;
-    let mut profiles = [profile::read(&options.profile)?];
+    let mut profiles = [profile_tools::read(&options.profile)?];
     let binary =
         options.binary.as_deref().map(|path| ProfiledBinary::open(path, &mut profiles, diagnostics)).transpose()?;
     if let (Some(recording), Some(path)) = (&recording, &options.stats_json) {

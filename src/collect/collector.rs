@@ -1,9 +1,18 @@
 //! Runs rounds as processes of their own, holds each to its deadline, and leaves none behind.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::prctl;
+use nix::sys::signal::Signal::{SIGCHLD, SIGCONT, SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::{SigHandler, kill, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
 
 use super::processes;
 use super::schedule::Schedule;
@@ -29,30 +38,24 @@ pub(crate) struct Collector {
     round: Command,
     schedule: Schedule,
     /// These are the signals that end the collector, and that of a round's end. They stay blocked for good.
-    signals: libc::sigset_t,
+    signals: SignalFd,
     is_told_to_stop: bool,
 }
 
 impl Collector {
-    pub fn new(mut round: Command, schedule: Schedule) -> Self {
-        // SAFETY: all zeroes is an empty set, each pointer is to a live value, and `prctl` is async-signal-safe.
-        let signals = unsafe {
-            let mut signals = std::mem::zeroed();
+    pub fn new(mut round: Command, schedule: Schedule) -> io::Result<Self> {
+        // SAFETY: the default action runs no code of ours, and `prctl` is async-signal-safe.
+        unsafe {
             // An ignored `SIGCHLD` would discard the rounds' statuses.
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD] {
-                libc::sigaddset(&mut signals, signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
-            // The tracing process of a round that is killed becomes our child.
-            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
-            round.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-                Ok(())
-            });
-            signals
-        };
-        Self { round, schedule, signals, is_told_to_stop: false }
+            signal(SIGCHLD, SigHandler::SigDfl)?;
+            round.pre_exec(|| Ok(prctl::set_pdeathsig(SIGKILL)?));
+        }
+        // The tracing process of a round that is killed becomes our child.
+        prctl::set_child_subreaper(true)?;
+        let awaited = SIGINT | SIGTERM | SIGCHLD;
+        awaited.thread_block()?;
+        let signals = SignalFd::with_flags(&awaited, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+        Ok(Self { round, schedule, signals, is_told_to_stop: false })
     }
 
     /// Runs a round in each period until a signal says to stop, and tells `ended` how each went.
@@ -77,7 +80,7 @@ impl Collector {
     /// A round that is cut short by a signal still writes what it has counted.
     pub fn run_round(&mut self) -> Ending {
         let ending = self.round.spawn().and_then(|round| self.see_out(round)).unwrap_or_else(Ending::NotStarted);
-        for orphan in children().into_iter().filter(|&child| processes::is_recorder(child as u32)) {
+        for orphan in children().into_iter().filter(|&child| processes::is_recorder(child.as_raw() as u32)) {
             self.see_out_orphan(orphan);
         }
         ending
@@ -92,7 +95,7 @@ impl Collector {
             }
             let now = Instant::now();
             if last_moment.is_none() && (self.is_told_to_stop || now >= overdue) {
-                [libc::SIGTERM, libc::SIGCONT].into_iter().for_each(|signal| send(signal, round.id() as libc::pid_t));
+                let _ = [SIGTERM, SIGCONT].map(|signal| kill(Pid::from_raw(round.id() as i32), signal));
                 last_moment = Some(now + TIME_TO_END);
             }
             if last_moment.is_some_and(|last_moment| now >= last_moment) {
@@ -103,12 +106,11 @@ impl Collector {
     }
 
     /// A tracing process lets go of its threads and ends by itself once its round is gone.
-    fn see_out_orphan(&mut self, orphan: libc::pid_t) {
+    fn see_out_orphan(&mut self, orphan: Pid) {
         let last_moment = Instant::now() + TIME_TO_END;
-        // SAFETY: the status is not asked for.
-        while unsafe { libc::waitpid(orphan, std::ptr::null_mut(), libc::WNOHANG) } == 0 {
+        while waitpid(orphan, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive) {
             if Instant::now() >= last_moment {
-                send(libc::SIGKILL, orphan);
+                let _ = kill(orphan, SIGKILL);
             }
             self.wait(CHECK_INTERVAL);
         }
@@ -116,20 +118,15 @@ impl Collector {
 
     /// Returns after a signal, or after `timeout`.
     fn wait(&mut self, timeout: Duration) {
-        let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
-        // SAFETY: both pointers are to live values, and the signal's details are not asked for.
-        let signal = unsafe { libc::sigtimedwait(&self.signals, std::ptr::null_mut(), &timeout) };
-        self.is_told_to_stop |= signal == libc::SIGINT || signal == libc::SIGTERM;
+        let _ = ppoll(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], Some(timeout.into()), None);
+        while let Ok(Some(arrival)) = self.signals.read_signal() {
+            self.is_told_to_stop |= arrival.ssi_signo != SIGCHLD as u32;
+        }
     }
 }
 
 /// Orphans become children of the main thread.
-fn children() -> Vec<libc::pid_t> {
+fn children() -> Vec<Pid> {
     let list = std::fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id())).unwrap_or_default();
-    list.split_ascii_whitespace().filter_map(|word| word.parse().ok()).collect()
-}
-
-fn send(signal: libc::c_int, child: libc::pid_t) {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::kill(child, signal) };
+    list.split_ascii_whitespace().filter_map(|word| word.parse().ok().map(Pid::from_raw)).collect()
 }

@@ -15,7 +15,7 @@ use crate::account::WorkAccount;
 use crate::base::{Cause, Diagnostics, Error, InFile, Result};
 use crate::convert::{self, Contents, Destination, InputKind, LiveFiles, Product, Report, Settings, WhenEmpty};
 use crate::files::HeldSignals;
-use crate::recording::RecordingFormat;
+use crate::samples::RecordingFormat;
 
 pub(crate) struct Round {
     pub selection: Selection,

@@ -5,22 +5,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::archives::Libraries;
 use super::discovery::{Unusable, discover, is_named_like_a_program};
-use super::matching::{Match, Matcher, path_of};
 use super::settings::{Destination, LiveFiles, Product, Settings};
 use super::skipped::UnusableObjects;
 use super::threads::with_threads;
 use crate::base::{BuildId, Diagnostics, Error, FileOffset, HashMap, Result};
 use crate::binary::{Binary, Build, Image};
 use crate::count::{Candidate, IndexedBinary, TargetBinary, TargetFinder, TargetId};
-use crate::recording::{ArchiveMember, FileId, FileIdentity, FileLookup, Mapping, MappingKind};
+use crate::locate::{Libraries, Match, Matcher, path_of};
+use crate::samples::{ArchiveMember, FileId, FileIdentity, FileLookup, Mapping, MappingKind};
 
 pub(crate) fn load_binary(path: &Path, settings: &Settings, diagnostics: &mut Diagnostics) -> Result<Binary> {
-    let options = &settings.binary_options;
-    let image = diagnostics.phase("open binary", |_| Image::open(path, options))?;
+    let Settings { locator, binary_options: options, .. } = settings;
+    let image = diagnostics.phase("open binary", |_| locator.open(path, options))?;
     let binary =
-        diagnostics.phase("index functions", |diagnostics| Binary::index(Arc::new(image), options, diagnostics))?;
+        diagnostics.phase("index functions", |diagnostics| locator.index(Arc::new(image), options, diagnostics))?;
     if settings.list_probe_descriptors {
         binary.list_probe_descriptors(&mut diagnostics.listing)?;
     }
@@ -72,13 +71,14 @@ impl<'a> Catalog<'a> {
             let target = if settings.product.needs_functions() {
                 TargetBinary::new(TargetId(index), load_binary(path, settings, diagnostics)?)
             } else {
-                let image = diagnostics.phase("open binary", |_| Image::open(path, &settings.binary_options))?;
+                let image =
+                    diagnostics.phase("open binary", |_| settings.locator.open(path, &settings.binary_options))?;
                 if matches!(settings.product, Product::Propeller { .. }) && !image.has_block_map() {
                     return Err(Error::in_file(path, Unusable::NoBlockMap));
                 }
                 target_indexed_on_demand(TargetId(index), Arc::new(image), settings)
             };
-            state.binaries.push(Matcher::new(target, settings));
+            state.binaries.push(Matcher::new(target, settings.kernel, &settings.recorded_as));
         }
         Ok(Self { settings, state: Mutex::new(state), archives: Mutex::default() })
     }
@@ -96,7 +96,7 @@ impl<'a> Catalog<'a> {
     pub fn find_build(&self, path: &Path, build: &Build) -> Result<Arc<TargetBinary>, Unusable> {
         let build_id = if let Build::Id(id) = build { Some(id) } else { None };
         let image = discover(path, build_id, self.settings)?;
-        if image.build() != *build && !self.settings.binary_options.ignore_build_id {
+        if image.build() != *build && !self.settings.locator.ignore_build_id {
             return Err(Unusable::OtherBuild);
         }
         let state = &mut *lock(&self.state);
@@ -188,18 +188,19 @@ impl<'a> Catalog<'a> {
         for clue in Clue::all(image.build_id.as_ref(), image.path()) {
             state.found.entry(clue).or_insert(id);
         }
-        state.binaries.push(Matcher::new(target_indexed_on_demand(id, Arc::new(image), self.settings), self.settings));
+        let target = target_indexed_on_demand(id, Arc::new(image), self.settings);
+        state.binaries.push(Matcher::new(target, self.settings.kernel, &self.settings.recorded_as));
         id
     }
 }
 
 fn target_indexed_on_demand(id: TargetId, image: Arc<Image>, settings: &Settings) -> TargetBinary {
-    let options = settings.binary_options.clone();
+    let (locator, options) = (settings.locator.clone(), settings.binary_options.clone());
     let threads = settings.threads;
     let mut diagnostics = settings.new_diagnostics();
     TargetBinary::indexed_on_demand(id, image.clone(), move || {
         // The caller may be one of the readers, with the others waiting for it. So this brings its own threads.
-        let binary = with_threads(threads, || Binary::index(image, &options, &mut diagnostics));
+        let binary = with_threads(threads, || locator.index(image, &options, &mut diagnostics));
         IndexedBinary { binary: binary.map(Arc::new), warnings: diagnostics.messages }
     })
 }

@@ -16,12 +16,12 @@ use super::stored::StoredSum;
 use crate::account::{Balance, WorkAccount, WorkUnit};
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::Build;
-use crate::count::{Account, OpenAccount, RecordedCounters, SampleContents, TargetBinary, Totals};
-use crate::recording::Period;
+use crate::count::{OpenAccount, RawCounters, SampleContents, SampleTally, TargetBinary, Totals};
+use crate::samples::Period;
 
 pub(super) struct Chosen {
     pub binaries: Vec<ChosenBinary>,
-    pub account: Account,
+    pub tally: SampleTally,
     /// The work that is in none of the `binaries`.
     pub work_elsewhere: WorkAccount,
     /// The most that any sample of the inputs held.
@@ -59,7 +59,7 @@ impl Subject {
 pub(super) enum Counts {
     /// They were counted under llvm-profgen's rules.
     Checked(Box<Totals>),
-    Recorded(Box<RecordedCounters>),
+    Recorded(Box<RawCounters>),
 }
 
 impl ChosenBinary {
@@ -175,7 +175,7 @@ impl Choice<'_> {
             return Ok(());
         }
         let is_told_to =
-            self.settings.binary_options.ignore_build_id && self.settings.binaries.len() == 1 && stored.len() == 1;
+            self.settings.locator.ignore_build_id && self.settings.binaries.len() == 1 && stored.len() == 1;
         for binary in std::mem::take(&mut self.binaries) {
             let own = if is_told_to {
                 stored.pop_first().map(|(_, sum)| sum)
@@ -300,7 +300,7 @@ impl Choice<'_> {
             busiest.account.add(&self.elsewhere);
         }
         let richest_sample = whole.richest_sample;
-        let (account, work_elsewhere) = whole.close();
-        Chosen { binaries: self.binaries, account, work_elsewhere, richest_sample, unusable: self.unusable }
+        let (tally, work_elsewhere) = whole.close();
+        Chosen { binaries: self.binaries, tally, work_elsewhere, richest_sample, unusable: self.unusable }
     }
 }

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::best_files::{BestFiles, CountedFile, Evidence, Kinship};
 use super::catalog::Catalog;
 use super::discovery::Unusable;
 use super::inputs::{Contents, Inputs, OpenInput};
-use super::matching::{Matcher, path_of};
 use super::problems::ConvertProblem;
 use super::settings::{Product, Settings};
 use super::skipped::UnusableObjects;
@@ -17,7 +15,8 @@ use crate::base::{Diagnostics, Error, HashSet, Result};
 use crate::binary::{Build, LoadBias};
 use crate::count::{CountingSink, DropReason, Elsewhere, FileCounts, OpenAccount, TargetId, Totals};
 use crate::files::FileKind;
-use crate::recording::{
+use crate::locate::{BestFiles, CountedFile, Evidence, Kinship, Matcher, path_of};
+use crate::samples::{
     BuildIdTable, FileId, KernelLosses, Mapping, MappingKind, Period, ReadOptions, ReadRecording, RecordingProblem,
     Skipped,
 };
@@ -126,18 +125,18 @@ impl InputsSum {
             let files = files_by_binary.remove(&binary.target.id).unwrap_or_default();
             let evidence = Evidence { binary: &binary, recording: path, build_ids: &build_ids };
             let best = if settings.live.is_some() { evidence.all_of(files) } else { evidence.best_of(files) };
-            match best.refuse_other_build() {
-                Err(_) if settings.binary_options.ignore_build_id => {}
+            match refusal_of(&best, settings) {
+                None => {}
                 // A stream shows its build ids only after the file at the recorded path has been found and counted.
-                Err(_) if settings.binaries.is_empty() => {
+                Some((why, _)) if settings.binaries.is_empty() => {
                     let path = binary.target.image.name.to_string_lossy().into_owned();
                     counts
                         .iter()
                         .for_each(|counts| elsewhere.add(&OpenAccount::of_file(counts).into_other_object(&path)));
-                    self.unusable.insert(path, Unusable::OtherBuild);
+                    self.unusable.insert(path, why);
                     continue;
                 }
-                result => result?,
+                Some((_, error)) => return Err(error),
             }
             let chosen = only_the_binarys(counts, &best, &last_mappings, &mut elsewhere);
             let sum = self.binaries.entry(binary.target.id).or_default();
@@ -162,6 +161,17 @@ impl InputsSum {
         }
         Ok(())
     }
+}
+
+/// Why none of the files that were counted for a binary can be trusted to be it.
+fn refusal_of(best: &BestFiles, settings: &Settings) -> Option<(Unusable, Error)> {
+    if settings.locator.ignore_build_id {
+        return None;
+    }
+    let refusal = |why, verdict: Result<()>| verdict.err().map(|error| (why, error));
+    let unproven = refusal(Unusable::SeveralFiles, best.refuse_a_mixture())
+        .or_else(|| refusal(Unusable::OtherBuild, best.refuse_a_successor()));
+    refusal(Unusable::OtherBuild, best.refuse_other_build()).or(unproven.filter(|_| !settings.trusts_paths))
 }
 
 impl BinarySum {

@@ -13,6 +13,8 @@ pub(crate) enum Unusable {
     NotFound,
     /// The file at its path has another build id, and the recorded build was not found elsewhere.
     OtherBuild,
+    /// Different files ran from its path, and nothing shows which is the one that is there now.
+    SeveralFiles,
     /// The file cannot be read, or debuginfod failed to deliver it or its debug file.
     Unreadable(Error),
     Stripped,
@@ -25,6 +27,9 @@ impl fmt::Display for Unusable {
         match self {
             Self::NotFound => f.write_str("it was not found on this machine"),
             Self::OtherBuild => f.write_str("it has been rebuilt, and no file has the recorded build id"),
+            Self::SeveralFiles => {
+                f.write_str("different files ran from its path; record with `perf record --buildid-mmap`")
+            }
             Self::Unreadable(error) => error.fmt(f),
             Self::Stripped => f.write_str("it is stripped, and its debug file was not found"),
             Self::NoDebugInfo => f.write_str("it has no debug information"),
@@ -42,7 +47,8 @@ pub(super) fn is_named_like_a_program(path: &Path) -> bool {
 
 /// Looks for a recorded file at its path and by its build id. It is of use only if it has what the product is made from.
 pub(super) fn discover(path: &Path, build_id: Option<&BuildId>, settings: &Settings) -> Result<Image, Unusable> {
-    let Some(image) = Image::find(path, build_id, &settings.binary_options).map_err(Unusable::Unreadable)? else {
+    let found = settings.locator.find(path, build_id, &settings.binary_options);
+    let Some(image) = found.map_err(Unusable::Unreadable)? else {
         return Err(if read_build_id(path).is_some() { Unusable::OtherBuild } else { Unusable::NotFound });
     };
     let lack = match settings.product {

@@ -9,8 +9,8 @@ use super::settings::{Destination, InputKind, Settings, WhenEmpty};
 use crate::account::{Balance, Loss};
 use crate::attribute::Unsymbolized;
 use crate::base::{Cause, Diagnostics, Error, Result, percent};
-use crate::count::{Account, DropReason};
-use crate::recording::RecordingFormat;
+use crate::count::{DropReason, SampleTally};
+use crate::samples::RecordingFormat;
 
 /// How many of a recording's objects a message lists.
 const MAX_LISTED: usize = 10;
@@ -71,13 +71,13 @@ pub(super) fn fail_or_warn(
     }
 }
 
-pub(super) fn no_binary_found(account: &Account, settings: &Settings) -> EmptyProfile {
+pub(super) fn no_binary_found(tally: &SampleTally, settings: &Settings) -> EmptyProfile {
     let cause = match settings.destination {
-        _ if account.read() == 0 => EmptyCause::NoSamples,
+        _ if tally.read() == 0 => EmptyCause::NoSamples,
         Destination::Directory(_) if settings.product.needs_functions() => EmptyCause::NoBinaryFound,
         _ => EmptyCause::NoProgramFound,
     };
-    EmptyProfile { where_samples_are: where_samples_are(account), ..EmptyProfile::new(None, cause) }
+    EmptyProfile { where_samples_are: where_samples_are(tally), ..EmptyProfile::new(None, cause) }
 }
 
 /// An unsymbolized profile may well have no counts. Those that it has should land in functions.
@@ -93,16 +93,16 @@ pub(super) fn diagnose_samples(
     counts: CountsFound,
     output: &Output,
     mappings: &MappingsSeen,
-    account: &Account,
+    tally: &SampleTally,
     settings: &Settings,
 ) -> Option<EmptyProfile> {
     if counts != CountsFound::None && !output.nothing_attributed {
         return None;
     }
     let mut empty =
-        EmptyProfile::new(Some(binary), likeliest_cause(&output.balance, counts, mappings, account, settings));
+        EmptyProfile::new(Some(binary), likeliest_cause(&output.balance, counts, mappings, tally, settings));
     if matches!(empty.cause, EmptyCause::NotMapped | EmptyCause::NoSampleInCode) {
-        empty.where_samples_are = where_samples_are(account);
+        empty.where_samples_are = where_samples_are(tally);
     }
     let is_perf_data = settings.input_kind == InputKind::Recording(RecordingFormat::PerfData);
     empty.stops_llvm_profgen = !mappings.was_mapped && (settings.kernel || is_perf_data);
@@ -113,12 +113,12 @@ fn likeliest_cause(
     balance: &Balance,
     counts: CountsFound,
     mappings: &MappingsSeen,
-    account: &Account,
+    tally: &SampleTally,
     settings: &Settings,
 ) -> EmptyCause {
     let was_never_seen = !mappings.was_mapped && counts == CountsFound::None;
-    let main_drop_reason = main_drop_reason(account);
-    if account.read() == 0 {
+    let main_drop_reason = main_drop_reason(tally);
+    if tally.read() == 0 {
         EmptyCause::NoSamples
     } else if let Some(path) = &mappings.named_too_late {
         EmptyCause::NamedTooLate { recorded_as: path.clone() }
@@ -129,16 +129,16 @@ fn likeliest_cause(
     } else if let Some(loss) = main_loss(balance) {
         loss
     } else if let Some(reason) = main_drop_reason {
-        EmptyCause::SamplesDropped { reason, percent: percent(account.dropped(reason), account.read()) }
+        EmptyCause::SamplesDropped { reason, percent: percent(tally.dropped(reason), tally.read()) }
     } else {
         EmptyCause::NoSampleInCode
     }
 }
 
 /// The commonest reason, if it dropped more samples than were outside the binary.
-fn main_drop_reason(account: &Account) -> Option<DropReason> {
-    let commonest = DropReason::ALL.into_iter().max_by_key(|&reason| account.dropped(reason))?;
-    (account.dropped(commonest) > account.dropped(DropReason::OutsideBinary)).then_some(commonest)
+fn main_drop_reason(tally: &SampleTally) -> Option<DropReason> {
+    let commonest = DropReason::ALL.into_iter().max_by_key(|&reason| tally.dropped(reason))?;
+    (tally.dropped(commonest) > tally.dropped(DropReason::OutsideBinary)).then_some(commonest)
 }
 
 /// What cost the binary most of its work, unless that only shows that its addresses do not fit.
@@ -148,11 +148,11 @@ fn main_loss(balance: &Balance) -> Option<EmptyCause> {
     (loss != Loss::OffInstruction).then_some(EmptyCause::Lost { loss, percent })
 }
 
-fn where_samples_are(account: &Account) -> String {
-    let objects = account.other_objects();
+fn where_samples_are(tally: &SampleTally) -> String {
+    let objects = tally.other_objects();
     let mut text = String::from(if objects.is_empty() { "" } else { ". The samples are in:" });
     for object in objects.iter().take(MAX_LISTED) {
-        text += &format!("\n{:8.2}%  {}", percent(object.samples, account.read()), object.path);
+        text += &format!("\n{:8.2}%  {}", percent(object.samples, tally.read()), object.path);
     }
     text
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::inputs::{Contents, Inputs};
-use super::matching::path_of;
 use super::settings::{Destination, InputKind, Settings};
 use super::stored::StoredSums;
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Build, BuildParts, is_binary, is_split_dwarf};
-use crate::recording::{Discard, MappingKind, NoFiles, ReadOptions, Recording};
+use crate::locate::path_of;
+use crate::samples::{Discard, MappingKind, NoFiles, ReadOptions, Recording};
 
 pub(crate) enum Identity {
     /// A program, a library or a debug file.

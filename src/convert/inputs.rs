@@ -8,7 +8,7 @@ use super::settings::{InputKind, Settings};
 use crate::attribute::Unsymbolized;
 use crate::base::{Diagnostics, Error, InFile, Result};
 use crate::files::{FileKind, Input};
-use crate::recording::{self, Recording, RecordingFormat};
+use crate::samples::{self, Recording, RecordingFormat};
 
 /// Links can make a loop of folders.
 const MAX_FOLDER_DEPTH: usize = 32;
@@ -98,7 +98,7 @@ impl Inputs {
 
 /// Lists `path`, or else the files in that folder and beneath it, by their names. Hidden ones are left out.
 fn list_within(path: &Path, depth: usize, listed: &mut VecDeque<Listed>) -> Result<()> {
-    if path == Path::new("-") || !path.is_dir() || recording::is_one_recording(path) {
+    if path == Path::new("-") || !path.is_dir() || samples::is_one_recording(path) {
         // A pipe that happens to lie in a folder might never end.
         if depth == 0 || path.is_file() || path.is_dir() || !path.exists() {
             listed.push_back(Listed { path: path.to_owned(), was_in_folder: depth != 0 });

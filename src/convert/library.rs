@@ -3,11 +3,12 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Format;
+
 use super::settings::{Destination, InputKind, Settings};
 use super::{Report, convert};
 use crate::base::Error;
-use crate::profile::Format;
-use crate::recording::RecordingFormat;
+use crate::samples::RecordingFormat;
 
 /// Turns a recording and its binary into a sample profile, with the command line's defaults.
 ///
@@ -58,7 +59,7 @@ impl Conversion {
 
     /// Takes the debug information from this file, not from the binary.
     pub fn debug_binary(mut self, path: impl Into<PathBuf>) -> Self {
-        self.0.binary_options.debug_binary = Some(path.into());
+        self.0.locator.debug_binary = Some(path.into());
         self
     }
 
@@ -87,11 +88,11 @@ impl Conversion {
         }
         let mut report = Report::default();
         convert(&self.0, &|_| {}, &mut report)?.write()?;
-        let account = report.account.unwrap_or_default();
+        let tally = report.tally.unwrap_or_default();
         let work = report.work.unwrap_or_default().balance;
         Ok(Converted {
-            samples_read: account.read(),
-            samples_used: account.used(),
+            samples_read: tally.read(),
+            samples_used: tally.used(),
             share_in_profile: work.percent(work.kept()) / 100.0,
             warnings: report.diagnostics.messages.iter().map(ToString::to_string).collect(),
         })

@@ -4,11 +4,11 @@
 use std::path::Path;
 
 use super::discovery::{Unusable, discover};
-use super::matching::path_of;
 use super::settings::{HeldFile, LiveFiles, Settings};
 use super::skipped::is_part_of_the_system;
 use crate::binary::Image;
-use crate::recording::MappedFile;
+use crate::locate::path_of;
+use crate::samples::MappedFile;
 
 impl HeldFile {
     fn is(&self, file: &MappedFile) -> bool {
@@ -27,7 +27,8 @@ impl LiveFiles {
     /// A file that is not held is of a process that began later. It is looked for only if a build id can prove it right.
     pub(super) fn open(&self, file: &MappedFile, settings: &Settings) -> Result<Image, Unusable> {
         if let Some(held) = self.held.iter().find(|held| held.is(file)) {
-            let mut image = Image::open(&held.opened_at, &settings.binary_options).map_err(Unusable::Unreadable)?;
+            let opened = settings.locator.open(&held.opened_at, &settings.binary_options);
+            let mut image = opened.map_err(Unusable::Unreadable)?;
             image.name = path_of(file).to_owned();
             return Ok(image);
         }

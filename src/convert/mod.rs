@@ -10,23 +10,18 @@
 //! `counting` is the first phase, and `choice` says which binaries go on. `products` makes each one's output, for
 //! which `phases` has a function for each further phase of a profile.
 //!
-//! Counting must know which recorded files the binaries are. `catalog` holds the binaries, `discovery`, `archives` and
-//! `live` find files, `matching` rates each file, `biases` places it, and `best_files` keeps the best.
+//! Counting must know which recorded files the binaries are, which the room `locate` decides. `catalog` holds the
+//! binaries, and `discovery` and `live` add those that were not given.
 
-mod archives;
-mod best_files;
-mod biases;
 mod catalog;
 mod choice;
 mod counting;
 mod discovery;
 mod empty;
 mod identify;
-mod inodes;
 mod inputs;
 mod library;
 mod live;
-mod matching;
 mod output;
 mod phases;
 mod problems;
@@ -43,10 +38,8 @@ pub(crate) use empty::{EmptyCause, EmptyProfile};
 pub(crate) use identify::{Identity, identify};
 pub use library::{Conversion, Converted};
 pub(crate) use output::Contents;
-pub(crate) use problems::{ConvertProblem, Doubt};
-pub(crate) use settings::{
-    Destination, HeldFile, InputKind, LiveFiles, OffsetBase, Product, RecordedAs, Settings, WhenEmpty,
-};
+pub(crate) use problems::ConvertProblem;
+pub(crate) use settings::{Destination, HeldFile, InputKind, LiveFiles, OffsetBase, Product, Settings, WhenEmpty};
 pub(crate) use skipped::is_part_of_the_system;
 pub(crate) use threads::{on_workers, with_threads};
 pub(crate) use writing::Written;
@@ -60,7 +53,7 @@ use self::writing::NamedOutput;
 use crate::account::{Balance, WorkAccount, WorkUnit};
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, LoadBias};
-use crate::count::Account;
+use crate::count::SampleTally;
 use crate::files::OutputFiles;
 
 /// What a conversion did, whether or not it went on to fail.
@@ -68,7 +61,7 @@ use crate::files::OutputFiles;
 pub(crate) struct Report {
     pub diagnostics: Diagnostics,
     /// This is present once the recordings have been read.
-    pub account: Option<Account>,
+    pub tally: Option<SampleTally>,
     /// This is present once all phases have run.
     pub work: Option<WorkAccount>,
     /// The files that are to be written.
@@ -130,7 +123,7 @@ fn from_samples(
     let sum = counting::count(inputs, &catalog, settings, progress, diagnostics)?;
     let chosen = choice::choose(sum, &catalog, settings, diagnostics)?;
     drop(catalog);
-    let account = report.account.insert(chosen.account);
+    let tally = report.tally.insert(chosen.tally);
 
     let mut work = chosen.work_elsewhere;
     let mut outputs = Outputs::default();
@@ -142,10 +135,10 @@ fn from_samples(
             diagnostics.subject = Some(name.display().to_string());
         }
         let mappings = binary.mappings.clone();
-        let mut maker = Maker { settings, richest_sample: chosen.richest_sample, account, diagnostics };
+        let mut maker = Maker { settings, richest_sample: chosen.richest_sample, tally, diagnostics };
         let (output, counts) = maker.make(binary)?;
         work.balance = work.balance.plus(output.balance);
-        let empty = empty::diagnose_samples(&name, counts, &output, &mappings, account, settings);
+        let empty = empty::diagnose_samples(&name, counts, &output, &mappings, tally, settings);
         match empty::fail_or_warn(empty, settings, diagnostics) {
             Ok(()) => outputs.files.push(NamedOutput { binary: name, output }),
             // A lesser binary that was only found along the way is passed over.
@@ -160,7 +153,7 @@ fn from_samples(
     outputs.failure = main_was_skipped.or(outputs.failure);
     report.work = Some(work);
     if outputs.files.is_empty() && outputs.failure.is_none() {
-        let nothing_found = empty::no_binary_found(account, settings);
+        let nothing_found = empty::no_binary_found(tally, settings);
         outputs.failure = match settings.destination {
             Destination::File(_) => Some(Error::caused_by(nothing_found)),
             Destination::Directory(_) => empty::fail_or_warn(Some(nothing_found), settings, diagnostics).err(),

@@ -2,7 +2,7 @@
 
 use crate::account::Balance;
 use crate::binary::Build;
-use crate::recording::Period;
+use crate::samples::Period;
 
 /// The bytes of a finished file, and what is known of them.
 pub(super) struct Output {

@@ -1,5 +1,7 @@
 //! The phases after counting, one function each, in the order in which they run.
 
+use profgen_profile::{Format, Profile, Traits};
+
 use super::inputs::{self, Inputs};
 use super::output::{Contents, Output};
 use super::problems::ConvertProblem;
@@ -11,7 +13,7 @@ use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, DiscriminatorScheme, LoadBias};
 use crate::count::Counters;
-use crate::profile::{self, ContextTree, Format, Profile, Traits, Weighted};
+use crate::profile_tools::{self, ContextTree, Weighted};
 use crate::shape::{self, CodeSizes};
 
 /// What every phase works with.
@@ -92,7 +94,7 @@ impl Phases<'_> {
     pub fn read_profiles(&mut self) -> Result<Unshaped> {
         let inputs = self.settings.inputs.iter().map(|path| Weighted::once(path));
         let Profile { mut traits, functions, .. } =
-            self.diagnostics.phase("read profile", |diagnostics| profile::read_sum(inputs, diagnostics))?;
+            self.diagnostics.phase("read profile", |diagnostics| profile_tools::read_sum(inputs, diagnostics))?;
         self.balance = Balance::keeping(functions.values().map(|function| function.total).fold(0, u64::saturating_add));
         traits.flow_sensitive |= self.settings.text_is_flow_sensitive;
         if !traits.full_context {
@@ -119,7 +121,7 @@ impl Phases<'_> {
         self.finish_with_binary()?;
         let density = self.check_density(&profile);
         let functions = profile.functions.len();
-        let samples = crate::profile::samples_of(&profile);
+        let samples = crate::profile_tools::samples_of(&profile);
         let bytes = self.encode(profile)?;
         Ok(Output {
             nothing_attributed,

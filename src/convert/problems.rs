@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::discovery::Unusable;
 use crate::account::Loss;
-use crate::base::{BuildId, Cause};
+use crate::base::Cause;
 use crate::binary::Build;
 use crate::files::FileKind;
 
@@ -16,19 +16,6 @@ pub(crate) enum ConvertProblem {
         why: String,
     },
     NeedsOneBinary,
-    OtherBuild {
-        ours: BuildId,
-        theirs: BuildId,
-        recording: PathBuf,
-        recorded_as: String,
-    },
-    /// Samples were used or left out without proof that `recorded_as` is, or is not, the binary.
-    InDoubt {
-        doubt: Doubt,
-        binary: PathBuf,
-        recording: PathBuf,
-        recorded_as: String,
-    },
     ObjectSkipped {
         path: String,
         percent: f64,
@@ -73,14 +60,6 @@ pub(crate) enum ConvertProblem {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Doubt {
-    Mixed,
-    Replaced,
-    Guessed,
-    LeftOut,
-}
-
 impl Cause for ConvertProblem {}
 
 impl fmt::Display for ConvertProblem {
@@ -88,38 +67,6 @@ impl fmt::Display for ConvertProblem {
         match self {
             Self::CannotStartThreads { threads, why } => write!(f, "cannot start {threads} threads ({why})"),
             Self::NeedsOneBinary => f.write_str("this kind of input needs exactly one binary"),
-            Self::OtherBuild { ours, theirs, recording, recorded_as } => write!(
-                f,
-                "its build id is {ours}, but {} recorded {recorded_as} with build id {theirs}; give the binary that \
-                 was recorded",
-                recording.display()
-            ),
-            Self::InDoubt { doubt, binary, recording, recorded_as } => {
-                let [binary, recording] = [binary, recording].map(|path| path.display());
-                match doubt {
-                    Doubt::Mixed => write!(
-                        f,
-                        "{recording}: the samples of different files are added up for {binary}, and nothing shows that \
-                         they are one build; one ran as {recorded_as}. Record with `perf record --buildid-mmap`"
-                    ),
-                    Doubt::Replaced => write!(
-                        f,
-                        "{recording}: the file that ran as {recorded_as} has been replaced, and its build id was not \
-                         recorded; the profile is wrong unless {binary} is that build. Record with `perf record \
-                         --buildid-mmap`"
-                    ),
-                    Doubt::Guessed => write!(
-                        f,
-                        "{recording}: no mapping has the build id or name of {binary}, so {recorded_as} is taken for it, \
-                         by its address, size or inode number alone"
-                    ),
-                    Doubt::LeftOut => write!(
-                        f,
-                        "{recording}: another file ran as {recorded_as}, and nothing shows that it is the same build as \
-                         {binary}, so its samples are left out. Record with `perf record --buildid-mmap`"
-                    ),
-                }
-            }
             Self::ObjectSkipped { path, percent, why, is_main } => {
                 let role = if *is_main { "is the main object, " } else { "" };
                 write!(f, "{path} {role}has {percent:.1}% of the work and gets no profile: {why}")

@@ -12,7 +12,7 @@ use crate::account::{Balance, WorkUnit};
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, Image, LoadBias};
-use crate::count::{Account, Counters, CountersFile, Provenance, RecordedCounters, RecordedSum, SampleContents};
+use crate::count::{Counters, CountersFile, Provenance, RawCounters, RawSum, SampleContents, SampleTally};
 use crate::post_link::bolt::{self, Dialect};
 use crate::post_link::propeller;
 
@@ -23,7 +23,7 @@ pub(super) struct Maker<'a> {
     pub settings: &'a Settings,
     /// The most that any sample of the inputs held.
     pub richest_sample: SampleContents,
-    pub account: &'a mut Account,
+    pub tally: &'a mut SampleTally,
     pub diagnostics: &'a mut Diagnostics,
 }
 
@@ -69,7 +69,7 @@ impl Maker<'_> {
     }
 
     /// A counters file keeps every address, so nothing is lost yet. It would be when the file is converted.
-    fn warn_of_another_build(&mut self, recorded: &RecordedCounters, image: &Image) {
+    fn warn_of_another_build(&mut self, recorded: &RawCounters, image: &Image) {
         let fit = recorded.held_against(image);
         let percent = fit.percent(fit.total() - fit.kept());
         if percent >= PERCENT_OF_ANOTHER_BUILD {
@@ -96,7 +96,7 @@ impl Maker<'_> {
                 recorded.interpret(image, has_branches)
             }
         });
-        self.account.ranges.add(counters.range_account());
+        self.tally.ranges.add(counters.range_tally());
         counters
     }
 
@@ -115,22 +115,17 @@ impl Maker<'_> {
         Ok((output, found))
     }
 
-    fn counters_file(
-        &mut self,
-        provenance: Provenance,
-        recorded: RecordedCounters,
-        balance: Balance,
-    ) -> Result<Output> {
+    fn counters_file(&mut self, provenance: Provenance, recorded: RawCounters, balance: Balance) -> Result<Output> {
         let contents = Contents::Counters { build: provenance.build.clone(), period: provenance.period.clone() };
         let bytes = self.diagnostics.phase("encode", |_| {
-            let mut in_order = RecordedSum::default();
+            let mut in_order = RawSum::default();
             in_order.add(recorded);
             CountersFile { provenance, counters: in_order.finish() }.encode()
         })?;
         Ok(Output::new(bytes, contents, balance))
     }
 
-    fn bolt_profile(&mut self, recorded: &RecordedCounters, dialect: Dialect, balance: Balance) -> Result<Output> {
+    fn bolt_profile(&mut self, recorded: &RawCounters, dialect: Dialect, balance: Balance) -> Result<Output> {
         if self.has_branches() {
             let text = self.diagnostics.phase("encode", |_| bolt::of_branches(recorded, dialect));
             return Ok(Output::new(text, Contents::Bolt, balance));

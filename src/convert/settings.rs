@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use profgen_profile::{Encoding, GcovVersion};
+
 use crate::attribute::AttributeOptions;
 use crate::base::{Address, BuildId, Diagnostics, Pid};
 use crate::binary::{Binary, BinaryOptions};
 use crate::count::CountOptions;
+use crate::locate::{Locator, RecordedAs};
 use crate::post_link::bolt::Dialect;
-use crate::profile::{Encoding, GcovVersion};
-use crate::recording::RecordingFormat;
+use crate::samples::RecordingFormat;
 use crate::shape::{PreinlineOptions, ShapeOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,14 +78,6 @@ pub(crate) enum OffsetBase {
     Zero,
 }
 
-/// Says which of a recording's files the binary is.
-#[derive(Clone, Debug)]
-pub(crate) struct RecordedAs {
-    pub path: Box<[u8]>,
-    /// Where the binary starts within that file or, if that is anonymous memory, the address that it was loaded at.
-    pub offset: Option<u64>,
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct HeldFile {
     /// The path and the inode's number that the process's mappings show.
@@ -105,6 +99,7 @@ pub(crate) struct LiveFiles {
 pub(crate) struct Settings {
     /// If there are none, a folder gets every sampled object that can be found, and a file the recorded program.
     pub binaries: Vec<PathBuf>,
+    pub locator: Locator,
     pub binary_options: BinaryOptions,
     pub input_kind: InputKind,
     /// The inputs are added up.
@@ -122,6 +117,8 @@ pub(crate) struct Settings {
     /// The binary is the kernel, whatever its name.
     pub kernel: bool,
     pub recorded_as: Vec<RecordedAs>,
+    /// As in llvm-profgen, samples count if their file had the binary's path or name, even if that was another file.
+    pub trusts_paths: bool,
     /// With these, no binary is given, and none is taken from its recorded path on trust.
     pub live: Option<LiveFiles>,
     pub count: CountOptions,
@@ -171,6 +168,7 @@ impl Settings {
     pub fn new(input_kind: InputKind, destination: Destination) -> Self {
         Self {
             binaries: Vec::new(),
+            locator: Locator::default(),
             binary_options: BinaryOptions { functions_from_symbols: true, ..BinaryOptions::default() },
             input_kind,
             inputs: Vec::new(),
@@ -182,6 +180,7 @@ impl Settings {
             events: Vec::new(),
             kernel: false,
             recorded_as: Vec::new(),
+            trusts_paths: true,
             live: None,
             count: CountOptions::default(),
             product: Product::Profile,
@@ -216,6 +215,7 @@ impl Settings {
     /// Replaces llvm-profgen's rules with ours. This is the whole list of the differences, and no phase asks for more
     /// than its own rule.
     pub fn follow_own_rules(&mut self) {
+        self.trusts_paths = false;
         self.count.as_recorded = true;
         self.binary_options.compilers_names = true;
         self.attribute.limits.keep_partial = true;
@@ -256,7 +256,7 @@ impl Settings {
 
     /// The files that the conversion reads, other than those that it finds by itself.
     pub fn named_inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        let debug_files = self.binary_options.debug_binary.iter().chain(&self.binary_options.dwp);
+        let debug_files = self.locator.debug_binary.iter().chain(&self.binary_options.dwp);
         [&self.binaries, &self.inputs, &self.data_access_traces, &self.option_files]
             .into_iter()
             .flatten()

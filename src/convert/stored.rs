@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::base::bytes::Cursor;
 use crate::base::{Error, InFile, Result};
 use crate::binary::Build;
-use crate::count::{Allowance, CountersFile, Provenance, RecordedSum};
+use crate::count::{Allowance, CountersFile, Provenance, RawSum};
 use crate::files::{Input, Source};
 
 /// No more files than this are open at once.
@@ -19,7 +19,7 @@ const MAX_WAITING: usize = 128;
 /// What the counters files hold of one build.
 pub(super) struct StoredSum {
     pub provenance: Provenance,
-    pub sum: RecordedSum,
+    pub sum: RawSum,
     /// The first file that had the build, with its place among all.
     pub first_file: (usize, PathBuf),
 }
@@ -92,7 +92,7 @@ fn add_file(sums: &mut ByBuild, place: usize, input: Input) -> Result<u64> {
             CountersFile::decode_next(&mut cursor, &mut allowance).in_file(&path)?;
         let stored = match sums.entry(provenance.build.clone()) {
             Entry::Vacant(new) => {
-                new.insert(StoredSum { provenance, sum: RecordedSum::default(), first_file: (place, path.clone()) })
+                new.insert(StoredSum { provenance, sum: RawSum::default(), first_file: (place, path.clone()) })
             }
             Entry::Occupied(known) => {
                 let known = known.into_mut();

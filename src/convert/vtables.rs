@@ -9,7 +9,7 @@ use crate::attribute::{Unsymbolized, VtableRead};
 use crate::base::bytes::rsplit_once;
 use crate::base::{Address, Error, Name, Result};
 use crate::binary::{Binary, Image, LoadBias};
-use crate::recording::read_data_accesses;
+use crate::samples::read_data_accesses;
 
 /// As in llvm-profgen, instructions are placed by `bias`, the last that the main input showed.
 pub(super) fn read(

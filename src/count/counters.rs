@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::account::RangeAccount;
+use super::tally::RangeTally;
 use crate::base::Address;
 use crate::base::trie::PathId;
 
@@ -41,18 +41,18 @@ impl Counters {
         })
     }
 
-    pub fn range_account(&self) -> RangeAccount {
-        let mut account = RangeAccount::default();
+    pub fn range_tally(&self) -> RangeTally {
+        let mut tally = RangeTally::default();
         for (run, count) in self.runs() {
             let total = match run.kind {
-                RunKind::Range => &mut account.counted,
-                RunKind::Outside => &mut account.outside,
-                RunKind::OneEndOutside => &mut account.one_end_outside,
-                RunKind::Bogus => &mut account.bogus,
+                RunKind::Range => &mut tally.counted,
+                RunKind::Outside => &mut tally.outside,
+                RunKind::OneEndOutside => &mut tally.one_end_outside,
+                RunKind::Bogus => &mut tally.bogus,
             };
             *total = total.saturating_add(count);
         }
-        account
+        tally
     }
 
     /// How many branches the samples hold that have an end in the binary.

@@ -1,6 +1,6 @@
 //! What a step did to the call stack. This is worked out from the instructions, once for each distinct step.
 
-use super::recorded::RecordedStep;
+use super::raw::RawStep;
 use crate::base::Address;
 use crate::base::table::Key;
 use crate::binary::{Code, CodeOffset, Flow, Image, Place, Stub};
@@ -93,7 +93,7 @@ fn effect_of_branch(source: CodeOffset, flow: Flow, target: CodeOffset, code: &C
 /// The effect under our own rules, which know stubs and patched code.
 ///
 /// A call through a shared thunk takes effect with the branch out of it. Until then the thunk has no frame.
-pub(super) fn effect_of_recorded(step: RecordedStep, image: &Image) -> Effect {
+pub(super) fn effect_of_recorded(step: RawStep, image: &Image) -> Effect {
     if !run_is_possible(step, image) {
         return Effect::Impossible;
     }
@@ -112,7 +112,7 @@ pub(super) fn effect_of_recorded(step: RecordedStep, image: &Image) -> Effect {
 }
 
 /// Whether, under our own rules, execution can get from the target to the next source without a taken branch.
-pub(super) fn run_is_possible(step: RecordedStep, image: &Image) -> bool {
+pub(super) fn run_is_possible(step: RawStep, image: &Image) -> bool {
     let Some(next_source) = step.next_source else { return true };
     if step.target == Address::EXTERNAL {
         return next_source == Address::EXTERNAL;

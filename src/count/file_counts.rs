@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::account::{Account, DropReason};
 use super::counters::StepInContext;
 use super::placement::{Placement, Translator};
 use super::step_table::{StepId, StepTable};
+use super::tally::{DropReason, SampleTally};
 use super::target::TargetBinary;
 use super::unwind::{UnusableStack, Unwinder};
 use crate::account::{Balance, Loss};
@@ -13,7 +13,7 @@ use crate::base::table::{Fetched, Key, Table};
 use crate::base::trie::PathId;
 use crate::base::{HashMap, RuntimeAddress};
 use crate::binary::{Image, Place};
-use crate::recording::{Branch, FileId, Sample, Stack};
+use crate::samples::{Branch, FileId, Sample, Stack};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct CountOptions {
@@ -23,7 +23,7 @@ pub(crate) struct CountOptions {
     pub leading_address_only: bool,
     /// Scale counts to stand for all events, of which one in this many was sampled.
     pub sample_period: Option<u64>,
-    /// Make [`RecordedCounters`](super::RecordedCounters): keep every address in the binary's code, pass over the
+    /// Make [`RawCounters`](super::RawCounters): keep every address in the binary's code, pass over the
     /// branches of the kernel, and count the branches of a sample whose stack is unreliable.
     pub as_recorded: bool,
 }
@@ -42,7 +42,7 @@ pub(crate) struct FileCounts {
     /// The mapped file that was taken for the binary. There is none if it was assumed to be at its link-time address.
     pub file: Option<FileId>,
     pub(super) counts: Counts,
-    /// For each [`SampleOutcome`], how many samples this file answers for in the account.
+    /// For each [`SampleOutcome`], how many samples this file answers for in the tally.
     claimed: [u64; 4],
     /// What became of the branches that lead into this file's code.
     pub branches: Balance,
@@ -123,7 +123,7 @@ impl FileCounts {
         }
     }
 
-    /// Makes this file the one that answers for a sample in the account.
+    /// Makes this file the one that answers for a sample in the tally.
     #[inline]
     pub(super) fn claim(&mut self, outcome: SampleOutcome, weight: u64) {
         self.claimed[outcome as usize] = self.claimed[outcome as usize].saturating_add(weight);
@@ -139,11 +139,11 @@ impl FileCounts {
         self.claimed[SampleOutcome::CountedAddress as usize]
     }
 
-    /// Enters the samples with branches in the account.
-    pub fn account_for_branches(&self, account: &mut Account) {
-        account.add_used(self.claimed[SampleOutcome::CountedBranches as usize]);
-        account.add_dropped(DropReason::InPrologOrEpilog, self.claimed[SampleOutcome::InPrologOrEpilog as usize]);
-        account.add_dropped(DropReason::NoCallStack, self.claimed[SampleOutcome::NoCallStack as usize]);
+    /// Enters the samples with branches in the tally.
+    pub fn tally_branches(&self, tally: &mut SampleTally) {
+        tally.add_used(self.claimed[SampleOutcome::CountedBranches as usize]);
+        tally.add_dropped(DropReason::InPrologOrEpilog, self.claimed[SampleOutcome::InPrologOrEpilog as usize]);
+        tally.add_dropped(DropReason::NoCallStack, self.claimed[SampleOutcome::NoCallStack as usize]);
     }
 }
 

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::counters::{Contexts, Counters, Step, StepInContext, StepParts};
 use super::effect::run_is_possible;
-use super::recorded::{RecordedCounters, RecordedStep};
+use super::raw::{RawCounters, RawStep};
 use crate::account::{Balance, Loss};
 use crate::base::parallel::add_up;
 use crate::base::trie::PathId;
@@ -27,7 +27,7 @@ use crate::binary::{Flow, Image, Stub};
 /// A thunk may lead to a PLT entry, and that to a function. No real chain is longer than this.
 const MAX_STUBS_IN_A_ROW: usize = 4;
 
-impl RecordedCounters {
+impl RawCounters {
     /// `recorded_branches` says whether any sample of the recordings has branches, in this binary or elsewhere.
     pub fn interpret(mut self, image: &Image, recorded_branches: bool) -> Counters {
         let has_single_branches = !self.single_branches.is_empty();
@@ -66,7 +66,7 @@ impl RecordedCounters {
     pub fn held_against(&self, image: &Image) -> Balance {
         let is_decoded = |address: Address| image.code.symbol_range_at(address).is_some();
         let is_off = |address: Address| is_decoded(address) && image.branch_target(address).is_external();
-        let loss_of = |step: RecordedStep| {
+        let loss_of = |step: RawStep| {
             let has_decoded_run = is_decoded(step.target) && step.next_source.is_some_and(is_decoded);
             match () {
                 () if is_off(step.target) => Some(Loss::OffInstruction),
@@ -100,7 +100,7 @@ fn has_source(address: Address, image: &Image) -> bool {
 }
 
 /// Gives `None` for a step that says nothing of the binary's own code.
-fn interpret_step(step: RecordedStep, image: &Image, destinations: &Destinations) -> Option<Step> {
+fn interpret_step(step: RawStep, image: &Image, destinations: &Destinations) -> Option<Step> {
     let source = match step.origin {
         None if image.stub_at(step.source).is_some() => Address::EXTERNAL,
         origin => image.code.address(image.branch_source(origin.unwrap_or(step.source))),
@@ -141,7 +141,7 @@ struct Destinations {
 }
 
 impl Destinations {
-    fn of(steps: &[(RecordedStep, u64)], image: &Image) -> Self {
+    fn of(steps: &[(RawStep, u64)], image: &Image) -> Self {
         let is_plain_stub = |address| image.stub_at(address) == Some(Stub::Plain);
         let jumps_out = steps.iter().filter(|(step, _)| {
             is_plain_stub(step.source) && image.code.flow(image.code.locate(step.source)) != Flow::Return

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use super::target::{Candidate, TargetBinary, TargetFinder};
 use crate::binary::LoadBias;
-use crate::recording::{AddressSpace, FileId, MappingKind, Piece, RangeMap, Sample};
+use crate::samples::{AddressSpace, FileId, MappingKind, Piece, RangeMap, Sample};
 
 /// An address space with no more mappings of target binaries than this is always placed whole.
 pub(super) const FEW: usize = 32;

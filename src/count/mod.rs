@@ -8,13 +8,12 @@
 //! 3. `totals` adds up all threads and all recordings, and makes the counters.
 //!
 //! llvm-profgen's rules judge each address while the samples are counted, and forget those that they cannot use. Ours
-//! first keep them all, as [`RecordedCounters`], which add up and can be stored in a `file`. Then `interpret` judges them.
+//! first keep them all, as [`RawCounters`], which add up and can be stored in a `file`. Then `interpret` judges them.
 //! Arm SPE's `single_branches` become steps just before that.
 //!
-//! The [`Account`] says what became of every sample on that way. The work in the samples is counted too, each branch
+//! The [`SampleTally`] says what became of every sample on that way. The work in the samples is counted too, each branch
 //! for the object that it leads to: by `file_counts` in a target binary, and by `outside` elsewhere.
 
-mod account;
 mod counters;
 mod effect;
 mod file;
@@ -24,24 +23,25 @@ mod loads;
 mod open_account;
 mod outside;
 mod placement;
-mod recorded;
+mod raw;
 mod single_branches;
 mod sink;
 mod step_table;
 mod sums;
+mod tally;
 mod target;
 #[cfg(test)]
 pub(crate) mod testing;
 mod totals;
 mod unwind;
 
-pub(crate) use account::{Account, DropReason};
 pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext, StepParts};
 pub(crate) use file::{Allowance, CountersFile, Provenance};
 pub(crate) use file_counts::{CountOptions, FileCounts};
 pub(crate) use open_account::OpenAccount;
 pub(crate) use outside::Elsewhere;
-pub(crate) use recorded::{RecordedCounters, RecordedStep, RecordedSum};
+pub(crate) use raw::{RawCounters, RawStep, RawSum};
 pub(crate) use sink::{CountingSink, SampleContents};
+pub(crate) use tally::{DropReason, SampleTally};
 pub(crate) use target::{Candidate, IndexedBinary, TargetBinary, TargetFinder, TargetId};
 pub(crate) use totals::Totals;

@@ -3,9 +3,9 @@
 //! Whether work is measured in branches or in samples is known only when all have been read, and so is whether the
 //! samples without branches are used. So both measures are kept until then, and accounts add up in any order.
 
-use super::account::{Account, DropReason};
 use super::file_counts::FileCounts;
 use super::sink::SampleContents;
+use super::tally::{DropReason, SampleTally};
 use crate::account::{Balance, Loss, WorkAccount, WorkUnit};
 
 /// Samples of these kinds are passed over unread. Those of other events are not among them, since they show the same
@@ -24,7 +24,7 @@ const LOSSES_WITHIN: [Loss; 2] = [Loss::NoCallStack, Loss::InPrologOrEpilog];
 /// The account of one target binary, with some or all of what was recorded beside it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct OpenAccount {
-    pub samples: Account,
+    pub samples: SampleTally,
     /// How many samples in the target binary have no branches. They are not in `samples` yet.
     pub samples_without_branches: u64,
     /// How many samples have branches, wherever they are.
@@ -39,7 +39,7 @@ impl OpenAccount {
     /// The account of a file that is taken for a target binary.
     pub fn of_file(counts: &FileCounts) -> Self {
         let mut account = Self { samples_without_branches: counts.samples_without_branches(), ..Self::default() };
-        counts.account_for_branches(&mut account.samples);
+        counts.tally_branches(&mut account.samples);
         account.in_branches.balance = counts.branches;
         account.in_samples.balance.keep(counts.sampled_addresses);
         account
@@ -103,7 +103,7 @@ impl OpenAccount {
     ///
     /// Samples without branches give only estimates, which are not mixed with true counts. So they are used only if no
     /// sample has branches. The samples that were not read are taken to have as many branches as the others do.
-    pub fn close(self) -> (Account, WorkAccount) {
+    pub fn close(self) -> (SampleTally, WorkAccount) {
         let unit = self.unit();
         let mut work = self.work(unit).clone();
         work.unit = unit;

@@ -1,7 +1,7 @@
 //! Counts the work that is done outside the target binaries, by the object that it is in.
 
 use crate::base::{HashMap, RuntimeAddress};
-use crate::recording::{AddressSpace, FileId, SpaceId};
+use crate::samples::{AddressSpace, FileId, SpaceId};
 
 /// How many extents are remembered with their objects. A few libraries draw most of the branches.
 const RECENT: usize = 8;

@@ -14,7 +14,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::recorded::{RecordedBranch, RecordedCounters, RecordedStep, SingleBranch};
+use super::raw::{RawCounters, RawStep, RecordedBranch, SingleBranch};
 use crate::base::Address;
 use crate::binary::{Code, Flow};
 
@@ -79,7 +79,7 @@ impl Edges {
     }
 }
 
-impl RecordedCounters {
+impl RawCounters {
     /// Replaces the single branches with steps. One that was not taken leads to the next instruction.
     pub fn resolve_single_branches(&mut self, code: &Code) {
         let mut edges = Edges::default();
@@ -89,7 +89,7 @@ impl RecordedCounters {
         let runs = edges.runs(code);
         let ends: BTreeSet<_> = runs.values().collect();
         let step =
-            |RecordedBranch { source, target }, next_source| RecordedStep { source, target, next_source, origin: None };
+            |RecordedBranch { source, target }, next_source| RawStep { source, target, next_source, origin: None };
         for (&branch, &count) in &edges.taken {
             self.steps.push((step(branch, runs.get(&branch.target).copied()), count));
         }

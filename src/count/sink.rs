@@ -7,7 +7,7 @@ use super::placement::Placement;
 use super::target::{TargetFinder, TargetId};
 use crate::account::WorkUnit;
 use crate::base::{HashMap, Memo, RuntimeAddress};
-use crate::recording::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
+use crate::samples::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
 
 /// How many address spaces' placements a thread keeps.
 const MAX_PLACEMENTS: usize = 4096;
@@ -92,7 +92,7 @@ impl KnownSpace {
     }
 }
 
-/// The file that answers for a sample in the account, and what it made of it.
+/// The file that answers for a sample in the tally, and what it made of it.
 #[derive(Clone, Copy)]
 struct Claim {
     outcome: SampleOutcome,
@@ -145,7 +145,7 @@ impl SampleSink for CountingSink<'_> {
             share_out_work(targets, sample.weight, space, placement, &mut self.files, &mut self.branches_outside);
         }
 
-        // Every file that the sample touches counts it, but the account has it once: the best outcome claims it.
+        // Every file that the sample touches counts it, but the tally has it once: the best outcome claims it.
         let mut best: Option<Claim> = None;
         for &file_index in &self.touched {
             let file = &mut self.files[file_index];

@@ -4,11 +4,11 @@ use std::hint::select_unpredictable;
 
 use super::effect::{CompactStep, Effect, effect_of_recorded};
 use super::placement::Translator;
-use super::recorded::RecordedStep;
+use super::raw::RawStep;
 use crate::base::table::{Fetched, Key, Table};
 use crate::base::{HashMap, RuntimeAddress};
 use crate::binary::{Code, Image, Place, PlacePair, Stub};
-use crate::recording::Branch;
+use crate::samples::Branch;
 
 /// Identifies a step in one [`StepTable`]. Ids count from 1.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -73,7 +73,7 @@ struct Slot {
     effect: Effect,
 }
 
-/// A [`RecordedStep`] in the compact form that counting uses. [`Place::NONE`] stands for no address.
+/// A [`RawStep`] in the compact form that counting uses. [`Place::NONE`] stands for no address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct PlacedStep {
     pub source: Place,
@@ -83,9 +83,9 @@ pub(super) struct PlacedStep {
 }
 
 impl PlacedStep {
-    pub fn expand(self, code: &Code) -> RecordedStep {
+    pub fn expand(self, code: &Code) -> RawStep {
         let address_or_none = |place| (place != Place::NONE).then(|| code.address_of_place(place));
-        RecordedStep {
+        RawStep {
             source: code.address_of_place(self.source),
             target: code.address_of_place(self.target),
             next_source: address_or_none(self.next_source),

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::base::{Message, Result};
 use crate::binary::{Binary, Functions, Image, LoadBias};
-use crate::recording::Mapping;
+use crate::samples::Mapping;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TargetId(pub usize);

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Account, Candidate, CountOptions, Counters, CountingSink, TargetBinary, TargetFinder, TargetId, Totals};
+use super::{
+    Candidate, CountOptions, Counters, CountingSink, SampleTally, TargetBinary, TargetFinder, TargetId, Totals,
+};
 use crate::base::{Address, Diagnostics, Name, RuntimeAddress};
-use crate::binary::{Binary, BinaryOptions, Flow, Image};
-use crate::recording::{AddressSpace, Branch, Mapping, Sample, SampleSink, Stack};
+use crate::binary::{Binary, BinaryOptions, Flow, Image, ObjectFile};
+use crate::samples::{AddressSpace, Branch, Mapping, Sample, SampleSink, Stack};
 
 /// An address that is outside the fixtures.
 pub(crate) const LIBRARY: Address = Address(0x7f00_0000_0000);
@@ -37,8 +39,8 @@ impl Fixture {
     fn open(name: &str) -> Self {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
         let options = BinaryOptions::default();
-        let image = Arc::new(Image::open(&path, &options).unwrap());
-        let binary = Binary::index(image, &options, &mut Diagnostics::default()).unwrap();
+        let image = Arc::new(Image::of(&ObjectFile::open(&path).unwrap(), None, &options).unwrap());
+        let binary = Binary::index(image, None, &options, &mut Diagnostics::default()).unwrap();
         let target = Arc::new(TargetBinary::new(TargetId(0), binary));
         Self { binary: target.indexed().binary.clone().unwrap(), target }
     }
@@ -94,14 +96,14 @@ impl Fixture {
         }
     }
 
-    pub fn count(&self, samples: &[TestSample]) -> (Counters, Account) {
+    pub fn count(&self, samples: &[TestSample]) -> (Counters, SampleTally) {
         self.count_recordings(&[samples])
     }
 
-    pub fn count_recordings(&self, recordings: &[&[TestSample]]) -> (Counters, Account) {
+    pub fn count_recordings(&self, recordings: &[&[TestSample]]) -> (Counters, SampleTally) {
         let options = CountOptions::default();
         let mut totals = Totals::default();
-        let mut account = Account::default();
+        let mut tally = SampleTally::default();
         let mut richest_sample = Default::default();
         for &samples in recordings {
             let mut sink = CountingSink::new(self, options);
@@ -109,12 +111,12 @@ impl Fixture {
                 sample.give_to(&mut sink);
             }
             for file in &sink.files {
-                file.account_for_branches(&mut account);
+                file.tally_branches(&mut tally);
             }
             richest_sample = sink.richest_sample.max(richest_sample);
             totals.add(sink.files);
         }
-        (totals.into_counters(&self.binary.image.code, richest_sample, options), account)
+        (totals.into_counters(&self.binary.image.code, richest_sample, options), tally)
     }
 }
 

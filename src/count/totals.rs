@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::counters::{CallPaths, Caller, Contexts, Counters, StackStatistics, Step, StepInContext, StepParts};
 use super::effect::{CallSite, Effect};
 use super::file_counts::{CountOptions, Counts, FileCounts};
-use super::recorded::{RecordedBranch, RecordedCounters, RecordedStep, SingleBranch};
+use super::raw::{RawCounters, RawStep, RecordedBranch, SingleBranch};
 use super::sink::SampleContents;
 use super::step_table::CheckedStep;
 use super::sums::{Ranked, Sums};
@@ -138,7 +138,7 @@ impl Totals {
     }
 
     /// This is for samples that were counted as recorded.
-    pub fn into_recorded(self, code: &Code) -> RecordedCounters {
+    pub fn into_recorded(self, code: &Code) -> RawCounters {
         let branch = |places: [Place; 2]| {
             let [source, target] = places.map(|place| code.address_of_place(place));
             RecordedBranch { source, target }
@@ -147,7 +147,7 @@ impl Totals {
             branch: branch([source, target]),
             run_start: (run_start != Place::NONE).then(|| code.address_of_place(run_start)),
         };
-        RecordedCounters {
+        RawCounters {
             single_branches: self.single_branches.into_iter().map(|(places, count)| (single(places), count)).collect(),
             steps: self.steps.0.par_iter().map(|&(checked, count)| (checked.step.expand(code), count)).collect(),
             contexts: Contexts { paths: expand_paths(&self.paths, code), steps: self.steps_in_context.0 },
@@ -163,7 +163,7 @@ fn with_addresses(counts: Vec<(Place, u64)>, code: &Code) -> Vec<(Address, u64)>
 }
 
 fn expand_step(CheckedStep { step, effect }: CheckedStep, code: &Code) -> Step {
-    let RecordedStep { source, target, next_source, .. } = step.expand(code);
+    let RawStep { source, target, next_source, .. } = step.expand(code);
     Step { source, target, next_source, is_impossible: effect == Effect::Impossible, parts: StepParts::Both }
 }
 
@@ -180,7 +180,7 @@ fn expand_paths(paths: &Trie<CallSite>, code: &Code) -> CallPaths {
 #[cfg(test)]
 mod tests {
     use crate::base::Address;
-    use crate::count::account::RangeAccount;
+    use crate::count::tally::RangeTally;
     use crate::count::testing::{Fixture, LIBRARY, TestSample};
     use crate::count::{Step, StepParts};
 
@@ -208,7 +208,7 @@ mod tests {
         ];
         expected.sort_by_key(|(step, _)| step.target);
         assert_eq!(counters.steps, expected);
-        assert_eq!(counters.range_account(), RangeAccount { counted: 2, outside: 2, ..RangeAccount::default() });
+        assert_eq!(counters.range_tally(), RangeTally { counted: 2, outside: 2, ..RangeTally::default() });
         assert!(counters.contexts.is_none());
     }
 

@@ -25,7 +25,7 @@ use crate::base::table::Table;
 use crate::base::trie::{LastWalk, PathId, Trie};
 use crate::base::{FileOffset, RuntimeAddress};
 use crate::binary::{Code, CodeOffset, Flow, Image, Place, Stub};
-use crate::recording::{Sample, Stack};
+use crate::samples::{Sample, Stack};
 
 #[derive(Default)]
 pub(super) struct Unwinder {
@@ -313,7 +313,7 @@ mod tests {
         let [_, at_branch] = callers_of(&counters, mix_1, walk.start("stir"));
         assert_eq!(at_branch, []);
         assert_eq!(counters.stacks.broken, 1);
-        assert_eq!(counters.range_account().bogus, 1);
+        assert_eq!(counters.range_tally().bogus, 1);
     }
 
     #[test]
@@ -351,9 +351,9 @@ mod tests {
             sample.stack[0] = leaf;
             sample
         });
-        let (_, account) = walk.count(&samples);
+        let (_, tally) = walk.count(&samples);
 
-        assert_eq!(account.dropped(DropReason::InPrologOrEpilog), 3);
-        assert_eq!(account.used(), 1);
+        assert_eq!(tally.dropped(DropReason::InPrologOrEpilog), 3);
+        assert_eq!(tally.used(), 1);
     }
 }

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use profgen_common::compressed::MAX_EXPANDED_BYTES;
 
 use super::expansion::StoredSize;
@@ -17,10 +18,7 @@ use crate::base::{Error, InFile, Result};
 /// How much is read ahead to recognize a format.
 const HEAD_BYTES: u64 = 4096;
 
-const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const UTF16_BYTE_ORDER_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
-
-/// An opened input. It is decompressed, and text arrives as UTF-8 in which a line feed ends each line.
+/// An opened input. It is decompressed, and text with a byte order mark arrives as UTF-8 without one.
 pub(crate) struct Input {
     pub path: PathBuf,
     /// The first bytes, which `source` still delivers.
@@ -81,11 +79,9 @@ impl Input {
         } else if input.head.starts_with(ZSTD_MAGIC) {
             input = decoded(Box::new(zstd::Decoder::new(input.source.into_reader()).in_file(path)?))?;
         }
-        if UTF16_BYTE_ORDER_MARKS.iter().any(|mark| input.head.starts_with(mark)) {
-            input = decoded(Box::new(encoding_rs_io::DecodeReaderBytes::new(input.source.into_reader())))?;
-        }
-        if input.has_lone_carriage_returns() {
-            input = decoded(Box::new(CarriageReturnsAsLineFeeds(input.source.into_reader())))?;
+        if encoding_rs::Encoding::for_bom(&input.head).is_some() {
+            let mut text = encoding_rs_io::DecodeReaderBytesBuilder::new();
+            input = decoded(Box::new(text.utf8_passthru(true).strip_bom(true).build(input.source.into_reader())))?;
         }
         Ok(input)
     }
@@ -107,15 +103,9 @@ impl Input {
         Ok(Self { path: path.to_owned(), head, source, stored_size: stored_size.clone() })
     }
 
-    fn has_lone_carriage_returns(&self) -> bool {
-        // A line feed may follow the head's last byte.
-        let Some((_, before_last)) = self.head.split_last() else { return false };
-        before_last.contains(&b'\r') && !self.head.contains(&b'\n') && self.kind() == FileKind::Text
-    }
-
-    /// Whether there is a zero byte among the first, which no text that we read has.
+    /// Whether its first bytes are none of a text that we can read.
     pub fn is_binary(&self) -> bool {
-        self.head.contains(&0)
+        self.head.contains(&0) || self.kind() == FileKind::OddText
     }
 
     pub fn kind(&self) -> FileKind {
@@ -167,7 +157,7 @@ impl Input {
             match reader.by_ref().take(Self::MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line) {
                 Ok(0) => break,
                 Ok(length) if length > Self::MAX_LINE_BYTES => return Err(Self::line_too_long(path, number)),
-                Ok(_) => visit(number, trim_line(&line))?,
+                Ok(_) => visit(number, line.trim_ascii_end())?,
                 Err(error) => return Err(Error::in_file(path, format!("line {number}: {error}"))),
             }
         }
@@ -179,34 +169,9 @@ impl Input {
     }
 }
 
-/// Takes off white space at the end, and the byte order mark that starts a file or a part joined on with `cat`.
-#[inline]
-pub(crate) fn trim_line(line: &[u8]) -> &[u8] {
-    line.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_end()
-}
-
 /// With the usual 64 KiB, a pipe's two ends spend half their time waking each other. Other streams refuse the request.
 fn widen_pipe(stream: BorrowedFd) {
-    const BYTES: libc::c_int = 1 << 20;
-    // SAFETY: the descriptor is open, and this command takes a plain number.
-    #[cfg(target_os = "linux")]
-    unsafe {
-        libc::fcntl(stream.as_raw_fd(), libc::F_SETPIPE_SZ, BYTES);
-    }
-}
-
-struct CarriageReturnsAsLineFeeds<R>(R);
-
-impl<R: Read> Read for CarriageReturnsAsLineFeeds<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        for byte in &mut buffer[..length] {
-            if *byte == b'\r' {
-                *byte = b'\n';
-            }
-        }
-        Ok(length)
-    }
+    let _ = fcntl(stream, FcntlArg::F_SETPIPE_SZ(1 << 20));
 }
 
 #[cfg(test)]
@@ -224,16 +189,18 @@ mod tests {
     #[test]
     fn a_byte_order_mark_is_followed() {
         for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let decoded = open(utf16("\u{feff}é𝄞\rb\r", to_bytes)).read_whole().unwrap();
+            let decoded = open(utf16("\u{feff}é𝄞\nb\n", to_bytes)).read_whole().unwrap();
             assert_eq!(decoded, "é𝄞\nb\n".as_bytes());
         }
     }
 
     #[test]
-    fn utf16_without_a_mark_is_refused_by_name() {
-        let input = open(utf16("main:1:1\n", u16::to_le_bytes));
-        assert!(input.is_binary());
-        assert!(input.wrong_kind("it").to_string().starts_with("trace: it holds text with zero bytes"));
+    fn text_that_cannot_be_read_is_refused_by_name() {
+        for bytes in [utf16("main:1:1\n", u16::to_le_bytes), b"main:1:1\r 1: 1\r".to_vec()] {
+            let input = open(bytes);
+            assert!(input.is_binary());
+            assert!(input.wrong_kind("it").to_string().ends_with("save it as UTF-8 with line feeds"));
+        }
         assert_eq!(open(vec![0; 64]).kind(), FileKind::OtherData);
     }
 

@@ -12,7 +12,7 @@ mod shrinking;
 
 pub(crate) use contents::FileContents;
 pub(crate) use expansion::StoredSize;
-pub(crate) use input::{Input, Source, trim_line};
+pub(crate) use input::{Input, Source};
 pub(crate) use kind::{COUNTERS_MAGIC, FileKind};
 pub(crate) use output::{HeldSignals, OutputFiles, TEMPORARY_PREFIX, write_output};
 pub(crate) use overwriting::{ProtectedFiles, refuse_overwriting};

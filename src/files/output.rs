@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use tempfile::TempPath;
 
 use crate::base::{Error, HashSet, InFile, Result};
@@ -127,27 +129,19 @@ fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<TempPath> {
 
 /// While one exists, Ctrl-C and its kin wait, so that they cannot strand a temporary file. It holds them for the
 /// calling thread; the worker threads hold them for life.
-pub(crate) struct HeldSignals(libc::sigset_t);
+pub(crate) struct HeldSignals {
+    mask_before: nix::Result<SigSet>,
+}
 
 impl HeldSignals {
     pub fn new() -> Self {
-        // SAFETY: both sets are valid to write to, and are initialized by these calls before they are read.
-        unsafe {
-            let mut held = std::mem::zeroed();
-            let mut before = std::mem::zeroed();
-            libc::sigemptyset(&mut held);
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGXFSZ] {
-                libc::sigaddset(&mut held, signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut before);
-            Self(before)
-        }
+        let held = SIGINT | SIGTERM | SIGHUP | SIGQUIT | SIGXFSZ;
+        Self { mask_before: held.thread_swap_mask(SigmaskHow::SIG_BLOCK) }
     }
 }
 
 impl Drop for HeldSignals {
     fn drop(&mut self) {
-        // SAFETY: the set came from `pthread_sigmask`.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+        let _ = self.mask_before.and_then(|mask| mask.thread_set_mask());
     }
 }

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use profgen_profile::Profile;
+
 use super::outline::{Extent, Outline, restore_names};
 use super::outline_file::read_stored;
 use crate::base::{Diagnostics, Error, Result};
-use crate::binary::{Binary, BinaryOptions, Image, own_libraries};
-use crate::profile::Profile;
+use crate::binary::{Binary, BinaryOptions};
+use crate::locate::{Locator, own_libraries};
 
 /// All of these also give `profiles` back the names that they have only hashes of.
 impl Outline {
@@ -65,13 +67,9 @@ pub(crate) fn open_binary(path: &Path) -> Result<Binary> {
 
 /// Its debug file may be in one of these folders.
 pub(crate) fn open_binary_with(path: &Path, debug_directories: Vec<PathBuf>) -> Result<Binary> {
-    let options = BinaryOptions {
-        functions_from_symbols: true,
-        compilers_names: true,
-        debug_directories,
-        ..BinaryOptions::default()
-    };
-    let image = Image::open(path, &options)?;
+    let options = BinaryOptions { functions_from_symbols: true, compilers_names: true, ..BinaryOptions::default() };
+    let locator = Locator::with_folders(debug_directories);
+    let image = locator.open(path, &options)?;
     if !image.has_dwarf() && !image.has_probes() {
         return Err(match image.fetch_failure {
             Some(failure) => failure.about(path),
@@ -79,5 +77,5 @@ pub(crate) fn open_binary_with(path: &Path, debug_directories: Vec<PathBuf>) -> 
         });
     }
     // The warnings are about how well samples could be attributed, which is done with.
-    Binary::index(Arc::new(image), &options, &mut Diagnostics::default())
+    locator.index(Arc::new(image), &options, &mut Diagnostics::default())
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use profgen_profile::{Location, Profile};
 use rayon::prelude::*;
 
 use super::matching::Matching;
@@ -10,7 +11,7 @@ use super::outline::{FunctionOutline, Lines, Outline};
 use super::pairing::Pairing;
 use super::places::{Circumstances, Places};
 use crate::base::{HashMap, HashSet, Name};
-use crate::profile::{Location, Profile, for_each_instance, names_in};
+use crate::profile_tools::{for_each_instance, names_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum MisfitCause {

@@ -13,12 +13,14 @@
 
 use std::cmp::Reverse;
 
+use profgen_profile::{Attributes, FunctionProfile, Location, Profile};
+
 use super::changes::{Changes, Fate, MisfitCause};
 use super::outline::{FunctionOutline, Outline};
 use super::places::Places;
 use crate::base::{HashMap, HashSet, Name, percent};
 use crate::binary::Kinds;
-use crate::profile::{Attributes, FunctionProfile, Location, Profile, for_each_instance};
+use crate::profile_tools::for_each_instance;
 
 /// An outline is taken for that of the profile's own build if this much of the profile fits it, in percent.
 const FIT_OF_ITS_OWN_BUILD: f64 = 98.0;

@@ -1,6 +1,7 @@
 //! Works out what has become of a profile's functions from the new build alone. The profile stands in for the old build:
 //! it shows which lines had code, and what they called.
 
+use profgen_profile::{Location, Profile};
 use rayon::prelude::*;
 
 use super::alignment::Alignment;
@@ -9,7 +10,7 @@ use super::kin::{Description, family_of};
 use super::outline::{FunctionOutline, Line, Lines, Outline};
 use super::places::Places;
 use crate::base::{HashMap, Name};
-use crate::profile::{Location, Profile, names_in};
+use crate::profile_tools::names_in;
 
 /// Another lambda has taken a lambda's number if its lines fit the profile better by this much.
 const LEAD_OF_A_RIVAL: i32 = 3;
@@ -67,14 +68,14 @@ impl<'a> Guesser<'a> {
     /// Instances of one template share their line, and only differ by what the optimizer has left of them.
     fn has_a_better_rival(&self, name: &Name, kin: &[&Name], recorded: &Lines, own: &Alignment) -> bool {
         let function = &self.build.functions[name];
-        let description = Description::of(name, function);
+        let description = Description::of(name, &function.source_name);
         if !description.was_numbered {
             return false;
         }
         let line_of = |function: &FunctionOutline| function.declared.as_ref().map(|declared| declared.line);
         let others = kin.iter().map(|&other| (other, &self.build.functions[other]));
         let rivals = others.filter(|(other, rival)| {
-            line_of(rival) != line_of(function) && Description::of(other, rival).text == description.text
+            line_of(rival) != line_of(function) && Description::of(other, &rival.source_name).text == description.text
         });
         rivals.take(MOST_RIVALS).any(|(_, rival)| {
             let alignment = Alignment::of(recorded, &rival.lines(), self.has_discriminators);

@@ -3,9 +3,8 @@
 //! Compilers number the lambdas and closures of a function, and rustc its `impl` blocks too. The numbers are in the names
 //! of those, and of all that is instantiated with them. So after an edit, one name may stand for another function.
 
-use super::outline::FunctionOutline;
 use crate::base::Name;
-use crate::profile::{bare_name, display_name};
+use crate::profile_tools::{bare_name, display_name};
 
 /// What stays of a name when its hash, its unique suffix, its signature or its numbers change.
 pub(super) fn family_of(name: &Name) -> String {
@@ -19,8 +18,8 @@ pub(super) struct Description {
 }
 
 impl Description {
-    pub fn of(name: &Name, function: &FunctionOutline) -> Self {
-        let whole = format!("{} {}", display_name(name), function.source_name);
+    pub fn of(name: &Name, source_name: &str) -> Self {
+        let whole = format!("{} {source_name}", display_name(name));
         let text = without_numbers(&whole);
         Self { was_numbered: text.len() != whole.len(), text }
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use profgen_profile::{Location, Profile};
 use rayon::prelude::*;
 
 use super::kin::family_of;
 use crate::base::{Diagnostics, Guid, HashMap, HashSet, Name, Result};
 use crate::binary::{Binary, FunctionId, Kinds, SourceFact, SourceLine};
-use crate::profile::{Location, Profile, names_in};
+use crate::profile_tools::names_in;
 
 /// A place in a function's source that has code, with what all copies of that code do. In `if (n % 4) total += n;` the
 /// test is one spot and the addition another. Formatting moves spots, but changes neither their order nor their work.

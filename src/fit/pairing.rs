@@ -82,7 +82,7 @@ impl<'a> Pairing<'a> {
         let unpaired = [OLD, NEW].map(|side| {
             let describe = |(name, function): (&'a Name, &'a FunctionOutline)| {
                 let has_namesake = outlines[1 - side].function(name).is_some();
-                let (family, description) = (family_of(name), Description::of(name, function));
+                let (family, description) = (family_of(name), Description::of(name, &function.source_name));
                 (name, Unpaired { name, function, family, description, has_namesake })
             };
             outlines[side].functions.par_iter().map(describe).collect()

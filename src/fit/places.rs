@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use profgen_profile::Location;
+
 use super::outline::Spot;
 use crate::base::{HashMap, Name};
 use crate::binary::Kinds;
-use crate::profile::Location;
 
 /// A location that is in neither map has no place in the new version.
 #[derive(Default)]

@@ -1,11 +1,13 @@
 //! Carries a profile from the build that it was made from to another.
 
+use profgen_profile::{Context, Frame, FunctionProfile, Location, Profile};
+
 use super::changes::{Changes, Fate};
 use super::kin::family_of;
 use super::outline::Outline;
 use super::places::Places;
 use crate::base::{HashSet, Name};
-use crate::profile::{Context, Frame, FunctionProfile, Location, Profile, names_in, samples_in};
+use crate::profile_tools::{names_in, samples_in};
 
 #[derive(Default)]
 pub(crate) struct Remapped {

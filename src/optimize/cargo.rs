@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::Deserialize;
+use cargo_metadata::{Artifact, Message, Metadata, Package, Target};
 
 use super::process::{Limits, Runner};
 use crate::base::{Error, InFile, Result};
@@ -28,6 +28,10 @@ impl TargetKind {
             Self::Bench => "bench",
             Self::SharedLibrary => "cdylib",
         }
+    }
+
+    fn is_that_of(self, target: &Target) -> bool {
+        target.is_kind(self.word().into())
     }
 }
 
@@ -53,36 +57,6 @@ pub(crate) struct CargoTarget {
     selection: CargoSelection,
 }
 
-#[derive(Deserialize)]
-struct Metadata {
-    packages: Vec<Package>,
-    workspace_default_members: Vec<String>,
-    target_directory: PathBuf,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    id: String,
-    name: String,
-    manifest_path: PathBuf,
-    default_run: Option<String>,
-    targets: Vec<Target>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    name: String,
-    kind: Vec<String>,
-}
-
-/// One line of what cargo says while it builds.
-#[derive(Deserialize)]
-struct Artifact {
-    target: Target,
-    executable: Option<PathBuf>,
-    filenames: Vec<PathBuf>,
-}
-
 fn cargo() -> OsString {
     std::env::var_os("CARGO").unwrap_or("cargo".into())
 }
@@ -91,13 +65,15 @@ impl CargoSelection {
     pub fn resolve(self) -> Result<CargoTarget> {
         let metadata = self.metadata()?;
         let is_selected = |package: &&Package| match &self.package {
-            Some(name) => package.name == *name,
-            None => metadata.workspace_default_members.contains(&package.id),
+            Some(name) => *package.name == *name,
+            None => {
+                metadata.workspace_default_members.is_missing()
+                    || metadata.workspace_default_members.contains(&package.id)
+            }
         };
         let mut candidates = Vec::new();
         for package in metadata.packages.iter().filter(is_selected) {
-            let of_kind =
-                package.targets.iter().filter(|target| target.kind.iter().any(|kind| kind == self.kind.word()));
+            let of_kind = package.targets.iter().filter(|target| self.kind.is_that_of(target));
             candidates.extend(of_kind.map(|target| (package, target)));
         }
         let is_default = |(package, target): &&(&Package, &Target)| package.default_run.as_ref() == Some(&target.name);
@@ -120,9 +96,9 @@ impl CargoSelection {
         Ok(CargoTarget {
             name: target.name.clone(),
             kind: self.kind,
-            package_root: package.manifest_path.with_file_name(""),
-            package_id: package.id.clone(),
-            target_directory: metadata.target_directory,
+            package_root: package.manifest_path.with_file_name("").into(),
+            package_id: package.id.to_string(),
+            target_directory: metadata.target_directory.into(),
             selection: self,
         })
     }
@@ -133,8 +109,7 @@ impl CargoSelection {
         let json = Runner::without_log()?
             .ask(&mut command)
             .map_err(|failure| Error::new(format!("cargo failed: {failure}")))?;
-        serde_json::from_str(&json)
-            .map_err(|error| Error::new(format!("cannot read cargo's metadata ({error}); use cargo 1.71 or later")))
+        serde_json::from_str(&json).map_err(|error| Error::new(format!("cannot read cargo's metadata: {error}")))
     }
 }
 
@@ -184,12 +159,15 @@ impl CargoTarget {
 
     /// Where the messages of a build say that it is.
     pub(super) fn product_in(&self, messages: &str) -> Result<PathBuf> {
-        let is_ours = |artifact: &Artifact| {
-            artifact.target.name == self.name && artifact.target.kind.iter().any(|kind| kind == self.kind.word())
+        let artifacts = Message::parse_stream(messages.as_bytes()).filter_map(|message| match message {
+            Ok(Message::CompilerArtifact(artifact)) => Some(artifact),
+            _ => None,
+        });
+        let is_ours = |artifact: &Artifact| artifact.target.name == self.name && self.kind.is_that_of(&artifact.target);
+        let file_of = |Artifact { executable, filenames, .. }| {
+            executable.or(filenames.into_iter().find(|file| file.extension() == Some("so")))
         };
-        let ours = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok()).find(is_ours);
-        let is_library = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "so");
-        ours.and_then(|artifact| artifact.executable.or(artifact.filenames.into_iter().find(is_library)))
+        (artifacts.filter(is_ours).find_map(file_of).map(PathBuf::from))
             .ok_or_else(|| Error::new(format!("cargo built no file named {}", self.file_name())))
     }
 

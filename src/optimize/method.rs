@@ -1,9 +1,10 @@
 //! What sets one build apart from another, in terms that hold for every compiler.
 
+use profgen_profile::Profile;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Name;
-use crate::profile::{Profile, names_in, samples_in};
+use crate::profile_tools::{names_in, samples_in};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -8,10 +8,10 @@
 //! [`Optimizer`], in `steps`, has the order. A `method` says what sets a build apart, the `compilers` turn that into
 //! flags, and a `recipe` holds those with the profiles. `builder` runs the user's own command under the recipe's scripts;
 //! `calls` reads what they saw, `products` finds what was written, and a `snapshot` keeps that. The `plan` says which
-//! candidates are built. `recorder` records the `workload`, `profiles` converts, and `layout` serves BOLT and Propeller.
+//! candidates are built. `sampler` records the `workload`, `profiles` converts, and `layout` serves BOLT and Propeller.
 //! `answers` says whether a build is right, and `timing` whether it is faster.
 //!
-//! Builds write into the user's tree, so a `transaction` puts all back unless the run publishes. `recorded` and `symbols`
+//! Builds write into the user's tree, so a `transaction` puts all back unless the run publishes. `deployed` and `symbols`
 //! bring recordings from production together with their builds, and `upkeep` carries a profile over to today's source.
 
 mod answers;
@@ -20,6 +20,7 @@ mod calls;
 mod cargo;
 mod compilers;
 mod copying;
+mod deployed;
 mod folder;
 mod layout;
 mod method;
@@ -30,8 +31,7 @@ mod process;
 mod products;
 mod profiles;
 mod recipe;
-mod recorded;
-mod recorder;
+mod sampler;
 mod settings;
 mod shell;
 mod snapshot;

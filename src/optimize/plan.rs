@@ -5,7 +5,7 @@ use super::folder::Folder;
 use super::method::{Entry, Guidance, Method, Opener, Topping, Tuning};
 use super::process::Runner;
 use super::recipe::{Project, Recipe, method_of_old_folder};
-use super::recorder::Recorder;
+use super::sampler::Sampler;
 use super::settings::{Field, LayoutChoice, Settings};
 use super::shell::command_line;
 use crate::base::Result;
@@ -136,7 +136,7 @@ pub(crate) fn describe_plan(settings: &Settings) -> Result<String> {
             steps.push(match workload.as_ref().filter(|_| production.is_empty()) {
                 Some(workload) => format!(
                     "Build it with line tables, and record that {}, for up to {:.0} s: {}",
-                    Recorder::find(&runner).describe(),
+                    Sampler::find(&runner).describe(),
                     settings.longest_recording.as_secs_f64(),
                     workload.describe()
                 ),

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Format;
+
 use super::compilers::SampleFile;
 use super::copying::emptied;
 use super::process::Runner;
@@ -9,7 +11,7 @@ use crate::account::{Balance, WorkAccount};
 use crate::base::{Diagnostics, Result};
 use crate::convert::{self, Destination, InputKind, Product, Report, Settings, WhenEmpty, on_workers};
 use crate::files::write_output;
-use crate::profile::{self, Format, Weighted};
+use crate::profile_tools::{self, Weighted};
 
 fn conversion(inputs: &[PathBuf], binaries: Vec<PathBuf>, product: Product, directory: &Path) -> Settings {
     let mut settings = Settings::new(InputKind::ByContents, Destination::Directory(directory.to_owned()));
@@ -51,7 +53,7 @@ impl Converter<'_> {
 
     fn run(&self, mut settings: Settings) -> Result<Report> {
         emptied(self.scratch.clone())?;
-        settings.binary_options.debug_directories = self.stores.clone();
+        settings.locator.stores.folders = self.stores.clone();
         let report = run(&settings)?;
         report
             .diagnostics
@@ -82,10 +84,9 @@ impl Converter<'_> {
                 .iter()
                 .filter(|written| !matches!(written.contents, convert::Contents::Profile { functions: 0, .. }));
             let parts: Vec<_> = with_counts.map(|written| Weighted::once(&written.output)).collect();
-            let sum =
-                on_workers(
-                    || Ok(profile::read_sum(parts.into_iter(), &mut Diagnostics::default())?.encode(encoding)?),
-                )?;
+            let sum = on_workers(|| {
+                Ok(profile_tools::read_sum(parts.into_iter(), &mut Diagnostics::default())?.encode(encoding)?)
+            })?;
             write_output(&to.join(name), &sum)?;
             balance = balance.or(report.work.map(|work| work.balance));
         }

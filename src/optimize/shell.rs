@@ -2,7 +2,8 @@
 
 use std::ffi::OsStr;
 
-/// The word as a shell reads it back, whatever it holds.
+/// The word as a shell reads it back, whatever it holds. The crate `shlex` would also quote each flag that has `=` or `,`,
+/// and `flags.txt` must be fit for pasting into a Makefile's variable or into `RUSTFLAGS`.
 pub(crate) fn quoted(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "+,-./:=@_%".contains(character);

@@ -8,7 +8,7 @@ use super::calls::Calls;
 use super::copying::copy_as_it_is;
 use super::products::Products;
 use crate::base::{HashSet, Result};
-use crate::binary::{BinaryOptions, BuildParts, Image};
+use crate::binary::{BuildParts, Image};
 
 /// A built file, and its copy.
 #[derive(Clone, Serialize, Deserialize)]
@@ -119,9 +119,7 @@ impl Snapshot {
 
     pub fn has_the_code_of(&self, other: &Self) -> Result<bool> {
         let hashes = |snapshot: &Self| -> Result<Vec<u64>> {
-            let hash = |binary: &KeptBinary| {
-                Ok(Image::open(&binary.linked, &BinaryOptions::default())?.hash_of_instructions())
-            };
+            let hash = |binary: &KeptBinary| Ok(Image::open(&binary.linked)?.hash_of_instructions());
             snapshot.binaries.iter().map(hash).collect()
         };
         Ok(hashes(self)? == hashes(other)?)

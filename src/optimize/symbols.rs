@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::copying::{copy_as_it_is, files_under, remove_file_if_there};
 use crate::base::{InFile, Result};
-use crate::binary::{BinaryOptions, Build, BuildParts, Image};
+use crate::binary::{BinaryOptions, Build, BuildParts};
+use crate::locate::Locator;
 
 pub(super) struct SymbolStore(pub PathBuf);
 
@@ -43,8 +44,7 @@ impl SymbolStore {
     /// Like [`Self::keep`], for a binary whose debug information may be in a file of its own, in one of the `stores` or
     /// beside it.
     pub fn keep_with_debug_file(&self, binary: &Path, stores: &[PathBuf]) -> Result<PathBuf> {
-        let options = BinaryOptions { debug_directories: stores.to_vec(), ..BinaryOptions::default() };
-        let image = Image::open(binary, &options)?;
+        let image = Locator::with_folders(stores.to_vec()).open(binary, &BinaryOptions::default())?;
         if image.debug_path() == image.path() {
             return self.keep(binary);
         }

@@ -3,6 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Profile;
+
 use super::compilers::SampleFile;
 use super::folder::Folder;
 use super::method::Guidance;
@@ -10,7 +12,7 @@ use crate::base::{Diagnostics, Error, InFile, Result, percent};
 use crate::convert::on_workers;
 use crate::files::write_output;
 use crate::fit::{Extent, Fit, Outline, open_binary_with, remap};
-use crate::profile::{self, Profile};
+use crate::profile_tools;
 
 /// Remapping must gain this many points. An unchanged program may fit a little less than in full.
 pub(super) const LEAST_GAIN: f64 = 0.5;
@@ -40,7 +42,7 @@ pub(super) fn sample_profiles(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn read_all(paths: &[PathBuf]) -> Result<Vec<Profile>> {
-    paths.iter().map(|path| profile::read(path)).collect()
+    paths.iter().map(|path| profile_tools::read(path)).collect()
 }
 
 /// Their debug files may be in the `stores`.
@@ -73,7 +75,7 @@ pub(super) fn fit_of(folder: &Path, guidance: Guidance, binaries: &[PathBuf]) ->
     let path =
         path.ok_or_else(|| Error::in_file(folder, "it has no profile; commit the whole folder, or optimize again"))?;
     let fit = on_workers(|| {
-        let mut profiles = [profile::read(&path)?];
+        let mut profiles = [profile_tools::read(&path)?];
         let build = outline_of(binaries, &[], &mut profiles)?;
         if guidance == Guidance::Counts {
             let earlier = kept_outline(folder, &mut profiles)?;
@@ -96,7 +98,7 @@ pub(super) fn carry(sources: &[PathBuf], files: &[SampleFile], binaries: &[PathB
             let present = files.iter().enumerate().filter(|(_, file)| source.join(file.name).exists());
             places.extend(present.map(|(index, file)| (source, index, source.join(file.name))));
         }
-        let mut profiles = places.iter().map(|(_, _, path)| profile::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut profiles = places.iter().map(|(_, _, path)| profile_tools::read(path)).collect::<Result<Vec<_>>>()?;
         let new = outline_of(binaries, &[], &mut profiles)?;
 
         let mut sums: Vec<Option<Profile>> = files.iter().map(|_| None).collect();

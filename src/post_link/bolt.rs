@@ -12,7 +12,7 @@ use std::io::Write;
 
 use crate::base::Address;
 use crate::base::parallel::add_up;
-use crate::count::{RecordedCounters, RecordedStep};
+use crate::count::{RawCounters, RawStep};
 
 /// Which records the reader knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ fn number(address: Address) -> u64 {
     if address == Address::EXTERNAL { 0 } else { address.0 }
 }
 
-fn records_of(step: RecordedStep, dialect: Dialect) -> [Option<Record>; 2] {
+fn records_of(step: RawStep, dialect: Dialect) -> [Option<Record>; 2] {
     let [source, target] = [step.source, step.target].map(number);
     let branch = Some(Record::Branch(source, target));
     match (step.next_source.map(number), dialect) {
@@ -54,7 +54,7 @@ fn records_of(step: RecordedStep, dialect: Dialect) -> [Option<Record>; 2] {
     }
 }
 
-pub(crate) fn of_branches(counters: &RecordedCounters, dialect: Dialect) -> Vec<u8> {
+pub(crate) fn of_branches(counters: &RawCounters, dialect: Dialect) -> Vec<u8> {
     let mut records = Vec::new();
     for &(step, count) in &counters.steps {
         records.extend(records_of(step, dialect).into_iter().flatten().map(|record| (record, count)));
@@ -78,7 +78,7 @@ pub(crate) fn of_branches(counters: &RecordedCounters, dialect: Dialect) -> Vec<
     text
 }
 
-pub(crate) fn of_timer_samples(counters: &RecordedCounters) -> Vec<u8> {
+pub(crate) fn of_timer_samples(counters: &RawCounters) -> Vec<u8> {
     let mut text = Vec::new();
     for (address, count) in &counters.addresses {
         let _ = writeln!(text, "S {address:x} {count}");

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use profgen_profile::FunctionProfile;
+
 use super::analysis::Analysis;
 use super::stats::RecordingStats;
 use crate::account::{Balance, Loss};
 use crate::base::{Cause, percent};
-use crate::profile::FunctionProfile;
 use crate::shape::ENOUGH_DENSITY;
 
 /// Fewer records than this may lack calls or discriminators by chance.

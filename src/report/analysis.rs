@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use profgen_profile::{Profile, Traits};
 use serde::Serialize;
 
 use super::calls::Calls;
@@ -10,7 +11,6 @@ use super::profiled_binary::ProfiledBinary;
 use super::stats::RecordingStats;
 use crate::account::Balance;
 use crate::base::Message;
-use crate::profile::{Profile, Traits};
 use crate::shape::{DENSITY_CUTOFF, ENOUGH_DENSITY, density};
 
 /// A profile, taken apart for showing.

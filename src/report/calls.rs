@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use profgen_profile::{Attributes, Location, Traits};
+
 use super::contexts::{ContextId, Contexts, Entered, FunctionId};
 use super::names::display_path;
 use crate::fit::Outline;
-use crate::profile::{Location, Traits};
 
 /// By this many calls, a small count may be off.
 const SPREAD: f64 = 10.0;
@@ -30,6 +31,8 @@ pub(super) struct CallCounts {
     pub preinlined_samples: u64,
     /// These entered other nested profiles.
     nested: u64,
+    /// Whether the profiled binary made any of these calls, and did not have the callee inlined.
+    was_called: bool,
     /// Whether a record has more calls than runs, so that it must have several calls.
     shares_a_record: bool,
 }
@@ -111,6 +114,7 @@ fn add_call_targets(sites: &mut CallsBySite, contexts: &Contexts, traits: Traits
                 let calls = sites.entry(Site { caller: context.function, location }).or_default();
                 let counts = calls.entry(contexts.id_of(target)).or_default();
                 add(&mut counts.kept, count);
+                counts.was_called = true;
                 counts.shares_a_record |= has_several_calls;
             }
         }
@@ -125,10 +129,12 @@ fn add_nested_profiles(sites: &mut CallsBySite, contexts: &Contexts, traits: Tra
         }
         let calls = sites.entry(Site { caller: caller.function, location: context.site }).or_default();
         let counts = calls.entry(context.function).or_default();
+        counts.was_called |= context.entered == Entered::Called && !traits.full_context;
         match context.entered {
             Entered::Called if traits.full_context => {}
             Entered::Called | Entered::Inlined => add(&mut counts.nested, context.entries),
             Entered::Preinlined => {
+                counts.was_called |= context.profile.is_some_and(|it| !it.attributes.has(Attributes::WAS_INLINED));
                 add(&mut counts.preinlined, context.entries);
                 add(&mut counts.preinlined_samples, inclusive_samples);
             }
@@ -136,10 +142,12 @@ fn add_nested_profiles(sites: &mut CallsBySite, contexts: &Contexts, traits: Tra
     }
 }
 
-/// A probe is one call, so whatever is inlined there was one of its targets. On a line, it is mostly another call.
+/// A probe is one call, so two functions that were called from it show that the call is indirect. Inlined callees do not
+/// show that. When a compiler merges equal code from several inlined copies, it cuts their chains of callers down to the
+/// part that they share, and so the binary itself has helpers from deep within a callee at the callee's probe.
 ///
-/// A site that has only inlined callees calls nothing any more: its function was given a constant pointer in each of its
-/// own inlined copies. The calls that a compiler has merged have no line, and all share one offset above the function.
+/// On a line, an inlined callee is mostly another call. The calls that a compiler has merged have no line, and all share one
+/// offset above the function.
 fn indirect(site: Site, callees: &BTreeMap<FunctionId, CallCounts>, traits: Traits) -> Option<IndirectCall> {
     let mut targets = Vec::new();
     for (&function, counts) in callees {
@@ -152,7 +160,7 @@ fn indirect(site: Site, callees: &BTreeMap<FunctionId, CallCounts>, traits: Trai
         }
     }
     let is_one_call = match traits.probe_based {
-        true => callees.values().any(|counts| counts.kept != 0 || counts.preinlined != 0),
+        true => callees.values().filter(|counts| counts.was_called).count() >= 2,
         false => {
             callees.values().any(|counts| counts.kept != 0) && !callees.values().any(|counts| counts.shares_a_record)
         }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Profile;
 use serde::Serialize;
 
 use super::json::printable_json;
@@ -9,7 +10,6 @@ use super::names::{display_name, display_path};
 use super::table::{table, title, with_commas};
 use crate::base::{Diagnostics, Error, Result, percent};
 use crate::fit::{Fit, Misfit, MisfitCause, Outline};
-use crate::profile::Profile;
 
 pub(crate) struct Check {
     pub(super) profile: PathBuf,
@@ -89,8 +89,8 @@ impl Check {
         } else if moved >= rewritten {
             "Carry it over with `profgen remap PROFILE --from OLD-BUILD --to NEW-BUILD -o FILE`, or record the new build."
         } else {
-            "Record the new build: most of what does not fit is gone or rewritten. Or is this another program, or is a \
-             --binary missing for a library?"
+            "Record the new build: most of what does not fit is gone or rewritten. Or is this another program, or is the \
+             binary of a library missing?"
         }
     }
 

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::ops::Index;
 
+use profgen_profile::{Attributes, CallSite, FunctionProfile, Location, Profile};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::names::display_name;
 use crate::base::table::Key;
 use crate::base::{HashMap, Name};
-use crate::profile::{Attributes, CallSite, FunctionProfile, Location, Profile};
 
 #[derive(Clone, Copy, Default, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(super) struct FunctionId(pub usize);

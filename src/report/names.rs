@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-pub(super) use crate::profile::{display_name, one_line};
+pub(super) use crate::profile_tools::{display_name, one_line};
 
 pub(super) fn display_path(path: &Path) -> String {
     one_line(&path.to_string_lossy())

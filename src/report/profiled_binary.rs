@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use profgen_profile::Profile;
+
 use crate::base::{Diagnostics, Name, Result};
 use crate::binary::Binary;
 use crate::fit::{Extent, FunctionOutline, Outline, open_binary};
-use crate::profile::Profile;
 
 pub(crate) struct ProfiledBinary {
     pub(super) binary: Binary,

@@ -5,12 +5,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use md5::{Digest, Md5};
+use profgen_profile::{Location, Traits};
 
 use super::contexts::{Contexts, FunctionId};
 use super::profiled_binary::ProfiledBinary;
 use crate::base::{Diagnostics, Guid, HashMap, Name, Printable, Result};
 use crate::binary::SourceLine;
-use crate::profile::{Location, Traits};
 
 /// These keep a page to a few megabytes.
 const MAX_FUNCTIONS: usize = 2000;

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+use profgen_profile::Profile;
 use serde::Deserialize;
 
 use super::names::one_line;
 use crate::account::{Balance, Loss};
 use crate::base::{Cause, Error, Printable, Result};
 use crate::files::Input;
-use crate::profile::{Profile, samples_of};
+use crate::profile_tools::samples_of;
 
 /// A conversion writes a few kilobytes, and some hundred bytes more for each output and each warning.
 const MAX_BYTES: u64 = 64 << 20;

@@ -2,8 +2,10 @@
 
 use std::slice::from_ref;
 
+use profgen_profile::{Attributes, FunctionProfile};
+
 use crate::base::prefetch;
-use crate::profile::{Attributes, FunctionProfile, NodeId};
+use crate::profile_tools::NodeId;
 
 /// For each node, the profile that started in it. That node is the profile's *origin*.
 pub(super) struct Profiles(pub Vec<Option<Box<FunctionProfile>>>);

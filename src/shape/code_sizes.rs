@@ -13,10 +13,11 @@
 
 use std::ops::Range;
 
+use profgen_profile::Location;
 use rayon::prelude::*;
 
 use crate::base::{HashMap, Name};
-use crate::profile::{ContextTree, Location, NodeId, SiblingKey, sibling_key};
+use crate::profile_tools::{ContextTree, NodeId, SiblingKey, sibling_key};
 
 /// A function, then the one that it is inlined into, and so on out to the one that holds the code.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use profgen_profile::{Context, FunctionProfile};
+
 use super::options::ShapeOptions;
-use crate::profile::{Context, ContextTree, FunctionProfile, NodeId};
+use crate::profile_tools::{ContextTree, NodeId};
 
 /// Here every profile whose total is below `hot` counts as cold. Returns the sum of the totals that were dropped.
 pub(super) fn trim_and_merge(tree: &mut ContextTree, hot: u64, options: &ShapeOptions) -> u64 {

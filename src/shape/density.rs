@@ -1,8 +1,7 @@
 //! Whether a profile has enough samples. A function's density is its number of samples per record.
 
+use profgen_profile::{FunctionProfile, Profile};
 use rayon::prelude::*;
-
-use crate::profile::{FunctionProfile, Profile};
 
 /// The usual `cutoff` of [`density`].
 pub(crate) const DENSITY_CUTOFF: i32 = 990_000;

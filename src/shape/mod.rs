@@ -14,6 +14,8 @@ mod promote;
 #[cfg(test)]
 mod tests;
 
+use profgen_profile::unstable::Summary;
+use profgen_profile::{Attributes, Profile, Traits};
 use rayon::prelude::*;
 
 pub(crate) use code_sizes::{CodeSizes, InlineChain};
@@ -23,7 +25,7 @@ pub(crate) use options::{PreinlineOptions, ShapeOptions};
 use self::options::Thresholds;
 use crate::account::{Balance, Loss};
 use crate::base::{Diagnostics, Name};
-use crate::profile::{Attributes, ContextTree, NodeId, Profile, Summary, Traits};
+use crate::profile_tools::{ContextTree, NodeId};
 
 /// Shapes a profile that has no full contexts. Like [`shape_contexts`], it takes `balance` through each step, by the
 /// sum of the profiles' totals before and after.

@@ -8,10 +8,12 @@
 //!  1: 40
 //! ```
 
+use profgen_profile::{Attributes, CallSite, Context, FunctionProfile, Location, Profile};
+
 use super::options::ShapeOptions;
 use crate::base::Name;
 use crate::base::parallel::drop_later;
-use crate::profile::{Attributes, CallSite, Context, ContextNode, ContextTree, FunctionProfile, Location, Profile};
+use crate::profile_tools::{ContextNode, ContextTree};
 
 /// A context whose caller has no profile is added to its function's top-level profile.
 pub(super) fn nest(mut tree: ContextTree, options: &ShapeOptions, profile: &mut Profile) {

@@ -1,6 +1,6 @@
 //! The settings of shaping, and the thresholds that follow from them.
 
-use crate::profile::Summary;
+use profgen_profile::unstable::Summary;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ShapeOptions {

@@ -19,6 +19,7 @@
 
 use std::cmp::Reverse;
 
+use profgen_profile::{Attributes, Location};
 use rayon::prelude::*;
 
 use super::call_order::{CallGraph, ContextCall};
@@ -28,7 +29,7 @@ use super::options::{PreinlineOptions, Thresholds};
 use super::promote::{ByFunction, PromotionTree};
 use crate::base::Guid;
 use crate::base::parallel::sort_by_key;
-use crate::profile::{Attributes, ContextTree, Location, NodeId};
+use crate::profile_tools::{ContextTree, NodeId};
 
 /// A call that could be inlined next.
 #[derive(Clone, Copy)]

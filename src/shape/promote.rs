@@ -11,12 +11,13 @@
 
 use std::slice::from_ref;
 
+use profgen_profile::{Attributes, FunctionProfile, Location};
 use rayon::prelude::*;
 
 use super::additions::{Addition, Profiles};
 use crate::base::parallel::{drop_later, grouped};
 use crate::base::{HashMap, Name, prefetch};
-use crate::profile::{Attributes, ContextNode, ContextTree, FunctionProfile, Location, NodeId, sibling_key};
+use crate::profile_tools::{ContextNode, ContextTree, NodeId, sibling_key};
 
 /// This many contexts are moved while another thread adds up the profiles of those before.
 const BATCH: usize = if cfg!(debug_assertions) { 2 } else { 256 };

@@ -1,10 +1,11 @@
 //! The worked examples of this folder, and its other rules, on profiles written as text.
 
+use profgen_profile::unstable::parse_context;
+use profgen_profile::{Format, Location};
 use rayon::prelude::*;
 
 use super::call_order::{CallGraph, ContextCall};
 use super::*;
-use crate::profile::{Format, Location, parse_context};
 
 const PREINLINE: PreinlineOptions = PreinlineOptions {
     replay: false,

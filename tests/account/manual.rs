@@ -32,8 +32,8 @@ const PASSING_ON: &[(&str, &str)] = &[
     ("convert/skipped.rs", "problem"),
     ("record/src/supervisor.rs", "&text"),
     ("record/src/supervisor.rs", "&session::runs_on_without_recording"),
-    ("recording/perf_data/mod.rs", "Message::from(choice)"),
-    ("recording/script/mod.rs", "Message::from(problem)"),
+    ("samples/perf_data/mod.rs", "Message::from(choice)"),
+    ("samples/script/mod.rs", "Message::from(problem)"),
 ];
 
 /// The program's source without its unit tests, with continued string literals joined.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Scratch, have, project_path, skip};
+use crate::support::{Scratch, have, project_path, recordings_of_others, skip};
 use crate::{CLANG, TOOLS, assert_ratio};
 
 const ARM_TOOLS: [&str; 2] = ["qemu-aarch64", "aarch64-linux-gnu-gcc"];
@@ -26,13 +26,9 @@ fn ranges(scratch: &Scratch, arguments: &str) -> BTreeMap<String, u64> {
 /// AutoFDO's tools make these ranges of a real machine's counts, if they have no disassembly. Here the code is all
 /// `nop`, so only the sampled addresses are known to be branches.
 #[test]
+#[ignore = "needs the published counts, in the folder that PROFGEN_RECORDINGS names"]
 fn published_counts_give_the_published_ranges() {
-    let Ok(counts) = std::fs::read_to_string(project_path("../shared/recordings/arm-spe/counts.txt")) else {
-        return eprintln!("SKIPPED: the published counts are not beside the checkout");
-    };
-    if !have(&TOOLS) {
-        return;
-    }
+    let counts = std::fs::read_to_string(recordings_of_others().join("arm-spe/counts.txt")).unwrap();
     let scratch = Scratch::new();
     scratch.write(
         "nops.s",

@@ -104,54 +104,6 @@ fn profiles_that_cannot_be_compared() {
 }
 
 #[test]
-fn nothing_is_stale_for_the_profiled_binary() {
-    for binary in ["walk.dwarf", "walk.probe", "shapes.gcc", "primes.rust"] {
-        let scratch = Scratch::with_fixture(binary);
-        let diff = json_of(&scratch, &format!("diff expected/{binary}.{{flat,hybrid}}.txt --binary {binary}"));
-        let stale: Vec<_> = diff["stale"].as_array().unwrap().iter().map(|it| &it["functions"]).collect();
-        assert_eq!(stale, [&json!([]); 2], "{binary}");
-    }
-}
-
-#[test]
-fn share_of_a_function_that_is_gone() {
-    // `clamp` exists only inlined.
-    let scratch = Scratch::with_fixture("walk.dwarf");
-    scratch.write("p", "main:0:0\n 1: 50\n 2: clamp:0\n  0: 20\n 3: old:0\n  0: 10\nold:0:0\n 1: 20\n");
-    let expected = "\
-p: 30.00% of the samples are stale (functions gone: 1, changed: 0)
-
-Stale functions
-   share  samples  state  function
-  30.00%       30   gone  old
-";
-    assert_eq!(scratch.must("profgen diff p --binary walk.dwarf"), expected);
-    let run = scratch.profgen("diff expected/walk.probe.flat.txt --binary walk.dwarf");
-    run.succeeds().says(&["walk.dwarf: has no pseudo probes"]);
-}
-
-#[test]
-fn edits_to_the_source_show() {
-    if !have(&["clang-22", "strip"]) {
-        return;
-    }
-    let scratch = Scratch::with_fixture("walk.probe");
-    // One function is renamed and one gains a branch. Moving lines changes no checksum.
-    let source = scratch.read_text("walk.c").replace("second", "renamed").replace("int sum = 0;", "int sum = 0;\n\n");
-    scratch.write("walk.c", source.replace("int total = 0;", "int total = 0; if (!values) return 0;"));
-    scratch.must("clang-22 -O2 -g -fpseudo-probe-for-profiling -ffile-prefix-map=$PWD=. walk.c walk_more.c -o new");
-    for profile in ["flat", "hybrid", "hybrid.contexts"] {
-        let diff = json_of(&scratch, &format!("diff expected/walk.probe.{profile}.txt --binary new"));
-        let stale = diff["stale"][0]["functions"].as_array().unwrap().iter();
-        let mut stale: Vec<_> = stale.map(|it| (it["name"].as_str().unwrap(), it["state"].as_str().unwrap())).collect();
-        stale.sort();
-        assert_eq!(stale, [("second", "gone"), ("sum", "changed")], "{profile}");
-    }
-    scratch.must("clang-22 walk.c walk_more.c -o bare && strip bare");
-    scratch.profgen("diff expected/walk.probe.flat.txt --binary bare").fails_with(&["bare: has no debug information"]);
-}
-
-#[test]
 fn the_same_work_is_blind_to_inlining_and_to_length() {
     let plain = "main:0:1\n 1: 10\n 2: 100 f:100\nf:0:100\n 1: 100\n 2.1: 300\n 2.2: 200\n";
     // The call has become an inlined copy, and the run is three times as long.

@@ -12,6 +12,8 @@ const MOST_ERROR: f64 = 10.0;
 struct Program {
     /// These shell commands run in a folder of their own. The first fills it with the source.
     fetch: &'static str,
+    /// This does the same with the release `$VERSION`, from its registry.
+    fetch_release: &'static str,
     build: &'static str,
     /// The first is the main program's.
     hot_files: &'static [&'static str],
@@ -28,6 +30,7 @@ struct Program {
 
 const JSON: Program = Program {
     fetch: "cp -r /usr/include/nlohmann ../documents.cpp .",
+    fetch_release: "micromamba create -qy -p ./env -c conda-forge nlohmann_json=$VERSION && cp -r env/include/nlohmann ../documents.cpp .",
     build: "clang++-22 -O2 -gline-tables-only -fdebug-info-for-profiling -funique-internal-linkage-names -I. documents.cpp -o app",
     hot_files: &[
         "documents.cpp",
@@ -54,6 +57,8 @@ const JSON: Program = Program {
 
 const REGEX: Program = Program {
     fetch: "cp -r \"$(ls -d \"${CARGO_HOME:-$HOME/.cargo}\"/registry/src/*/regex-lite-* | tail -n 1)\"/src ../patterns.rs .",
+    fetch_release: "cargo init -q user && (cd user && cargo add -q regex-lite@=$VERSION && cargo vendor -q) && \
+        cp -r user/vendor/regex-lite/src ../patterns.rs .",
     build: "export RUSTC_BOOTSTRAP=1; flags='--edition 2021 --cap-lints allow -O -Cdebuginfo=1 -Ccodegen-units=1 -Zdebug-info-for-profiling' && \
         rustc $flags src/lib.rs --crate-type lib --crate-name regex_lite --cfg 'feature=\"std\"' --cfg 'feature=\"string\"' && \
         rustc $flags patterns.rs --extern regex_lite=libregex_lite.rlib -o app",
@@ -130,6 +135,21 @@ impl Program {
             assert!([before, after].iter().all(|it| (it.fits - it.similarity).abs() <= MOST_ERROR), "{said}");
         }
     }
+
+    /// A release may rewrite hot code, so there is no least similarity here.
+    fn is_carried_across(&self, versions: [&str; 2]) {
+        let scratch = Scratch::new();
+        let [old, new] = [("old", versions[0]), ("new", versions[1])].map(|(folder, version)| {
+            scratch.must(&format!("mkdir {folder} && cd {folder} && VERSION={version} && {}", self.fetch_release));
+            self.build_and_profile(&scratch, folder)
+        });
+        assert_eq!(old, new);
+        scratch.must("profgen remap old.prof --from old/app --to new/app -o remapped.prof");
+        let [before, after] = ["old.prof", "remapped.prof"].map(|profile| figures(&scratch, profile));
+        let said = format!("{versions:?}: before {before:?}, after {after:?}");
+        println!("{said}");
+        assert!([before, after].iter().all(|it| (it.fits - it.similarity).abs() <= MOST_ERROR), "{said}");
+    }
 }
 
 #[derive(Debug)]
@@ -167,4 +187,16 @@ fn a_profile_of_a_rust_program_survives_edits() {
     if have(&["rustfmt", PROFDATA, "qemu-x86_64", "gcc"]) {
         REGEX.survives_edits(seeds());
     }
+}
+
+#[test]
+#[ignore = "downloads two releases, with micromamba"]
+fn a_profile_of_a_cpp_program_is_carried_across_releases() {
+    JSON.is_carried_across(["3.11.2", "3.12.0"]);
+}
+
+#[test]
+#[ignore = "downloads two releases"]
+fn a_profile_of_a_rust_program_is_carried_across_releases() {
+    REGEX.is_carried_across(["0.1.0", "0.1.9"]);
 }

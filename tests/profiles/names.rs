@@ -25,7 +25,7 @@ fn assert_harmless(text: &str) {
 #[test]
 fn in_the_terminal() {
     let scratch = scratch();
-    for arguments in ["report p", "report p --folded", "diff p q", "diff q p", "diff p --binary walk.dwarf"] {
+    for arguments in ["report p", "report p --folded", "diff p q", "diff q p"] {
         let text = scratch.must(&format!("profgen {arguments}"));
         assert_harmless(&text);
         assert!(text.contains(MARKUP) && text.contains(ESCAPES_AS_TEXT), "{text}");
@@ -35,9 +35,7 @@ fn in_the_terminal() {
 #[test]
 fn in_json() {
     let scratch = scratch();
-    for (arguments, list) in
-        [("report p", "/functions"), ("diff p q", "/colder"), ("diff p --binary walk.dwarf", "/stale/0/functions")]
-    {
+    for (arguments, list) in [("report p", "/functions"), ("diff p q", "/colder")] {
         assert_harmless(&scratch.must(&format!("profgen {arguments} --json")));
         let json = json_of(&scratch, arguments);
         let functions = json.pointer(list).unwrap();
@@ -53,5 +51,6 @@ fn in_messages_and_file_names() {
     scratch.write("bad", format!("{ESCAPES}\n"));
     assert_harmless(&scratch.profgen("report bad").fails_with(&["bad:1:"]).stderr);
     scratch.write(ESCAPES, scratch.read("q"));
-    assert_harmless(&scratch.must("profgen report a*z && profgen diff a*z --binary walk.dwarf"));
+    assert_harmless(&scratch.must("profgen report a*z"));
+    assert_harmless(&scratch.profgen("check p --binary walk.dwarf").text());
 }

@@ -201,8 +201,8 @@ fn the_statistics_of_another_conversion_are_refused() {
 fn only_one_call_with_several_targets_is_an_indirect_call() {
     // Line 1 calls both functions each time it runs, and line 2 one of them. The calls at 65500 have no line.
     let by_lines = "main:0:0\n 1: 50 f:50 g:50\n 2: 50 f:30 g:20\n 65500: 50 f:30 g:20\n";
-    // At probe 2, each inlined copy of `main` had a constant pointer. At probe 3, one target was inlined.
-    let by_probes = "main:0:0\n 3: 9 f:9\n 2: f:0\n  1: 5\n 2: g:0\n  1: 5\n 3: g:0\n  1: 5\n !CFGChecksum: 7\n";
+    // At probes 2 and 4, the compiler has merged inlined helpers. At probe 3, it has inlined one of three targets.
+    let by_probes = "main:0:0\n 3: 9 f:9 h:4\n 4: 9 f:9\n 2: f:0\n  1: 5\n 2: g:0\n  1: 5\n 3: g:0\n  1: 5\n 4: g:0\n  1: 5\n !CFGChecksum: 7\n";
     for (profile, location) in [(by_lines, "2"), (by_probes, "3")] {
         let report = json_of(&scratch_with(&[("p", profile)]), "report p");
         let calls = report["indirect_calls"].as_array().unwrap();

@@ -86,6 +86,20 @@ fn assert_stale_and_remapped(scratch: &Scratch, cause: &str) {
 }
 
 #[test]
+fn a_profile_fits_the_build_that_it_was_made_from() {
+    for binary in ["walk.dwarf", "walk.probe", "shapes.gcc", "primes.rust"] {
+        let scratch = Scratch::with_fixture(binary);
+        for kind in ["flat", "hybrid"] {
+            assert_eq!(causes(&scratch, &format!("expected/{binary}.{kind}.txt --binary {binary}")), [""; 0]);
+        }
+    }
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    scratch
+        .profgen("check expected/walk.probe.flat.txt --binary walk.dwarf")
+        .says(&["walk.dwarf: has no pseudo probes"]);
+}
+
+#[test]
 fn counts_follow_lines_that_are_inserted_or_deleted() {
     if !have(&TOOLS) {
         return;

@@ -83,7 +83,7 @@ fn of_two_files_at_one_path_the_inode_picks_the_binary() {
 }
 
 #[test]
-fn files_that_nothing_tells_from_the_binary_are_added_up_with_a_warning() {
+fn files_that_nothing_tells_from_the_binary_are_added_up_only_by_the_bare_form() {
     let case = Case::flat();
     let (first, second) = case.halves();
     let reborn = |generation| Inode { generation, ..STRANGER };
@@ -106,6 +106,14 @@ fn files_that_nothing_tells_from_the_binary_are_added_up_with_a_warning() {
                 are_two,
                 "{one:?} {other:?}"
             );
+        }
+        let convert = |more: &str| case.scratch.profgen(&format!("convert made.data --binary walk.dwarf -o p {more}"));
+        if are_two {
+            convert("").fails_with(&["different files", "--pid", "--recorded-as /srv/walk.dwarf"]);
+            convert("--pid 7").succeeds();
+            convert("--recorded-as /srv/walk.dwarf").succeeds();
+        } else {
+            convert("").succeeds();
         }
     }
 }
@@ -139,7 +147,7 @@ fn the_table_has_the_build_id_of_the_last_file_at_a_path() {
 }
 
 #[test]
-fn a_binary_that_replaced_the_recorded_one_gets_a_warning() {
+fn a_binary_that_replaced_the_recorded_one_gets_a_warning_and_convert_refuses_it() {
     let case = Case::flat();
     let predecessor = case.file(&case.own_path(), Inode { number: case.inode().number + 1, ..case.inode() });
     for gone in [predecessor.clone(), case.file("/srv/walk.dwarf (deleted)", STRANGER)] {
@@ -148,6 +156,10 @@ fn a_binary_that_replaced_the_recorded_one_gets_a_warning() {
             case.convert(input).says(&["has been replaced"]);
         }
     }
+    case.write(&case.recording(&predecessor));
+    let convert = "convert made.data --binary walk.dwarf -o out";
+    case.scratch.profgen(convert).fails_with(&["it has replaced the file that ran as", "--ignore-build-id"]);
+    case.scratch.profgen(&format!("{convert} --ignore-build-id")).succeeds();
     // Otherwise the listed id decides, since the recording may be from another machine with such a device.
     let listed =
         |id: &[u8]| Recording { build_ids: vec![(case.own_path(), id.to_vec())], ..case.recording(&predecessor) };

@@ -4,7 +4,7 @@ use profgen_perf_format::file::feature;
 use profgen_perf_format::record::kind;
 
 use super::recording::{Item, Layout, Recording, words};
-use super::support::{Scratch, assert_same, have, project_path, skip};
+use super::support::{Scratch, assert_same, have, recordings_of_others, skip};
 use super::{Case, statistics};
 
 #[test]
@@ -137,12 +137,9 @@ fn samples_that_the_kernel_dropped_are_reported() {
 
 /// The counts are those of `perf report --stats` or, for a compressed file, of its sample records after `zstd -d`.
 #[test]
+#[ignore = "needs recordings of other projects, in the folder that PROFGEN_RECORDINGS names"]
 fn files_from_other_machines() {
-    let folder =
-        std::env::var_os("PROFGEN_RECORDINGS").map_or_else(|| project_path("../shared/recordings"), Into::into);
-    if !folder.is_dir() {
-        return skip(&format!("{} is missing; PROFGEN_RECORDINGS names another folder", folder.display()));
-    }
+    let folder = recordings_of_others();
     let scratch = Scratch::with_fixture("walk.dwarf");
     for (name, samples) in [
         ("arm64-kernel-etm.data", 24),

@@ -52,7 +52,6 @@ fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
 fn savings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     vec![
         ("CRLF", text.replace('\n', "\r\n").into()),
-        ("CR", text.replace('\n', "\r").into()),
         ("a byte-order mark", format!("\u{feff}{text}").into()),
         ("UTF-16LE", utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes)),
         ("UTF-16BE", utf16(text, u16::to_be_bytes)),
@@ -78,6 +77,9 @@ fn text_inputs_as_people_save_them() {
             let ours = case.scratch.our_text(&format!("--binary walk.probe {option} '-my trace (é), 2.TXT'"));
             assert_same(&ours, &case.expected, &format!("{file} with {how}"));
         }
+        case.scratch.write("old-mac", case.scratch.read_text(file).replace('\n', "\r"));
+        let run = case.scratch.profgen(&format!("--binary walk.probe {option} old-mac -o p"));
+        run.fails_with(&["old-mac", "carriage returns", "save it as UTF-8 with line feeds"]);
     }
 }
 

@@ -33,6 +33,11 @@ pub fn have(tools: &[&str]) -> bool {
     missing.inspect(|tool| skip(&format!("{tool} is not installed"))).is_none()
 }
 
+/// The folder with other projects' recordings, which are not ours to commit. Tests that read it run only when asked to.
+pub fn recordings_of_others() -> PathBuf {
+    std::env::var_os("PROFGEN_RECORDINGS").expect("PROFGEN_RECORDINGS must name the folder").into()
+}
+
 /// A finished command.
 #[derive(Debug)]
 pub struct Run {

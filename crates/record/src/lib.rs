@@ -75,9 +75,7 @@ const LEAST_MAX_SIZE: u64 = 64 << 10;
 pub enum Target {
     /// A program to start, followed by its arguments. It inherits the environment and the standard streams.
     Command(Vec<OsString>),
-    /// The id of a running process.
-    Process(u32),
-    /// The ids of several running processes.
+    /// The ids of running processes.
     Processes(Vec<u32>),
 }
 

@@ -93,7 +93,6 @@ fn choose_method(settings: &Settings) -> Result<Method, Error> {
 fn running_processes(settings: &Settings) -> Result<Vec<Pid>, Error> {
     let mut ids = match &settings.target {
         Target::Command(_) => return Ok(Vec::new()),
-        Target::Process(id) => vec![*id],
         Target::Processes(ids) if ids.is_empty() => return Err(Error::new("there is no process to record")),
         Target::Processes(ids) => ids.clone(),
     };

@@ -17,6 +17,8 @@ mod sites;
 
 use std::collections::BTreeMap;
 
+use profgen_profile::{Attributes, Context, FunctionProfile, Location};
+
 use self::share::{Twins, split};
 pub(super) use self::sites::Places;
 use self::sites::{CallSite, Sites};
@@ -25,7 +27,7 @@ use super::problems::AttributeProblem;
 use super::unsymbolized::Unsymbolized;
 use crate::base::{Diagnostics, HashMap, Name, Result};
 use crate::binary::{Binary, FunctionId};
-use crate::profile::{Attributes, Context, ContextTree, FunctionProfile, Location, NodeId, sibling_key};
+use crate::profile_tools::{ContextTree, NodeId, sibling_key};
 
 /// The folds of the sampled code, and how often each twin was called.
 pub(super) struct Unfolding {

@@ -1,10 +1,12 @@
 //! One twin's share of the profile of folded code.
 
+use profgen_profile::{CallSite, FunctionProfile, Location};
+
 use super::sites::Places;
 use crate::attribute::frames::line_location;
 use crate::base::{HashMap, Name};
 use crate::binary::{Binary, Flow, Fold};
-use crate::profile::{CallSite, ContextTree, FunctionProfile, Location, NodeId};
+use crate::profile_tools::{ContextTree, NodeId};
 
 /// Splits `count` into parts that differ by at most 1.
 pub(super) fn split(count: u64, parts: usize) -> impl Iterator<Item = u64> {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use profgen_profile::Location;
 use rayon::prelude::*;
 
 use crate::attribute::frames::line_location;
 use crate::attribute::unsymbolized::Unsymbolized;
 use crate::base::{Address, HashMap, Name, Result};
 use crate::binary::{Binary, Flow, Fold, InlineStacks, Probes};
-use crate::profile::Location;
 
 /// What a profile locates its records by.
 #[derive(Clone, Copy)]

@@ -21,7 +21,7 @@ use crate::base::trie::PathId;
 use crate::base::{Address, Diagnostics, HashMap, HashSet, Result};
 use crate::binary::{Binary, InlineStacks, Located, ScopeId};
 use crate::count::CallPaths;
-use crate::profile::{ContextTree, FrameRef, NodeId, Walk};
+use crate::profile_tools::{ContextTree, FrameRef, NodeId, Walk};
 
 /// Symbolizes the calls and the sampled functions. It takes those whole, since the pre-inliner needs their sizes.
 pub(super) fn symbolize(binary: &Binary, paths: &CallPaths, together: &RangesAndBranches) -> Result<InlineStacks> {

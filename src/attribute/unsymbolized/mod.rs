@@ -16,7 +16,7 @@ use super::ranges::RangesAndBranches;
 use crate::base::{Address, Diagnostics, Error, Result};
 use crate::binary::{Binary, InlineStacks};
 use crate::count::Counters;
-use crate::profile::{ContextTree, NodeId};
+use crate::profile_tools::{ContextTree, NodeId};
 
 #[derive(Debug)]
 pub(crate) enum Unsymbolized {

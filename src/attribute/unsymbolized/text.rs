@@ -10,6 +10,7 @@
 
 use std::io::Write;
 
+use profgen_profile::unstable::{parse_context, push_context};
 use rayon::prelude::*;
 
 use super::{LineContext, Unsymbolized, fit};
@@ -19,8 +20,8 @@ use crate::base::bytes::{excerpt, split_once};
 use crate::base::number::{decimal, hex};
 use crate::base::{Address, Diagnostics, Error, Name, Result};
 use crate::binary::Image;
-use crate::files::{Input, trim_line};
-use crate::profile::{ContextTree, NodeId, parse_context, push_context};
+use crate::files::Input;
+use crate::profile_tools::{ContextTree, NodeId};
 
 impl Unsymbolized {
     pub fn to_text(&self, base: Address) -> Vec<u8> {
@@ -42,10 +43,7 @@ impl Unsymbolized {
 
     /// Whether a text that starts with `head` is an unsymbolized profile, and so not from `perf script`.
     pub fn starts_text(head: &[u8]) -> bool {
-        let mut lines = head
-            .split(|&byte| byte == b'\n')
-            .map(|line| trim_line(line).trim_ascii_start())
-            .filter(|line| !line.is_empty());
+        let mut lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
         let is_count = |line: &[u8]| decimal::<u64>(line).is_some();
         let is_range = |line: &[u8]| Entry::parse(line, b"-", Address(0)).is_some();
         match (lines.next(), lines.next()) {

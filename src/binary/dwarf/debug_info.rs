@@ -19,7 +19,6 @@ use super::{salvage, scopes};
 use crate::account::Loss;
 use crate::base::parallel::map_largest_first;
 use crate::base::{Address, Diagnostics, Result};
-use crate::binary::debug_file;
 use crate::binary::image::Image;
 use crate::binary::object_file::ObjectFile;
 use crate::binary::options::BinaryOptions;
@@ -103,10 +102,10 @@ impl DebugInfo {
     /// Also returns every function's ranges: those of ordinary units in order, then those of split units.
     pub fn index(
         image: &Image,
+        supplement: Option<ObjectFile>,
         options: &BinaryOptions,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Self, Vec<Definition>)> {
-        let supplement = debug_file::find_supplement(&image.debug_file, options)?;
         let split_files = SplitFiles::find(image, options)?;
         let lowest = image.layout.preferred_base;
         let (sections, mut skimmed_early) = match supplement {

@@ -113,7 +113,7 @@ fn write_outputs(
     files.add(Path::new("-"), listing);
     // The account is most wanted when the profile came out empty, so it is written then too. A failed download tells a
     // script that another try may succeed.
-    let failed_downloads = settings.binary_options.debuginfod.failed_downloads();
+    let failed_downloads = settings.locator.stores.debuginfod.failed_downloads();
     if let Some(path) = given.path("stats-json")
         && (result.is_ok() || report.lacks_a_profile || !failed_downloads.is_empty())
     {

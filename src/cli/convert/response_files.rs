@@ -34,8 +34,7 @@ pub(super) fn expand(mut pending: Vec<OsString>, files_read: &mut Vec<PathBuf>) 
             return Err(Error::in_file(path, format!("{REFUSAL} includes itself")));
         }
         let text = input.read_up_to(MAX_BYTES)?;
-        let without_byte_order_mark = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text);
-        let new_words: Vec<_> = split(without_byte_order_mark).take(MAX_WORDS + 1).collect();
+        let new_words: Vec<_> = split(&text).take(MAX_WORDS + 1).collect();
         bytes_read += text.len() as u64;
         words_read += new_words.len();
         if bytes_read > MAX_BYTES || words_read > MAX_WORDS {

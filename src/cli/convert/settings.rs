@@ -4,15 +4,18 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Format;
+use profgen_profile::unstable::Summary;
+
 use super::syntax::{Form, Given, INPUT};
 use crate::base::bytes::rsplit_once;
 use crate::base::number::{decimal, hex};
 use crate::base::{Error, Pid, Result};
 use crate::cli::{Terminal, formats};
-use crate::convert::{Destination, InputKind, OffsetBase, Product, RecordedAs, Settings, WhenEmpty};
+use crate::convert::{Destination, InputKind, OffsetBase, Product, Settings, WhenEmpty};
+use crate::locate::RecordedAs;
 use crate::post_link::bolt::Dialect;
-use crate::profile::{Format, Summary};
-use crate::recording::RecordingFormat;
+use crate::samples::RecordingFormat;
 use crate::shape::PreinlineOptions;
 
 const MAX_THREADS: usize = 1024;
@@ -134,17 +137,17 @@ fn set_binaries(given: &Given, form: Form, settings: &mut Settings, terminal: &T
         settings.binaries.drain(..settings.binaries.len() - 1);
     }
     settings.binaries.iter().try_for_each(|path| require("binary", path))?;
-    let options = &mut settings.binary_options;
-    options.debug_binary = given.path("debug-binary");
+    let Settings { locator, binary_options: options, .. } = settings;
+    locator.debug_binary = given.path("debug-binary");
     options.dwp = given.path("dwp");
-    let describes_one_binary = options.debug_binary.is_some() || options.dwp.is_some() || given.flag("kernel");
+    let describes_one_binary = locator.debug_binary.is_some() || options.dwp.is_some() || given.flag("kernel");
     if describes_one_binary && settings.binaries.len() != 1 {
         return Err(Error::new(
             "--debug-binary, --dwp and --kernel need exactly one --binary; for several, see --debug-file-directory",
         ));
     }
-    options.debug_directories = given.paths("debug-file-directory");
-    options.ignore_build_id = given.flag("ignore-build-id");
+    locator.stores.folders = given.paths("debug-file-directory");
+    locator.ignore_build_id = given.flag("ignore-build-id");
     options.ignore_probes = given.flag("use-dwarf-correlation");
     options.ignore_duplication_factors = given.flag("enable-fs-discriminator");
     set(&mut options.functions_from_symbols, given.boolean("load-function-from-symbol"));

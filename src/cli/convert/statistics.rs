@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use crate::account::{Balance, Loss, WorkAccount};
-use crate::binary::{Build, FailedDownload};
+use crate::binary::Build;
 use crate::cli::remedies::worded;
 use crate::convert::{Contents, Report, Written};
-use crate::count::{Account, DropReason};
+use crate::count::{DropReason, SampleTally};
+use crate::locate::FailedDownload;
 
 #[derive(Serialize)]
 struct Statistics<'a> {
@@ -66,14 +67,14 @@ struct Samples<'a> {
     read: u64,
     used: u64,
     #[serde(serialize_with = "count_of_each_drop_reason")]
-    unused: &'a Account,
+    unused: &'a SampleTally,
     lost_by_kernel: u64,
     truncated_buffers: u64,
     buffers_with_collisions: u64,
 }
 
-fn count_of_each_drop_reason<S: Serializer>(account: &Account, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(DropReason::ALL.map(|reason| (reason.json_field(), account.dropped(reason))))
+fn count_of_each_drop_reason<S: Serializer>(tally: &SampleTally, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(DropReason::ALL.map(|reason| (reason.json_field(), tally.dropped(reason))))
 }
 
 #[derive(Serialize)]
@@ -139,26 +140,26 @@ impl Output {
 }
 
 pub(super) fn to_json(report: &Report, failed_downloads: Vec<FailedDownload>) -> Vec<u8> {
-    let account = &report.account.clone().unwrap_or_default();
+    let tally = &report.tally.clone().unwrap_or_default();
     let other_objects =
-        account.other_objects().into_iter().map(|object| OtherObject { path: object.path, samples: object.samples });
+        tally.other_objects().into_iter().map(|object| OtherObject { path: object.path, samples: object.samples });
     let outputs = report.written.iter().map(Output::of);
     let statistics = Statistics {
         samples: Samples {
-            read: account.read(),
-            used: account.used(),
-            unused: account,
-            lost_by_kernel: account.lost_by_kernel.samples,
-            truncated_buffers: account.lost_by_kernel.truncated_buffers,
-            buffers_with_collisions: account.lost_by_kernel.buffers_with_collisions,
+            read: tally.read(),
+            used: tally.used(),
+            unused: tally,
+            lost_by_kernel: tally.lost_by_kernel.samples,
+            truncated_buffers: tally.lost_by_kernel.truncated_buffers,
+            buffers_with_collisions: tally.lost_by_kernel.buffers_with_collisions,
         },
         other_objects: other_objects.collect(),
         ranges: Ranges {
-            total: account.ranges.total(),
-            counted: account.ranges.counted,
-            outside_binary: account.ranges.outside,
-            one_end_outside: account.ranges.one_end_outside,
-            bogus: account.ranges.bogus,
+            total: tally.ranges.total(),
+            counted: tally.ranges.counted,
+            outside_binary: tally.ranges.outside,
+            one_end_outside: tally.ranges.one_end_outside,
+            bogus: tally.ranges.bogus,
         },
         outputs: outputs.collect(),
         warnings: report.diagnostics.messages.iter().map(worded).collect(),

@@ -7,8 +7,8 @@ use crate::base::percent;
 use crate::cli::converter_remedies::describe;
 use crate::cli::losses;
 use crate::convert::{Contents, Destination, Product, Report, Settings, Written};
-use crate::count::{Account, DropReason};
-use crate::recording::{KernelLosses, Period};
+use crate::count::{DropReason, SampleTally};
+use crate::samples::{KernelLosses, Period};
 
 /// How many other objects the summary names.
 const MAX_NAMED: usize = 3;
@@ -25,8 +25,8 @@ pub(super) fn text(report: &Report, settings: &Settings) -> Option<String> {
     {
         lines.extend(work_lines(work, settings));
     }
-    if let Some(account) = &report.account {
-        lines.extend(sample_lines(account));
+    if let Some(tally) = &report.tally {
+        lines.extend(sample_lines(tally));
     }
     for written in report.written.iter().filter(|written| written.output.as_os_str() != "-") {
         lines.push(written_line(written, settings));
@@ -109,15 +109,15 @@ fn busiest_objects(work: &WorkAccount) -> String {
     format!(" ({})", entries.join(", "))
 }
 
-fn sample_lines(account: &Account) -> Vec<String> {
-    let read = account.read();
-    let used = account.used();
+fn sample_lines(tally: &SampleTally) -> Vec<String> {
+    let read = tally.read();
+    let used = tally.used();
     let width = read.to_string().len() + 2;
     let mut lines = vec![format!("{read} samples read, {used} used ({:.1}%) in whole or in part", percent(used, read))];
-    for reason in DropReason::ALL.into_iter().filter(|&reason| account.dropped(reason) != 0) {
-        lines.push(format!("{:width$} {}", account.dropped(reason), describe(reason)));
+    for reason in DropReason::ALL.into_iter().filter(|&reason| tally.dropped(reason) != 0) {
+        lines.push(format!("{:width$} {}", tally.dropped(reason), describe(reason)));
     }
-    let KernelLosses { samples, truncated_buffers, buffers_with_collisions } = account.lost_by_kernel;
+    let KernelLosses { samples, truncated_buffers, buffers_with_collisions } = tally.lost_by_kernel;
     if samples != 0 {
         lines.push(format!("the kernel dropped {samples} more; give perf record a larger buffer (-m) or a lower rate"));
     }

@@ -2,7 +2,7 @@
 
 use crate::base::{Error, Result};
 use crate::count::counters::Contexts;
-use crate::recording::MAX_STACK_DEPTH;
+use crate::samples::MAX_STACK_DEPTH;
 
 /// Unwinding can add a caller to a sample's stack for each of its branches.
 pub(super) const MAX_DEPTH: usize = 2 * MAX_STACK_DEPTH;

@@ -14,10 +14,10 @@ use std::path::PathBuf;
 
 pub(crate) use self::limits::Allowance;
 use super::open_account::OpenAccount;
-use super::recorded::RecordedCounters;
+use super::raw::RawCounters;
 use super::sink::SampleContents;
 use crate::binary::Build;
-use crate::recording::Period;
+use crate::samples::Period;
 
 /// Raise this with any change to the format, keep reading the earlier ones, and add a sample file to the tests.
 const VERSION: u32 = 2;
@@ -57,5 +57,5 @@ impl Provenance {
 #[derive(Debug)]
 pub(crate) struct CountersFile {
     pub provenance: Provenance,
-    pub counters: RecordedCounters,
+    pub counters: RawCounters,
 }

@@ -12,12 +12,12 @@ use crate::base::bytes::Cursor;
 use crate::base::trie::PathId;
 use crate::base::{Address, BuildId, Error, Result};
 use crate::binary::Build;
-use crate::count::account::DropReason;
 use crate::count::counters::{CallPaths, Caller, Contexts, StackStatistics, StepInContext};
 use crate::count::open_account::OpenAccount;
-use crate::count::recorded::{RecordedBranch, RecordedCounters, RecordedStep, SingleBranch};
+use crate::count::raw::{RawCounters, RawStep, RecordedBranch, SingleBranch};
+use crate::count::tally::DropReason;
 use crate::files::COUNTERS_MAGIC;
-use crate::recording::{KernelLosses, Period};
+use crate::samples::{KernelLosses, Period};
 
 fn damaged(position: usize, what: &str) -> Error {
     Error::new(format!("the counters file is damaged or cut short at byte {position} ({what}); copy or make it again"))
@@ -144,9 +144,9 @@ fn rising<Key: Ord>(key: Key, count: u64, earlier: &[(Key, u64)]) -> Option<(Key
     earlier.last().is_none_or(|(previous, _)| *previous < key).then_some((key, count))
 }
 
-fn read_counters(cursor: &mut Cursor) -> Option<RecordedCounters> {
+fn read_counters(cursor: &mut Cursor) -> Option<RawCounters> {
     let steps = table::read(cursor, |[target, next_source, source, origin], [count], earlier| {
-        let step = RecordedStep {
+        let step = RawStep {
             target: Address(target),
             next_source: address_or_none(next_source),
             source: Address(source),
@@ -160,10 +160,10 @@ fn read_counters(cursor: &mut Cursor) -> Option<RecordedCounters> {
         rising(RecordedBranch { source: Address(source), target: Address(target) }, count, earlier)
     })?;
     let stacks = read_stacks(cursor)?;
-    Some(RecordedCounters { steps, contexts, addresses, mispredictions, single_branches: Vec::new(), stacks })
+    Some(RawCounters { steps, contexts, addresses, mispredictions, single_branches: Vec::new(), stacks })
 }
 
-fn read_spe(cursor: &mut Cursor, counters: &mut RecordedCounters, lost: &mut KernelLosses) -> Option<()> {
+fn read_spe(cursor: &mut Cursor, counters: &mut RawCounters, lost: &mut KernelLosses) -> Option<()> {
     counters.single_branches = table::read(cursor, |[source, target, run_start], [count], earlier| {
         let branch = RecordedBranch { source: Address(source), target: Address(target) };
         rising(SingleBranch { branch, run_start: address_or_none(run_start) }, count, earlier)

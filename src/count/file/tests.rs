@@ -6,7 +6,7 @@ use crate::base::bytes::{Cursor, push_uleb};
 use crate::base::testing::for_seeds;
 use crate::base::{Address, BuildId};
 use crate::count::testing::Fixture;
-use crate::count::{Caller, RecordedSum};
+use crate::count::{Caller, RawSum};
 
 /// A file with an empty account, and these tables after it.
 fn file_with(tables: &[u8]) -> Vec<u8> {
@@ -57,7 +57,7 @@ fn changed_tables_are_refused_or_can_be_used() {
         let mut tables = TABLES.to_vec();
         tables[rng.usize(..32)] = rng.u8(..) >> rng.u32(..8);
         let Ok(file) = CountersFile::decode(&mut Cursor::new(&file_with(&tables))) else { return refused += 1 };
-        let mut sum = RecordedSum::default();
+        let mut sum = RawSum::default();
         sum.add(file.counters);
         let counters = sum.finish().interpret(&walk.binary.image, true);
         assert!(

@@ -7,18 +7,18 @@ use crate::account::{Loss, WorkAccount};
 use crate::base::bytes::push_uleb;
 use crate::base::{Address, Error, Result};
 use crate::binary::Build;
-use crate::count::account::DropReason;
 use crate::count::counters::{Caller, StackStatistics};
 use crate::count::open_account::OpenAccount;
-use crate::count::recorded::{RecordedCounters, SingleBranch};
+use crate::count::raw::{RawCounters, SingleBranch};
+use crate::count::tally::DropReason;
 use crate::files::COUNTERS_MAGIC;
-use crate::recording::KernelLosses;
+use crate::samples::KernelLosses;
 
 /// Higher levels save a twentieth, and take several times as long.
 const ZSTD_LEVEL: i32 = 3;
 
 impl CountersFile {
-    /// The counters must be as [`RecordedSum::finish`](crate::count::RecordedSum::finish) leaves them.
+    /// The counters must be as [`RawSum::finish`](crate::count::RawSum::finish) leaves them.
     pub fn encode(&self) -> Result<Vec<u8>> {
         let mut body = Vec::new();
         push_account(&mut body, &self.provenance.account);
@@ -107,7 +107,7 @@ fn push_work(out: &mut Vec<u8>, work: &WorkAccount) {
 
 fn push_counters(
     out: &mut Vec<u8>,
-    RecordedCounters { steps, contexts, addresses, mispredictions, stacks, .. }: &RecordedCounters,
+    RawCounters { steps, contexts, addresses, mispredictions, stacks, .. }: &RawCounters,
 ) {
     let number_of = |address: Option<Address>| address.map_or(NO_ADDRESS, |address| address.0);
     let steps = steps.iter().map(|&(step, count)| {

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use profgen_profile::{Encoding, Format, GcovVersion};
+
 use super::{Compiler, CountsTool, FOLDER, Flags, RAW_COUNTS, ROOT, Rules, SampleFile};
 use crate::base::{InFile, Result};
 use crate::optimize::folder::Folder;
 use crate::optimize::method::{Entry, Guidance, Layout, Method, Opener, Topping, Tuning};
 use crate::optimize::process::Runner;
-use crate::profile::{Encoding, Format, GcovVersion};
 
 const FIRST_WITH_PREFIX_PATH: u32 = 11;
 const FIRST_WITH_SOUND_SAMPLES: u32 = 16;

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use profgen_profile::{Encoding, Format};
+
 use super::{CountsTool, SampleFile, major_version};
 use crate::base::{Error, Result};
 use crate::optimize::copying::files_under;
 use crate::optimize::folder::Folder;
 use crate::optimize::method::{Guidance, Layout, Method};
 use crate::optimize::process::{Limits, Runner};
-use crate::profile::{Encoding, Format};
 
 /// The newest LLVM whose tools are looked for under a name with a version.
 pub(in crate::optimize) const NEWEST_LLVM: u32 = 40;

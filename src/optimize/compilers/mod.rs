@@ -9,12 +9,12 @@ mod toolchain;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::method::{Entry, Method};
 use super::process::Runner;
 use crate::base::Result;
-use crate::profile::Encoding;
 
 pub(super) use llvm::NEWEST_LLVM;
 pub(super) use toolchain::Toolchain;

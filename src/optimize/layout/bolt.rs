@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::base::{Error, InFile, Result};
-use crate::binary::{BinaryOptions, Image};
+use crate::binary::Image;
 use crate::convert::Product;
 use crate::optimize::compilers::{NEWEST_LLVM, major_version};
 use crate::optimize::folder::Folder;
@@ -85,7 +85,7 @@ impl InstalledBolt {
 /// A workload cannot show that a rewritten binary is right for other input, so what BOLT is known to break is refused.
 pub(in crate::optimize) fn refuse_hazards(build: &Snapshot) -> Result<()> {
     for binary in &build.binaries {
-        if let Some(hazard) = Image::open(&binary.linked, &BinaryOptions::default())?.rewriting_hazard()? {
+        if let Some(hazard) = Image::open(&binary.linked)?.rewriting_hazard()? {
             return Err(Error::caused_by(OptimizeProblem::UnsafeForBolt {
                 binary: binary.finished.built.clone(),
                 hazard,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::{Error, HashSet, InFile, Result};
-use crate::binary::{BinaryOptions, Image};
+use crate::binary::Image;
 use crate::convert::{Contents, Product};
 use crate::files::write_output;
 use crate::optimize::folder::Folder;
@@ -18,8 +18,7 @@ pub(in crate::optimize) fn write_files(
     kept: &Path,
     converter: &Converter,
 ) -> Result<()> {
-    let has_map =
-        |binary: &PathBuf| Image::open(binary, &BinaryOptions::default()).is_ok_and(|image| image.has_block_map());
+    let has_map = |binary: &PathBuf| Image::open(binary).is_ok_and(|image| image.has_block_map());
     let mapped: Vec<PathBuf> = build.linked().into_iter().filter(has_map).collect();
     if mapped.is_empty() {
         return Err(Error::caused_by(OptimizeProblem::LayoutUnavailable {

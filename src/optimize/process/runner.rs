@@ -13,7 +13,10 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
 
 use super::signals::Signals;
 use crate::base::{InFile, Result};
@@ -196,7 +199,7 @@ impl Runner {
                 Err(_) => {}
             }
         };
-        group.signal(if matches!(ending, Ending::Flood) { Signal::KILL } else { Signal::TERM });
+        group.signal(if matches!(ending, Ending::Flood) { Signal::SIGKILL } else { Signal::SIGTERM });
         let _ = end.recv_timeout(GRACE);
         Ok((start, ending))
     }
@@ -221,13 +224,13 @@ impl Group {
     }
 
     fn signal(&self, signal: Signal) {
-        let _ = kill_process_group(Pid::from_child(&self.0), signal);
+        let _ = killpg(Pid::from_raw(self.0.id() as i32), signal);
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        self.signal(Signal::SIGKILL);
         let _ = self.0.wait();
     }
 }
@@ -245,14 +248,8 @@ fn tail(file: &File, start: u64, most: u64) -> Vec<u8> {
 }
 
 fn time_of_children() -> Duration {
-    // SAFETY: all zeros are a valid `rusage`, and it is writable.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    duration(usage.ru_utime) + duration(usage.ru_stime)
+    let time = getrusage(UsageWho::RUSAGE_CHILDREN).map(|usage| usage.user_time() + usage.system_time());
+    Duration::from_micros(time.map_or(0, |time| time.num_microseconds() as u64))
 }
 
 #[cfg(test)]

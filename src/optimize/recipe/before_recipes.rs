@@ -9,7 +9,7 @@ use crate::optimize::method::{Guidance, Marks, Method};
 pub(in crate::optimize) fn method_of_old_folder(folder: &Folder) -> Result<Option<Method>> {
     let for_llvm = folder.file(Folder::LLVM_PROFILE);
     let marks = if for_llvm.exists() {
-        on_workers(|| Ok(Marks::of(&crate::profile::read(&for_llvm)?)))?
+        on_workers(|| Ok(Marks::of(&crate::profile_tools::read(&for_llvm)?)))?
     } else if folder.file(Folder::GCC_PROFILE).exists() {
         Marks::default()
     } else {

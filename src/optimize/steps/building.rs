@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Optimizer;
 use crate::base::{Error, InFile, Result};
-use crate::binary::{BinaryOptions, BuildParts, Image};
+use crate::binary::{BinaryOptions, BuildParts};
 use crate::fit::LEAST_FIT;
+use crate::locate::Locator;
 use crate::optimize::builder::{Builder, Order};
 use crate::optimize::calls::Calls;
 use crate::optimize::compilers::Toolchain;
@@ -186,8 +187,9 @@ impl Optimizer<'_> {
         if calls.compilations == 0 && !calls.left_out.is_empty() {
             return Err(Error::caused_by(OptimizeProblem::ProfileRejected));
         }
-        let has_line_tables =
-            |binary: &PathBuf| Image::open(binary, &BinaryOptions::default()).is_ok_and(|it| it.has_dwarf());
+        let has_line_tables = |binary: &PathBuf| {
+            Locator::default().open(binary, &BinaryOptions::default()).is_ok_and(|it| it.has_dwarf())
+        };
         if !build.linked().iter().any(has_line_tables) {
             return Err(Error::caused_by(OptimizeProblem::FlagsDidNotArrive { binary: self.settings.binary.clone() }));
         }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use profgen_profile::Format;
+
 use super::Optimizer;
 use super::building::{Baseline, Candidate};
 use super::contest::FirstProfile;
@@ -12,6 +14,7 @@ use crate::convert::on_workers;
 use crate::files::write_output;
 use crate::fit::{Fit, Outline};
 use crate::optimize::copying::copy_as_it_is;
+use crate::optimize::deployed::{self, RecordedBuild, Search};
 use crate::optimize::folder::Folder;
 use crate::optimize::method::{Guidance, Layout, Marks, Method};
 use crate::optimize::plan::best_guess;
@@ -19,10 +22,9 @@ use crate::optimize::problems::OptimizeProblem;
 use crate::optimize::products::real_program;
 use crate::optimize::profiles::Converter;
 use crate::optimize::recipe::Recipe;
-use crate::optimize::recorded::{self, RecordedBuild, Search};
 use crate::optimize::settings::{LayoutChoice, Production, Settings};
 use crate::optimize::upkeep;
-use crate::profile::{self, Format, samples_of};
+use crate::profile_tools::{self, samples_of};
 
 /// A folder with the profiles of one earlier build, and with that build's outline if it is known.
 struct Source {
@@ -36,7 +38,7 @@ struct Source {
 impl Source {
     fn of(folder: PathBuf, origin: &Path) -> Result<Self> {
         let first = upkeep::sample_profiles(&folder).into_iter().next().unwrap_or_default();
-        let (marks, samples) = on_workers(|| profile::read(&first).map(|it| (Marks::of(&it), samples_of(&it))))?;
+        let (marks, samples) = on_workers(|| profile_tools::read(&first).map(|it| (Marks::of(&it), samples_of(&it))))?;
         Ok(Self { folder, origin: origin.to_owned(), marks, samples })
     }
 }
@@ -60,7 +62,7 @@ impl Optimizer<'_> {
         let main = baseline.toolchain.main();
         if !production.recordings.is_empty() {
             let ours = [baseline.plain.products().binaries, vec![output.clone()]].concat();
-            sources.extend(self.convert_recorded(recorded::select(recorded, &ours)?, &baseline, &converter)?);
+            sources.extend(self.convert_recorded(deployed::select(recorded, &ours)?, &baseline, &converter)?);
         }
         if sources.iter().any(|source| !source.folder.join(main.sample_file().name).exists()) {
             return Err(Error::caused_by(OptimizeProblem::NoProfileFor { compiler: main.to_string() }));
@@ -123,7 +125,7 @@ impl Optimizer<'_> {
         let kept_outline = Some(self.folder.file(Folder::OUTLINE)).filter(|outline| outline.exists());
         let builds = search.likely_builds();
         on_workers(|| {
-            let (profile, mut encoding) = profile::read_with_encoding(path)?;
+            let (profile, mut encoding) = profile_tools::read_with_encoding(path)?;
             let mut profiles = [profile];
             let mut best: Option<(f64, &PathBuf, Outline)> = None;
             for build in builds.iter().chain(&kept_outline) {

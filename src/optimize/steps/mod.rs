@@ -28,7 +28,7 @@ use super::folder::Folder;
 use super::process::{Runner, Signals};
 use super::products::real_program;
 use super::profiles::Converter;
-use super::recorder::Recorder;
+use super::sampler::Sampler;
 use super::settings::{Observer, Settings};
 use super::transaction::Transaction;
 use crate::base::{Error, Result};
@@ -40,7 +40,7 @@ pub(crate) struct Optimizer<'a> {
     runner: Runner,
     scratch: Scratch,
     transaction: RefCell<Transaction>,
-    recorder: OnceCell<Recorder>,
+    recorder: OnceCell<Sampler>,
     /// How many folders have been staged for builds and profiles.
     places: Cell<usize>,
     /// What has become of each candidate so far, by its title.

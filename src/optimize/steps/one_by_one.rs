@@ -9,7 +9,7 @@ use crate::base::{Error, InFile, Result};
 use crate::files::write_output;
 use crate::optimize::copying::{copy_as_it_is, emptied, remove_file_if_there};
 use crate::optimize::method::Marks;
-use crate::optimize::recorder::Session;
+use crate::optimize::sampler::Session;
 use crate::optimize::settings::Production;
 use crate::optimize::snapshot::Snapshot;
 use crate::optimize::symbols::SymbolStore;

@@ -11,7 +11,7 @@ use crate::optimize::compilers::{CountsTool, RAW_COUNTS};
 use crate::optimize::copying::{emptied, files_under};
 use crate::optimize::method::Method;
 use crate::optimize::problems::OptimizeProblem;
-use crate::optimize::recorder::{Recorder, Session};
+use crate::optimize::sampler::{Sampler, Session};
 use crate::optimize::upkeep;
 
 /// From this share of the program's work in code without debug information, in percent, the user is warned.
@@ -21,7 +21,7 @@ const PERCENT_OF_NO_ARRIVAL: f64 = 95.0;
 
 impl Optimizer<'_> {
     pub(super) fn record_session(&self, session: &Session) -> Result<()> {
-        let recorder = self.recorder.get_or_init(|| Recorder::find(&self.runner));
+        let recorder = self.recorder.get_or_init(|| Sampler::find(&self.runner));
         self.step(&format!("Recording that build {}", recorder.describe()))?;
         recorder.record(session, self.settings, &self.runner, self.observer)
     }

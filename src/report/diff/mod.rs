@@ -1,4 +1,4 @@
-//! Two profiles against each other, and profiles against a binary.
+//! Two profiles against each other.
 
 mod comparison;
 mod json;
@@ -10,78 +10,51 @@ use std::path::Path;
 
 use self::comparison::Comparison;
 use super::analysis::Analysis;
-use super::check::Check;
 use super::contexts::Contexts;
 use super::html::Findings;
 use crate::base::{Diagnostics, Error, InFile, Message, Result};
-use crate::fit::{MisfitCause, Outline};
-use crate::profile;
+use crate::profile_tools;
 
 pub(crate) struct Diff {
-    /// This is present if there are two profiles.
-    comparison: Option<Comparison>,
-    /// If there is a binary, this has an entry for each profile.
-    staleness: Vec<Check>,
+    comparison: Comparison,
     pub page: Option<String>,
 }
 
-/// A diff knows two states: whether the binary lacks the name, or has another function under it.
-fn state_of(cause: MisfitCause) -> &'static str {
-    match cause {
-        MisfitCause::Renamed | MisfitCause::Gone => "gone",
-        MisfitCause::LinesMoved | MisfitCause::ControlFlowChanged | MisfitCause::Unverified => "changed",
-    }
-}
-
 impl Diff {
-    /// Takes one profile or two. With a wording for its advice, the page of two is made too.
+    /// With a wording for its advice, the page is made too.
     pub fn read(
-        paths: &[&Path],
-        binary: Option<&Path>,
+        paths: [&Path; 2],
         page_wording: Option<fn(&Message) -> String>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let mut profiles = paths.iter().map(|path| profile::read(path)).collect::<Result<Vec<_>>>()?;
-        if let [before, after] = &mut profiles[..] {
-            before.reconcile(after).in_file(paths[1])?;
-        }
-        let outline = binary
-            .map(|path| Outline::read_with_libraries(&[path.to_owned()], &mut profiles, diagnostics))
-            .transpose()?;
-        let contexts: Vec<_> = profiles.iter().map(Contexts::of).collect();
+        let [mut before, mut after] = [profile_tools::read(paths[0])?, profile_tools::read(paths[1])?];
+        before.reconcile(&mut after).in_file(paths[1])?;
+        let contexts = [&before, &after].map(Contexts::of);
         if let Some(empty) = contexts.iter().position(|contexts| contexts.samples == 0) {
             return Err(Error::in_file(paths[empty], "has no samples to compare; generate it again"));
         }
-        let mut diff = Self { comparison: None, staleness: Vec::new(), page: None };
-        if let [before, after] = &profiles[..] {
-            let comparison = Comparison::new(before.similarity(after), &contexts[0], &contexts[1]);
-            if let Some(wording) = page_wording {
-                let analysis = Analysis::new(paths[1], after, None, wording);
-                let findings = Findings::of_comparison(&comparison, (paths[0], &contexts[0]), &analysis);
-                diff.page = Some(analysis.html(findings, None, diagnostics)?.text);
-            }
-            diff.comparison = Some(comparison);
+        let comparison = Comparison::new(before.similarity(&after), &contexts[0], &contexts[1]);
+        let mut page = None;
+        if let Some(wording) = page_wording {
+            let analysis = Analysis::new(paths[1], &after, None, wording);
+            let findings = Findings::of_comparison(&comparison, (paths[0], &contexts[0]), &analysis);
+            page = Some(analysis.html(findings, None, diagnostics)?.text);
         }
-        if let (Some(binary), Some(outline)) = (binary, outline) {
-            for (path, profile) in paths.iter().zip(&profiles) {
-                diff.staleness.push(Check::new(path, profile, binary, &outline, diagnostics)?);
-            }
-        }
-        Ok(diff)
+        Ok(Self { comparison, page })
     }
 
-    /// The similarity of two profiles, in percent.
-    pub fn similarity(&self) -> Option<f64> {
-        self.comparison.as_ref().map(|comparison| comparison.similarity)
+    /// In percent.
+    pub fn similarity(&self) -> f64 {
+        self.comparison.similarity
     }
 
     /// Lists end after `top` entries.
     pub fn text(&self, top: usize) -> String {
-        text::render(self.comparison.as_ref(), &self.staleness, top)
+        text::render(&self.comparison, top)
     }
 
     /// Lists end after `top` entries.
     pub fn json(&self, top: usize) -> String {
-        json::render(self.comparison.as_ref(), &self.staleness, top)
+        json::render(&self.comparison, top)
     }
 }

@@ -1,57 +1,41 @@
 //! Timers that send signals: timeouts for `waitid`, which has none of its own, and deadlines for the whole process.
 
+use std::cell::RefCell;
 use std::ffi::c_int;
-use std::mem::zeroed;
+use std::io;
 use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
 use std::time::Duration;
-use std::{io, ptr};
 
-use super::{checked, clock, signals};
+use nix::sys::pthread::pthread_kill;
+use nix::sys::signal::{SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction};
+use nix::sys::timer::{self, Expiration, TimerSetTimeFlags};
+use nix::time::ClockId;
+use nix::unistd::gettid;
 
 /// Nobody else sends this signal, so the threads that unblock it take none that is meant for the program.
-const ALARM_SIGNAL: c_int = libc::SIGSTKFLT;
+const ALARM_SIGNAL: Signal = Signal::SIGSTKFLT;
 
 /// Lets alarms interrupt system calls from now on.
 pub fn install_handler() {
     extern "C" fn do_nothing(_: c_int) {}
-    // SAFETY: all zeroes is a valid `sigaction`, and a handler that does nothing is async-signal-safe.
-    unsafe {
-        let mut action: libc::sigaction = zeroed();
-        action.sa_sigaction = do_nothing as extern "C" fn(c_int) as usize;
-        libc::sigaction(ALARM_SIGNAL, &action, ptr::null_mut());
-    }
+    let action = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
+    // SAFETY: a handler that does nothing is async-signal-safe.
+    let _ = unsafe { sigaction(ALARM_SIGNAL, &action) };
 }
 
 /// A timer that sends a signal to the thread which made it. The kernel sends it, whatever state that thread is in.
-pub struct Timer(libc::timer_t);
+pub struct Timer(RefCell<timer::Timer>);
 
 impl Timer {
-    pub fn new(signal: c_int) -> io::Result<Self> {
-        // SAFETY: all zeroes is a valid `sigevent`, and both pointers are to live values.
-        unsafe {
-            let mut event: libc::sigevent = zeroed();
-            event.sigev_notify = libc::SIGEV_THREAD_ID;
-            event.sigev_signo = signal;
-            event.sigev_notify_thread_id = libc::gettid();
-            let mut timer = zeroed();
-            checked(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer))?;
-            Ok(Self(timer))
-        }
+    pub fn new(signal: Signal) -> io::Result<Self> {
+        let event = SigEvent::new(SigevNotify::SigevThreadId { signal, thread_id: gettid().as_raw(), si_value: 0 });
+        Ok(Self(timer::Timer::new(ClockId::CLOCK_MONOTONIC, event)?.into()))
     }
 
     /// The signal comes after each `period` from now. A period of zero switches the timer off.
     pub fn set(&self, period: Duration) {
-        let setting = libc::itimerspec { it_value: clock::timespec(period), it_interval: clock::timespec(period) };
-        // SAFETY: the timer exists, and the setting is only read.
-        unsafe { libc::timer_settime(self.0, 0, &setting, ptr::null_mut()) };
-    }
-}
-
-impl Drop for Timer {
-    fn drop(&mut self) {
-        // SAFETY: the timer exists, and is not used again.
-        unsafe { libc::timer_delete(self.0) };
+        let _ = self.0.borrow_mut().set(Expiration::Interval(period.into()), TimerSetTimeFlags::empty());
     }
 }
 
@@ -60,7 +44,7 @@ pub struct Alarm(Timer);
 
 impl Alarm {
     pub fn new() -> io::Result<Self> {
-        signals::unblock(ALARM_SIGNAL);
+        SigSet::from(ALARM_SIGNAL).thread_unblock()?;
         Timer::new(ALARM_SIGNAL).map(Self)
     }
 
@@ -75,6 +59,5 @@ impl Alarm {
 
 /// Interrupts another thread's wait, as its alarm would.
 pub fn interrupt<T>(thread: &JoinHandle<T>) {
-    // SAFETY: a thread's id stays valid until it is joined, which takes the handle.
-    unsafe { libc::pthread_kill(thread.as_pthread_t() as _, ALARM_SIGNAL) };
+    let _ = pthread_kill(thread.as_pthread_t() as _, ALARM_SIGNAL);
 }

@@ -1,4 +1,7 @@
 //! Safe wrappers of the system calls and `/proc` files that the recorder uses. They hold no policy.
+//!
+//! They use `nix` where it can do the job. Its `Signal` has no real-time signals, so whatever may meet a signal of the
+//! program's goes through `libc`: a tracer that could not name such a signal would lose it.
 
 pub mod alarm;
 pub mod clock;

@@ -3,8 +3,12 @@
 use std::fs;
 use std::time::Duration;
 
-use super::checked;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd;
+
 use super::perf_event::{self, PerfEvent, RingBuffer};
+use super::process;
 use super::procfs::{self, Fields, State};
 use super::ptrace::Tracee;
 use crate::Error;
@@ -12,24 +16,15 @@ use crate::ids::{Pid, Task, Tid};
 
 /// Tries everything that recording needs on a child made for the purpose.
 pub fn check_tracing() -> Result<(), Error> {
-    // SAFETY: the child only makes system calls, so other threads' locks cannot matter to it.
-    let pid = unsafe { libc::fork() };
-    if pid == 0 {
-        // SAFETY: as above. The sleep is bounded in case the parent is killed.
-        unsafe {
-            libc::sleep(10);
-            libc::_exit(0);
-        }
-    }
-    checked(pid).map_err(|error| Error::new(format!("cannot start a process: {error}; check `ulimit -u`")))?;
-    let child = Task::main_thread(Pid(pid));
+    let forked = process::fork();
+    let forked = forked.map_err(|error| Error::new(format!("cannot start a process: {error}; check `ulimit -u`")))?;
+    // The sleep is bounded in case the parent is killed.
+    let Some(pid) = forked else { process::run_as_child(|| std::thread::sleep(Duration::from_secs(10))) };
+    let child = Task::main_thread(pid);
     let outcome = procfs::open_memory(child.tid).and_then(|_| Tracee::seize(child, false));
-    // SAFETY: the id is our child's until it has been waited for, and `status` is writable.
-    unsafe {
-        let mut status = 0;
-        libc::kill(pid, libc::SIGKILL);
-        while libc::waitpid(pid, &mut status, 0) == pid && libc::WIFSTOPPED(status) {}
-    }
+    let pid = unistd::Pid::from_raw(pid.0);
+    let _ = kill(pid, Signal::SIGKILL);
+    while matches!(waitpid(pid, None), Ok(WaitStatus::Stopped(..) | WaitStatus::PtraceEvent(..))) {}
     outcome
         .map(drop)
         .map_err(|error| Error::new(format!("tracing is forbidden here: {error}; {}", remedy(yama_scope()))))

@@ -1,12 +1,15 @@
 //! Making a process of our own, and setting it apart.
 
-use std::ffi::c_ulong;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
+
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::unistd;
 
 use super::{checked, procfs};
 use crate::ids::Pid;
@@ -47,17 +50,14 @@ pub fn rename(name: &str) -> io::Result<()> {
 
 /// Leaves the parent's process group and terminal, so that signals for those do not reach us.
 pub fn leave_session() {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::setsid() };
+    let _ = unistd::setsid();
 }
 
 pub fn is_in_our_group(process: Pid) -> bool {
-    // SAFETY: the calls take no pointer.
-    unsafe { libc::getpgid(process.0) == libc::getpgrp() }
+    unistd::getpgid(Some(unistd::Pid::from_raw(process.0))) == Ok(unistd::getpgrp())
 }
 
 /// Has the kernel continue this process, should it be suspended when its parent ends.
 pub fn wake_when_orphaned() {
-    // SAFETY: the option takes a number.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGCONT as c_ulong) };
+    let _ = prctl::set_pdeathsig(Signal::SIGCONT);
 }

@@ -1,4 +1,7 @@
 //! What `/proc` says about threads. A thread can vanish at any moment, so absence is never an error.
+//!
+//! The crate `procfs` cannot do this job. It refuses the whole `status` or `maps` of a process in which one name or path is
+//! not UTF-8, and the kernel cuts a thread's name after 15 bytes, even within a character.
 
 use std::fs::{self, File};
 use std::io::{self, Read};

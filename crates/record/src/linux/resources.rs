@@ -1,32 +1,29 @@
 //! Settings and limits of the recorder's own process.
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::c_int;
 use std::io;
 use std::sync::LazyLock;
+
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{SysconfVar, sysconf};
 
 /// Keeps huge pages out of this process. The allocator touches many and fills none, and clearing them would take a
 /// third of a short recording's allowance.
 ///
 /// Children inherit the setting, so the program must have been started already.
 pub fn use_small_pages() {
-    control(libc::PR_SET_THP_DISABLE, 1);
+    let _ = prctl::set_thp_disable(true);
 }
 
 /// Descendants whose parents end become children of our main thread, in place of `init`.
 pub fn become_subreaper() {
-    control(libc::PR_SET_CHILD_SUBREAPER, 1);
+    let _ = prctl::set_child_subreaper(true);
 }
 
 /// Raises our limit on open files as far as we may. Children inherit it, so the program must have been started already.
 pub fn allow_many_open_files() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both pointers are to a live value.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_max;
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
-    }
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
 }
 
 /// Has the calling thread run before all ordinary threads if we may, and otherwise as soon as we may.
@@ -55,13 +52,7 @@ pub fn check_address_space(bytes: usize) -> io::Result<()> {
 
 /// The number of processors, those that are switched off included.
 pub fn processor_count() -> u32 {
-    // SAFETY: the call takes no pointer.
-    static COUNT: LazyLock<u32> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) as u32 });
+    static COUNT: LazyLock<u32> =
+        LazyLock::new(|| sysconf(SysconfVar::_NPROCESSORS_CONF).ok().flatten().unwrap_or(1) as u32);
     *COUNT
-}
-
-fn control(option: c_int, value: c_ulong) {
-    let unused: c_ulong = 0;
-    // SAFETY: none of this module's options takes an address.
-    unsafe { libc::prctl(option, value, unused, unused, unused) };
 }

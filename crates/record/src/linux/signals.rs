@@ -149,7 +149,7 @@ impl Signals {
     pub fn suspend(&self, signal: c_int) {
         // SAFETY: the call takes no pointer.
         unsafe { libc::raise(signal) };
-        unblock(signal);
+        change_mask(libc::SIG_UNBLOCK, signal);
         change_mask(libc::SIG_BLOCK, signal);
     }
 }
@@ -171,10 +171,6 @@ impl Drop for Signals {
 pub fn send(signal: c_int, process: Pid) {
     // SAFETY: the call takes no pointer.
     unsafe { libc::kill(process.0, signal) };
-}
-
-pub(super) fn unblock(signal: c_int) {
-    change_mask(libc::SIG_UNBLOCK, signal);
 }
 
 fn change_mask(how: c_int, signal: c_int) {

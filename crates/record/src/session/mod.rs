@@ -1,19 +1,19 @@
 //! One recording from start to finish, in the tracing process.
 //!
-//! `recording` has the main loop. `watch` runs the clocks that give it ticks, as `windows` plans for the program's
+//! `event_loop` has the main loop. `watch` runs the clocks that give it ticks, as `windows` plans for the program's
 //! `load`. The loop asks `pace` which ticks get a burst, has `tracers` take them, and lets `retries` make up for those
 //! that were missed. Each burst goes to the sink with its weight from `weights`, to `overhead` for its cost at the
 //! machine's `prices`, which steers the pace, and to `stability` and `statistics` for the summary. `job` handles
 //! signals, with `forwarding`.
 
 mod average;
+mod event_loop;
 mod forwarding;
 mod job;
 mod load;
 mod overhead;
 mod pace;
 mod prices;
-mod recording;
 mod retries;
 mod stability;
 mod statistics;
@@ -35,9 +35,9 @@ use crate::linux::{alarm, process, resources};
 use crate::sink::{STANDARD_OUTPUT, Sink};
 use crate::stop::Method;
 use crate::{Error, Settings, Summary, TRACING_PROCESS_NAME, Target};
+use event_loop::{Recording, Setup};
 use job::Job;
 use prices::Prices;
-use recording::{Recording, Setup};
 
 /// What the supervisor has prepared.
 pub struct Start<'a> {

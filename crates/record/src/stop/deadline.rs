@@ -6,6 +6,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal::{SIGCONT, SIGKILL};
+
 use crate::linux::alarm::Timer;
 
 const LONGEST_SUSPENSION: Duration = Duration::from_millis(100);
@@ -23,8 +25,7 @@ pub struct Deadline {
 
 impl Deadline {
     pub fn new() -> io::Result<Self> {
-        let mut deadline =
-            Self { waking: Timer::new(libc::SIGCONT)?, killing: Timer::new(libc::SIGKILL)?, start: Instant::now() };
+        let mut deadline = Self { waking: Timer::new(SIGCONT)?, killing: Timer::new(SIGKILL)?, start: Instant::now() };
         deadline.allow(Duration::ZERO);
         Ok(deadline)
     }
