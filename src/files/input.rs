@@ -105,7 +105,7 @@ impl Input {
 
     /// Whether its first bytes are none of a text that we can read.
     pub fn is_binary(&self) -> bool {
-        self.head.contains(&0) || self.kind() == FileKind::OddText
+        self.head.contains(&0) || self.kind() == FileKind::TextWithoutLineFeeds
     }
 
     pub fn kind(&self) -> FileKind {
@@ -196,10 +196,10 @@ mod tests {
 
     #[test]
     fn text_that_cannot_be_read_is_refused_by_name() {
-        for bytes in [utf16("main:1:1\n", u16::to_le_bytes), b"main:1:1\r 1: 1\r".to_vec()] {
+        let unmarked = utf16("main:1:1\n", u16::to_le_bytes);
+        for (bytes, cause) in [(unmarked, "zero bytes"), (b"main:1:1\r 1: 1\r".to_vec(), "carriage returns")] {
             let input = open(bytes);
-            assert!(input.is_binary());
-            assert!(input.wrong_kind("it").to_string().ends_with("save it as UTF-8 with line feeds"));
+            assert!(input.is_binary() && input.wrong_kind("it").to_string().contains(cause));
         }
         assert_eq!(open(vec![0; 64]).kind(), FileKind::OtherData);
     }

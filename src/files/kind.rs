@@ -18,8 +18,9 @@ pub(crate) enum FileKind {
     Profile,
     /// It is compressed with xz, bzip2 or zip.
     Archive,
-    /// It is UTF-16 or UTF-32 without a byte order mark, or its lines end in carriage returns alone.
-    OddText,
+    /// This is how UTF-16 or UTF-32 looks without a byte order mark.
+    TextWithZeros,
+    TextWithoutLineFeeds,
     OtherData,
     Text,
 }
@@ -35,9 +36,11 @@ impl FileKind {
             [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', ..] => Self::Program,
             [_, _, 0xd0, 0xb1, 0xf4, 0xc9, ..] => Self::Profile,
             [0xfd, b'7', b'z', b'X', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => Self::Archive,
-            [start @ .., _] if start.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => Self::OddText,
+            [start @ .., _] if start.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => {
+                Self::TextWithoutLineFeeds
+            }
             _ if !head.contains(&0) => Self::Text,
-            _ if head.iter().all(is_text_or_zero) && head.iter().any(u8::is_ascii_graphic) => Self::OddText,
+            _ if head.iter().all(is_text_or_zero) && head.iter().any(u8::is_ascii_graphic) => Self::TextWithZeros,
             _ => Self::OtherData,
         }
     }
@@ -50,10 +53,10 @@ impl FileKind {
             Self::Program => "is a program",
             Self::Profile => "is a finished profile",
             Self::Archive => "is packed with something other than gzip or zstd: unpack it first",
-            Self::OddText => {
-                "holds text with zero bytes, like UTF-16 without a byte order mark, or with carriage returns as line \
-                 ends: save it as UTF-8 with line feeds"
+            Self::TextWithZeros => {
+                "holds text with zero bytes, like UTF-16 without a byte order mark: save it as UTF-8"
             }
+            Self::TextWithoutLineFeeds => "has carriage returns as line ends: save it with line feeds",
             Self::OtherData => "holds binary data of an unknown kind",
             Self::Text => "holds text of another kind",
         }

@@ -51,7 +51,9 @@ impl Topping {
         match self {
             Self::SecondRound => best.guidance == Guidance::Samples && !best.marks.probes,
             Self::Contexts => best.guidance == Guidance::Counts,
-            Self::Lto | Self::Split | Self::Propeller | Self::Bolt => true,
+            // clang 22 cannot always encode the probes of a function that is split over sections: SQLite does not build.
+            Self::Split | Self::Propeller => !best.marks.probes,
+            Self::Lto | Self::Bolt => true,
         }
     }
 

@@ -200,3 +200,22 @@ fn an_unknown_target_is_answered_with_those_that_there_are() {
         .shell(&format!("{CARGO} profgen optimize --bin other"))
         .fails_with(&["cannot tell which bin", "app (in app)"]);
 }
+
+/// A link with fat LTO inlines the standard library's `__rdl_alloc`, unless a sample profile keeps it from doing so.
+#[test]
+fn under_lto_the_standard_library_is_still_inlined() {
+    if !have(&["llvm-dis-22"]) {
+        return;
+    }
+    let project = Project::new();
+    project
+        .write("app.rs", r#"fn main() { println!("{}", (0..900_000).map(|it| std::hint::black_box(it.to_string()).len()).sum::<usize>()) }"#);
+    let calls_the_allocator = |file: &str| project.must(&format!("nm {file}")).contains("__rdl_alloc");
+    project.write_with_samples("rustc -O -Clto=thin app.rs", "app");
+    project.write_with_samples("rustc -O -Clto=fat app.rs", "app");
+    assert!(!calls_the_allocator("fast"));
+    project.must(
+        "RUSTC_BOOTSTRAP=1 rustc -O -Clto=fat -Cdebuginfo=1 -Zprofile-sample-use=fast.profgen/llvm.prof app.rs -o unmarked",
+    );
+    assert!(calls_the_allocator("unmarked"));
+}

@@ -65,7 +65,10 @@ fn every_candidate_of_clang_builds_and_is_right() {
     if !have(&["clang-22", "ld.lld-22", "llvm-profdata-22"]) {
         return;
     }
-    let run = Project::new().write_best(CLANG_BUILD, "app", "--builds 20");
+    // Layouts are not tried on top of probes, so those must not win.
+    let has_no_probes = "! echo $PROFGEN_CLANG_FLAGS | grep -q pseudo-probe";
+    let run = favouring(&Project::new(), "clang-22", has_no_probes, "--builds 20 --accept").succeeds();
+    assert!(!run.stderr.contains("dropped"), "{}", run.stderr);
     run.says(&["\n  samples by probes", "\n  instrumented counts", ", LTO ", ", Propeller ", ", split and ordered "]);
 }
 

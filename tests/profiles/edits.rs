@@ -90,7 +90,10 @@ impl Program {
         let mut edited = String::from(if is_main { self.preamble } else { "" });
         for (index, line) in lines.iter().enumerate() {
             edited += &format!("{line}\n");
-            if !(self.opens_a_block)(lines[index.saturating_sub(1)].trim(), line.trim()) {
+            // Rust allows no call of a closure there.
+            let is_in_const_fn =
+                lines[..index].iter().rfind(|it| it.contains("fn ")).is_some_and(|it| it.contains("const fn "));
+            if is_in_const_fn || !(self.opens_a_block)(lines[index.saturating_sub(1)].trim(), line.trim()) {
                 continue;
             }
             edited += &"// A remark.\n".repeat(random.usize(..3));

@@ -79,7 +79,7 @@ fn text_inputs_as_people_save_them() {
         }
         case.scratch.write("old-mac", case.scratch.read_text(file).replace('\n', "\r"));
         let run = case.scratch.profgen(&format!("--binary walk.probe {option} old-mac -o p"));
-        run.fails_with(&["old-mac", "carriage returns", "save it as UTF-8 with line feeds"]);
+        run.fails_with(&["old-mac", "carriage returns", "save it with line feeds"]);
     }
 }
 
