@@ -50,7 +50,8 @@ fn split_debug_information_is_read_from_the_build_that_was_recorded() {
     }
     let project = Project::optimized("clang-22 -O2 -g -gsplit-dwarf -c work.c main.c && clang-22 work.o main.o -o app");
     project.assert_profile_was_used("app", "fast");
-    assert!(!project.must("cat fast.profgen/log").contains("while converting"));
+    let log = project.must("cat fast.profgen/log");
+    assert!(!log.contains("DWO debug information"), "{log}");
 }
 
 #[test]
