@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::{Child, Stdio};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::support::{PROFGEN, RECORD, Scratch, run, send, start, state_of, stderr, tracing_process_of, wait_until};
 
 fn start_recording(scratch: &Scratch) -> (Child, Child) {
@@ -30,7 +33,8 @@ fn a_tracing_process_that_is_suspended_in_a_burst_is_continued() {
     });
     wait_until("the program runs", || !is_held(&program));
     assert!(program.wait_with_output().unwrap().status.success());
-    send(libc::SIGCONT, tracing_process);
+    // It may have ended with the program by now.
+    let _ = kill(Pid::from_raw(tracing_process), Signal::SIGCONT);
     assert!(recorder.wait_with_output().unwrap().status.success());
 }
 
