@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use profgen_profile::{Attributes, FunctionProfile, Location, Record, SmallMap};
+use profgen_profile::Location;
 use rayon::prelude::*;
 
 use super::AttributeOptions;
@@ -11,13 +11,17 @@ use super::frames::push_probe_frames;
 use super::ranges::RangesAndBranches;
 use super::records::covered_probes;
 use super::tail_calls::{TailCallGraph, TailCalls};
-use crate::base::parallel::in_runs_mut;
-use crate::base::{Address, HashMap};
+use crate::base::parallel::{distinct, in_runs_mut};
+use crate::base::{Address, HashMap, Name};
 use crate::binary::{Binary, FunctionId, InstanceId, Probe, ProbeKind, Probes};
-use crate::profile_tools::{ContextTree, FrameRef, NodeId, Walk};
+use crate::profile_tools::{ContextTree, Credits, Draft, FrameRef, NodeId, Vocabulary, Walk, Zeros};
 
 /// Neighbouring probes mostly have the same node. One that is not among this many latest is found anew.
 const RECENT_NODES: usize = 32;
+
+/// Each thread takes this many contexts before the drafts are joined. So they stay in the cache, and their memory is used
+/// again.
+const CONTEXTS_PER_ROUND: usize = if cfg!(debug_assertions) { 16 } else { 8192 };
 
 /// Each of `contexts` is known by the addresses of its calls, outermost first. `together` is the sum of their counts.
 pub(super) fn attribute(
@@ -26,29 +30,60 @@ pub(super) fn attribute(
     mut contexts: Vec<(Vec<Address>, RangesAndBranches)>,
     together: &RangesAndBranches,
     options: AttributeOptions,
-) -> ContextTree {
+) -> (ContextTree, Credits) {
     let graph = TailCallGraph::new(binary, together, options.tail_call_depth);
-    let partial_trees = in_runs_mut(&mut contexts).map(|contexts| {
-        let mut builder = Builder::new(binary, probes, &graph, options);
+    let callees = callees(binary, probes, together, options);
+    let draft_of = |contexts: &mut [(Vec<Address>, RangesAndBranches)]| {
+        let mut builder = Builder::new(binary, probes, &graph, &callees, options);
         // Each context is freed as it is used, so that the tree can have its memory.
         for (calls, counts) in contexts.iter_mut().map(std::mem::take) {
             builder.add(&calls, &counts);
         }
-        builder.tree
-    });
-    let partial_trees: Vec<_> = partial_trees.collect();
-    drop(contexts);
-
+        builder.draft.finish()
+    };
     let mut tree = ContextTree::default();
-    tree.reserve(partial_trees.iter().map(ContextTree::node_count).sum());
-    for part in partial_trees {
-        tree.absorb(part, |ours, theirs| {
-            ours.add_counts(theirs, FunctionProfile::add);
-            ours.attributes.insert(theirs.attributes);
-            ours.checksum = theirs.checksum;
-        });
+    let mut credits = Credits::new(vocabulary(probes, &callees));
+    let mut rounds = contexts.chunks_mut(CONTEXTS_PER_ROUND * rayon::current_num_threads());
+    while let Some(round) = rounds.next() {
+        credits.absorb(&mut tree, in_runs_mut(round).map(draft_of).collect(), rounds.len());
     }
-    tree
+    (tree, credits)
+}
+
+/// The function that a call of each address is a call of.
+type Callees = HashMap<Address, Name>;
+
+fn callees(binary: &Binary, probes: &Probes, together: &RangesAndBranches, options: AttributeOptions) -> Callees {
+    let calls = together.branches.par_iter().filter(|(branch, _)| probes.call_at(branch.source).is_some());
+    let callee_at = |target| Some((target, Callee::by_probes(binary, probes, target, options.names_imports)?.name));
+    distinct(calls.map(|(branch, _)| branch.target)).into_par_iter().filter_map(callee_at).collect()
+}
+
+/// The locations are those of all probes, sorted within each instance. So [`zeros_of`] finds an instance's among them.
+fn vocabulary(probes: &Probes, callees: &Callees) -> Vocabulary {
+    let locations = || {
+        let mut locations: Vec<_> = probes.all().iter().map(location_of).collect();
+        let mut rest = &mut locations[..];
+        for own in probes.all().chunk_by(|one, next| one.instance == next.instance) {
+            rest.split_off_mut(..own.len()).unwrap_or_default().sort_unstable();
+        }
+        locations
+    };
+    let names = || {
+        let of_instances = distinct(probes.instances().map(|instance| &probes[instance].name));
+        of_instances.into_iter().chain(callees.values()).map(|name| (name.guid(), name.clone())).collect()
+    };
+    let (locations, names) = rayon::join(locations, names);
+    Vocabulary { locations, names }
+}
+
+fn location_of(probe: &Probe) -> Location {
+    Location::new(probe.index, probe.discriminator)
+}
+
+fn zeros_of(probes: &Probes, instance: InstanceId) -> Zeros {
+    let Range { start, end } = probes.indexes_of(instance);
+    start as u32..end as u32
 }
 
 /// Builds one thread's part of the tree, one context after another.
@@ -57,7 +92,8 @@ struct Builder<'a> {
     probes: &'a Probes,
     options: AttributeOptions,
     tail_calls: TailCalls<'a>,
-    tree: ContextTree,
+    callees: &'a Callees,
+    draft: Draft,
     walk: Walk<'a>,
     /// The calls of the current context. The contexts are sorted, so the next one shares most of them.
     calls: Vec<EnteredCall>,
@@ -67,19 +103,19 @@ struct Builder<'a> {
     callers: Vec<FrameRef<'a>>,
     /// The nodes found under the current context. The one that was last used comes last.
     nodes: Vec<FoundNode>,
-    /// For each instance, a record of 0 for each of its probes.
-    zeros: HashMap<InstanceId, SmallMap<Location, Record>>,
 }
 
 struct EnteredCall {
     address: Address,
     /// The frames of the context that ends with this call. An unknown caller cuts off those before it.
     frames: Range<usize>,
+    /// Whether a function that it called was seen to make a tail call.
+    may_hide_jumps: bool,
 }
 
 struct FoundNode {
     instance: InstanceId,
-    /// The function whose code holds the instance's probes.
+    /// The function whose code holds the instance's probes, if tail calls may have led there.
     function: Option<FunctionId>,
     id: NodeId,
     /// Whether the current context has given it the zeros of its instance.
@@ -87,19 +123,25 @@ struct FoundNode {
 }
 
 impl<'a> Builder<'a> {
-    fn new(binary: &'a Binary, probes: &'a Probes, graph: &'a TailCallGraph, options: AttributeOptions) -> Self {
+    fn new(
+        binary: &'a Binary,
+        probes: &'a Probes,
+        graph: &'a TailCallGraph,
+        callees: &'a Callees,
+        options: AttributeOptions,
+    ) -> Self {
         Self {
             binary,
             probes,
             options,
             tail_calls: TailCalls::new(graph),
-            tree: ContextTree::default(),
+            callees,
+            draft: Draft::default(),
             walk: Walk::default(),
             calls: Vec::new(),
             frames: Vec::new(),
             callers: Vec::new(),
             nodes: Vec::new(),
-            zeros: HashMap::default(),
         }
     }
 
@@ -127,18 +169,26 @@ impl<'a> Builder<'a> {
         for &address in &calls[shared..] {
             let outer = self.calls.last();
             let mut start = outer.map_or(0, |outer| outer.frames.start);
-            let function = self.binary.functions.function_at(address);
+            let function = self.maybe_jumped_into(address);
             for &call in self.tail_calls.between(outer.map(|outer| outer.address), function).iter().chain([&address]) {
                 start = start.max(push_call(&mut self.frames, self.probes, call));
             }
-            self.calls.push(EnteredCall { address, frames: start..self.frames.len() });
+            let may_hide_jumps = self.tail_calls.may_follow(address);
+            self.calls.push(EnteredCall { address, frames: start..self.frames.len(), may_hide_jumps });
         }
+    }
+
+    /// The function at `address`, unless no tail call can have led there from the innermost call.
+    #[inline]
+    fn maybe_jumped_into(&self, address: Address) -> Option<FunctionId> {
+        self.calls.last().filter(|call| call.may_hide_jumps)?;
+        self.binary.functions.function_at(address)
     }
 
     /// The node of a probe's function under the current context. Its profile exists afterwards.
     #[inline]
     fn node(&mut self, probe: &Probe) -> &mut FoundNode {
-        let function = self.binary.functions.function_at(probe.address);
+        let function = self.maybe_jumped_into(probe.address);
         let is_wanted = |found: &FoundNode| found.instance == probe.instance && found.function == function;
         let found = match self.nodes.iter().rev().take(RECENT_NODES).position(is_wanted) {
             Some(age) => self.nodes.remove(self.nodes.len() - 1 - age),
@@ -165,11 +215,10 @@ impl<'a> Builder<'a> {
         self.options.limits.shorten(&mut self.callers);
 
         let instance = &self.probes[probe.instance];
-        let node = self.tree.walk(&mut self.walk, &self.callers, &instance.name);
-        let profile = self.tree.profile_mut(node);
-        profile.checksum = instance.checksum;
+        let node = self.draft.tree.walk(&mut self.walk, &self.callers, &instance.name);
+        self.draft.set_checksum(node, instance.checksum);
         if instance.inlined_at.is_some() {
-            profile.attributes.insert(Attributes::WAS_INLINED);
+            self.draft.mark_as_inlined(node);
         }
         node
     }
@@ -178,16 +227,13 @@ impl<'a> Builder<'a> {
         let found = self.node(probe);
         let node = found.id;
         let was_filled = std::mem::replace(&mut found.is_filled, true);
-        let profile = self.tree.profile_mut(node);
         // Probes that survived and were not hit never ran. Those that were optimized away stay unknown.
         if !was_filled {
-            profile
-                .fill_in(self.zeros.entry(probe.instance).or_insert_with(|| zeros_of(self.probes.of(probe.instance))));
+            self.draft.add_zeros(node, zeros_of(self.probes, probe.instance));
         }
-        profile.record(Location::new(probe.index, probe.discriminator)).add(count);
-        profile.add_total(count);
+        self.draft.add_count(node, location_of(probe), count);
         if probe.index == Probe::ENTRY {
-            profile.add_head(count);
+            self.draft.add_head(node, count);
             self.credit_inlined_call(node, probe.instance, count);
         }
     }
@@ -195,34 +241,24 @@ impl<'a> Builder<'a> {
     /// An inlined function is entered without a branch, so the call that it replaced is credited with its entries.
     fn credit_inlined_call(&mut self, node: NodeId, instance: InstanceId, entries: u64) {
         let instance = &self.probes[instance];
-        let parent = self.tree[node].parent;
-        let site = self.tree[node].site;
+        let parent = self.draft.tree[node].parent;
+        let site = self.draft.tree[node].site;
         if let Some(call) = &instance.inlined_at
             && parent != NodeId::ROOT
         {
-            let caller = self.tree.profile_mut(parent);
-            caller.checksum = self.probes[call.caller].checksum;
-            caller.add_inlined_call(site, &instance.name, entries);
+            self.draft.set_checksum(parent, self.probes[call.caller].checksum);
+            self.draft.add_count(parent, site, entries);
+            self.draft.add_calls(parent, site, &instance.name, entries);
         }
     }
 
     fn count_call(&mut self, probe: &Probe, target: Address, count: u64) {
         let node = self.node(probe).id;
-        let profile = self.tree.profile_mut(node);
-        profile.record(Location::new(probe.index, 0)).add(count);
-        profile.add_total(count);
-        if let Some(callee) = Callee::by_probes(self.binary, self.probes, target, self.options.names_imports) {
-            profile.record(Location::new(probe.index, probe.discriminator)).add_target(&callee.name, count);
+        self.draft.add_count(node, Location::new(probe.index, 0), count);
+        if let Some(callee) = self.callees.get(&target) {
+            self.draft.add_calls(node, location_of(probe), callee, count);
         }
     }
-}
-
-fn zeros_of(probes: &[Probe]) -> SmallMap<Location, Record> {
-    let mut zeros = SmallMap::default();
-    for probe in probes {
-        zeros.entry(Location::new(probe.index, probe.discriminator));
-    }
-    zeros
 }
 
 /// Does what [`push_probe_frames`] does, for a call. One without a probe cuts off itself and all before it.

@@ -56,7 +56,7 @@ use crate::account::Balance;
 use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Result};
 use crate::binary::{Binary, InlineStacks};
-use crate::profile_tools::ContextTree;
+use crate::profile_tools::{ContextProfiles, ContextTree, Credits, NodeId};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AttributeOptions {
@@ -107,15 +107,15 @@ impl Default for AttributeOptions {
 /// A profile before it is shaped.
 pub(crate) enum Attributed {
     Flat(BTreeMap<Context, FunctionProfile>),
-    Contexts(ContextTree),
+    /// The profiles are in the tree's nodes, unless they are still credits.
+    Contexts(ContextTree, Option<Credits>),
 }
 
 impl Attributed {
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Flat(functions) => functions.is_empty(),
-            // A tree always has its root.
-            Self::Contexts(tree) => tree.node_count() == 1,
+            Self::Contexts(tree, _) => tree[NodeId::ROOT].children.is_empty(),
         }
     }
 }
@@ -168,20 +168,27 @@ pub(crate) fn attribute(
             Attributed::Flat(flat::finish(functions, options))
         }
         Unsymbolized::ProbeContexts { contexts, together } => {
-            Attributed::Contexts(context_probes::attribute(binary, &lookups.probes, contexts, &together, options))
+            let (tree, credits) = context_probes::attribute(binary, &lookups.probes, contexts, &together, options);
+            Attributed::Contexts(tree, Some(credits))
         }
         Unsymbolized::LineContexts { tree, contexts, .. } => {
             let tree = context_lines::attribute(binary, stacks, tree, &contexts, options);
             drop_later(contexts);
-            Attributed::Contexts(tree)
+            Attributed::Contexts(tree, None)
         }
     });
+    let frees_coroutines = options.coroutines_stand_alone && !binary.coroutines().is_empty();
+    // These two steps change the tree, and need whole profiles.
+    if let Attributed::Contexts(tree, credits) = &mut attributed
+        && let Some(credits) = credits.take_if(|_| unfolding.is_some() || frees_coroutines)
+    {
+        diagnostics.phase("attribute", |_| credits.put_into(tree));
+    }
     if let Some(unfolding) = unfolding {
         diagnostics.phase("unfold", |diagnostics| unfolding.apply(&mut attributed, diagnostics));
     }
-    if let Attributed::Contexts(tree) = &mut attributed
-        && options.coroutines_stand_alone
-        && !binary.coroutines().is_empty()
+    if let Attributed::Contexts(tree, _) = &mut attributed
+        && frees_coroutines
     {
         diagnostics.phase("attribute", |_| tree.promote_all(binary.coroutines()));
     }

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::ranges::{RangesAndBranches, TakenBranch};
 use crate::base::parallel::distinct;
-use crate::base::{Address, HashMap};
+use crate::base::{Address, HashMap, HashSet};
 use crate::binary::{Binary, Flow, FunctionId};
 
 /// A jump from one function into another.
@@ -69,6 +69,8 @@ pub(super) struct TailCallGraph {
     callees: HashMap<Address, BTreeSet<FunctionId>>,
     /// The tail calls that each function was seen to make.
     tail_calls: HashMap<FunctionId, BTreeSet<TailCall>>,
+    /// The calls that entered a function which makes tail calls.
+    calls_before_jumps: HashSet<Address>,
     max_jumps: usize,
 }
 
@@ -81,6 +83,9 @@ impl TailCallGraph {
         for transfer in distinct(branches.filter_map(|&(branch, _)| Transfer::of(branch, binary))) {
             graph.add(transfer);
         }
+        let jumps_on = |callee| graph.tail_calls.contains_key(callee);
+        let calls = graph.callees.iter().filter(|(_, callees)| callees.iter().any(jumps_on));
+        graph.calls_before_jumps = calls.map(|(&call, _)| call).collect();
         graph
     }
 
@@ -158,12 +163,14 @@ impl<'a> TailCalls<'a> {
         Self { graph, known: HashMap::default() }
     }
 
+    /// Whether a function that `call` entered was seen to make a tail call. If not, [`Self::between`] finds none.
+    pub fn may_follow(&self, call: Address) -> bool {
+        self.graph.calls_before_jumps.contains(&call)
+    }
+
     /// The jumps that must have led from `call` into `function`. There are none if that is unknown or in doubt.
     pub fn between(&mut self, call: Option<Address>, function: Option<FunctionId>) -> &[Address] {
         let (Some(call), Some(function)) = (call, function) else { return &[] };
-        if self.graph.tail_calls.is_empty() {
-            return &[];
-        }
         self.known.entry((call, function)).or_insert_with(|| self.graph.only_chain(call, function).unwrap_or_default())
     }
 }

@@ -11,7 +11,7 @@ use crate::count::testing::{Fixture, TestSample};
 fn attribute_samples(walk: &Fixture, samples: &[TestSample], options: AttributeOptions) -> Attributed {
     let diagnostics = &mut Diagnostics::default();
     let (counters, _) = walk.count(samples);
-    let mut unsymbolized = Unsymbolized::from_counters(&walk.binary, counters, options, diagnostics).unwrap();
+    let mut unsymbolized = Unsymbolized::from_counters(&walk.binary, counters, false, options, diagnostics).unwrap();
     let lookups = Lookups::for_unsymbolized(&walk.binary, &mut unsymbolized, diagnostics).unwrap();
     attribute(&walk.binary, unsymbolized, &lookups, &[], options, &mut Balance::default(), diagnostics).unwrap()
 }
@@ -20,7 +20,10 @@ fn attribute_samples(walk: &Fixture, samples: &[TestSample], options: AttributeO
 fn by_context(attributed: Attributed) -> BTreeMap<String, Vec<FunctionProfile>> {
     let functions = match attributed {
         Attributed::Flat(functions) => functions,
-        Attributed::Contexts(tree) => tree.into_contexts(),
+        Attributed::Contexts(mut tree, credits) => {
+            credits.into_iter().for_each(|credits| credits.put_into(&mut tree));
+            tree.into_contexts()
+        }
     };
     let mut profiles = BTreeMap::<String, Vec<FunctionProfile>>::new();
     for (context, function) in functions {
@@ -101,7 +104,8 @@ fn unsymbolized_text_has_the_ranges_between_the_branches() {
     let walk = Fixture::lines();
     let (counters, _) = walk.count(&[flat_sample(&walk)]);
     let diagnostics = &mut Diagnostics::default();
-    let unsymbolized = Unsymbolized::from_counters(&walk.binary, counters, AttributeOptions::default(), diagnostics);
+    let unsymbolized =
+        Unsymbolized::from_counters(&walk.binary, counters, false, AttributeOptions::default(), diagnostics);
 
     let [mix_1, mix_2] = walk.calls("mix", "stir")[..] else { panic!() };
     let back = walk.after(mix_1);

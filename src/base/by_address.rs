@@ -9,51 +9,76 @@ use super::address::Address;
 
 /// How many items share a bucket if they are spread evenly.
 const BUCKET_ITEMS: usize = 4;
+const BUCKETS_PER_TASK: usize = if cfg!(test) { 4 } else { 4096 };
 
 /// Something that lies at an address.
 pub(crate) trait Addressed: Sync {
     fn address(&self) -> Address;
 }
 
-#[derive(Debug)]
-pub(crate) struct ByAddress<Item> {
-    items: Vec<Item>,
-    /// Buckets of `1 << shift` addresses start at `lowest`. The first and the last are open-ended.
-    lowest: Address,
+/// Says which few items of a sorted list can have a key, such as an address.
+#[derive(Debug, Default)]
+pub(crate) struct Buckets {
+    /// Buckets of `1 << shift` keys start at `lowest`. The first and the last are open-ended.
+    lowest: u64,
     shift: u32,
     /// The index at which each bucket but the first starts.
     borders: Vec<usize>,
+    items: usize,
+}
+
+impl Buckets {
+    pub fn of_sorted<Item: Sync>(items: &[Item], key: impl Fn(&Item) -> u64 + Sync) -> Self {
+        // A few items far from the rest must not make the buckets wide.
+        let bulk = &items[items.len() / 64..items.len() - items.len() / 64];
+        let lowest = bulk.first().map_or(0, &key);
+        let highest = bulk.last().map_or(0, &key);
+        let width = (highest - lowest) / (items.len() / BUCKET_ITEMS).max(1) as u64;
+        let shift = width.checked_ilog2().map_or(0, |log| (log + 1).min(63));
+        let end_of = |bucket: usize| lowest + ((bucket as u64 + 1) << shift);
+        let mut borders = vec![0; ((highest - lowest) >> shift) as usize];
+        borders.par_chunks_mut(BUCKETS_PER_TASK).enumerate().for_each(|(task, borders)| {
+            let first_bucket = task * BUCKETS_PER_TASK;
+            let mut below = items.partition_point(|item| key(item) < end_of(first_bucket));
+            for (bucket, border) in (first_bucket..).zip(borders) {
+                below += items[below..].iter().take_while(|item| key(item) < end_of(bucket)).count();
+                *border = below;
+            }
+        });
+        Self { lowest, shift, borders, items: items.len() }
+    }
+
+    /// The indexes of the bucket for `key`. The items before it have lesser keys, and those after it greater ones.
+    #[inline]
+    pub fn around(&self, key: u64) -> Range<usize> {
+        let bucket = (key.saturating_sub(self.lowest) >> self.shift).min(self.borders.len() as u64) as usize;
+        let start = if bucket == 0 { 0 } else { self.borders[bucket - 1] };
+        start..self.borders.get(bucket).copied().unwrap_or(self.items)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ByAddress<Item> {
+    items: Vec<Item>,
+    buckets: Buckets,
 }
 
 impl<Item> Default for ByAddress<Item> {
     fn default() -> Self {
-        Self { items: Vec::new(), lowest: Address(0), shift: 0, borders: Vec::new() }
+        Self { items: Vec::new(), buckets: Buckets::default() }
     }
 }
 
 impl<Item: Addressed> ByAddress<Item> {
     pub fn from_sorted(items: Vec<Item>) -> Self {
-        // A few items far from the rest must not make the buckets wide.
-        let bulk = &items[items.len() / 64..items.len() - items.len() / 64];
-        let lowest = bulk.first().map_or(Address(0), Item::address);
-        let highest = bulk.last().map_or(Address(0), Item::address);
-        let width = (highest.0 - lowest.0) / (items.len() / BUCKET_ITEMS).max(1) as u64;
-        let shift = width.checked_ilog2().map_or(0, |log| (log + 1).min(63));
-        let border = |earlier: usize| {
-            let start = lowest.plus((earlier as u64 + 1) << shift);
-            items.partition_point(|item| item.address() < start)
-        };
-        let borders = (0..((highest.0 - lowest.0) >> shift) as usize).into_par_iter().map(border).collect();
-        Self { items, lowest, shift, borders }
+        Self { buckets: Buckets::of_sorted(&items, |item| item.address().0), items }
     }
 
     /// The number of items below `address`.
     #[inline]
     fn below(&self, address: Address) -> usize {
-        let bucket = (address.0.saturating_sub(self.lowest.0) >> self.shift).min(self.borders.len() as u64) as usize;
-        let start = if bucket == 0 { 0 } else { self.borders[bucket - 1] };
-        let end = self.borders.get(bucket).copied().unwrap_or(self.items.len());
-        start + self.items[start..end].partition_point(|item| item.address() < address)
+        let bucket = self.buckets.around(address.0);
+        bucket.start + self.items[bucket].partition_point(|item| item.address() < address)
     }
 
     /// The first item at exactly `address`.

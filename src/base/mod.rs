@@ -11,7 +11,7 @@ pub(crate) mod testing;
 pub(crate) mod trie;
 
 pub(crate) use address::{Address, BuildId, FileOffset, Pid, RuntimeAddress, join_overlapping};
-pub(crate) use by_address::{Addressed, ByAddress};
+pub(crate) use by_address::{Addressed, Buckets, ByAddress};
 pub(crate) use diagnostics::{Diagnostics, Printable, percent};
 pub use error::Error;
 pub(crate) use error::{Cause, InFile, Message, Result};

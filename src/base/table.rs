@@ -58,6 +58,11 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
         Fetched { key, hash }
     }
 
+    pub fn get(&self, key: K) -> Option<Value> {
+        let (found, value) = self.slots[self.probe(key)];
+        (found == key).then_some(value)
+    }
+
     pub fn len(&self) -> usize {
         self.used
     }

@@ -1,7 +1,5 @@
 //! Interned paths: a calling context is the id of its parent context and one more label, such as a call site.
 
-use rayon::prelude::*;
-
 use super::table::{Key, Table};
 
 /// A path in a [`Trie`]. Parents have smaller ids than their children.
@@ -30,6 +28,13 @@ struct ChildKey<Label> {
     label: Label,
 }
 
+impl<Label> ChildKey<Label> {
+    #[inline(always)]
+    fn new(parent: PathId, label: Label) -> Self {
+        Self { parent: parent.0 + 1, label }
+    }
+}
+
 impl<Label: Key> Key for ChildKey<Label> {
     #[inline(always)]
     fn bits(self) -> u64 {
@@ -49,7 +54,7 @@ impl<Label: Key> Trie<Label> {
     /// The path `parent` with `label` appended.
     #[inline(always)]
     pub fn push(&mut self, parent: PathId, label: Label) -> PathId {
-        *self.ids.entry(ChildKey { parent: parent.0 + 1, label }, |_| {
+        *self.ids.entry(ChildKey::new(parent, label), |_| {
             self.nodes.push((parent, label));
             PathId(self.nodes.len() as u32)
         })
@@ -60,18 +65,43 @@ impl<Label: Key> Trie<Label> {
     pub fn pop(&self, path: PathId) -> Option<(PathId, Label)> {
         self.nodes.get(path.index().wrapping_sub(1)).copied()
     }
+}
 
-    pub fn ids(&self) -> impl ParallelIterator<Item = PathId> {
-        (0..self.nodes.len() as u32 + 1).into_par_iter().map(PathId)
-    }
+/// The paths of several tries, each once.
+#[derive(Default)]
+pub(crate) struct TrieSum<Label: Key> {
+    /// The paths that were added last are not in its table yet, since most often no other trie follows.
+    trie: Trie<Label>,
+}
 
+impl<Label: Key> TrieSum<Label> {
     /// Adds all of `other`'s paths, and returns their new ids by old index.
-    pub fn absorb(&mut self, other: &Self) -> Vec<PathId> {
+    pub fn add(&mut self, other: Trie<Label>) -> Vec<PathId> {
+        if self.trie.nodes.is_empty() {
+            self.trie = other;
+            return (0..=self.trie.nodes.len()).map(PathId::from_index).collect();
+        }
+        let Trie { nodes, ids } = &mut self.trie;
+        for (index, &(parent, label)) in nodes.iter().enumerate().skip(ids.len()) {
+            ids.entry(ChildKey::new(parent, label), |_| PathId::from_index(index + 1));
+        }
+        let last_known = PathId::from_index(nodes.len());
         let mut new_ids = vec![PathId::EMPTY];
-        for &(parent, label) in &other.nodes {
-            new_ids.push(self.push(new_ids[parent.index()], label));
+        for (parent, label) in other.nodes {
+            let parent = new_ids[parent.index()];
+            // All that is beneath a new path is new too.
+            let known = if parent <= last_known { ids.get(ChildKey::new(parent, label)) } else { None };
+            new_ids.push(known.unwrap_or_else(|| {
+                nodes.push((parent, label));
+                PathId::from_index(nodes.len())
+            }));
         }
         new_ids
+    }
+
+    /// The parent and the last label of each path but the empty one, in the order of their ids.
+    pub fn links(&self) -> &[(PathId, Label)] {
+        &self.trie.nodes
     }
 }
 
@@ -107,5 +137,38 @@ impl<Label: Copy + Eq, Node: Copy> LastWalk<Label, Node> {
             };
         }
         node
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::HashSet;
+    use crate::base::testing::for_seeds;
+
+    fn labels(links: &[(PathId, u32)], path: PathId) -> Vec<u32> {
+        let link = |path: PathId| links.get(path.index().checked_sub(1)?).copied();
+        std::iter::successors(link(path), |&(parent, _)| link(parent)).map(|(_, label)| label).collect()
+    }
+
+    #[test]
+    fn a_sum_has_every_path_of_its_tries_once() {
+        for_seeds(100, |rng| {
+            let mut sum = TrieSum::default();
+            let mut all_paths = HashSet::default();
+            for _ in 0..4 {
+                let mut trie = Trie::default();
+                for _ in 0..rng.u8(..20) {
+                    trie.push(PathId::from_index(rng.usize(..=trie.nodes.len())), rng.u32(..3));
+                }
+                let links = trie.nodes.clone();
+                for (index, new_id) in sum.add(trie).into_iter().enumerate() {
+                    let path = labels(&links, PathId::from_index(index));
+                    assert_eq!(labels(sum.links(), new_id), path);
+                    all_paths.insert(path);
+                }
+                assert_eq!(sum.links().len() + 1, all_paths.len());
+            }
+        });
     }
 }

@@ -49,7 +49,7 @@ pub(crate) use debug_links::{DebugLinks, is_split_dwarf};
 pub(crate) use discriminator::DiscriminatorScheme;
 pub(crate) use dwarf::SourceLine;
 pub(crate) use folds::Fold;
-pub(crate) use functions::{FunctionId, Functions};
+pub(crate) use functions::{FunctionId, FunctionRange, Functions};
 pub(crate) use image::{Image, is_binary, read_build_id, read_producers};
 pub(crate) use indexed::Binary;
 pub(crate) use inline_stacks::InlineStacks;

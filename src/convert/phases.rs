@@ -13,7 +13,7 @@ use crate::base::parallel::drop_later;
 use crate::base::{Diagnostics, Error, Result};
 use crate::binary::{Binary, DiscriminatorScheme, LoadBias};
 use crate::count::Counters;
-use crate::profile_tools::{self, ContextTree, Weighted};
+use crate::profile_tools::{self, ContextTree, Weighted, WholeProfiles};
 use crate::shape::{self, CodeSizes};
 
 /// What every phase works with.
@@ -42,7 +42,8 @@ impl Phases<'_> {
                 .phase("account", |diagnostics| attribute::warn_of_shortfalls(self.binary, &counters, diagnostics))?;
         }
         self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
-        Unsymbolized::from_counters(self.binary, counters, self.settings.attribute, self.diagnostics)
+        let is_written = self.settings.product == Product::Unsymbolized;
+        Unsymbolized::from_counters(self.binary, counters, is_written, self.settings.attribute, self.diagnostics)
     }
 
     pub fn read_unsymbolized(&mut self, mut inputs: Inputs) -> Result<Unsymbolized> {
@@ -107,7 +108,7 @@ impl Phases<'_> {
             let lookups = Lookups::for_functions(self.binary, named, self.diagnostics)?;
             sizes = Some(self.measure(&lookups)?);
         }
-        Ok(Unshaped { attributed: Attributed::Contexts(ContextTree::from_contexts(functions)), traits, sizes })
+        Ok(Unshaped { attributed: Attributed::Contexts(ContextTree::from_contexts(functions), None), traits, sizes })
     }
 
     fn measure(&mut self, lookups: &Lookups) -> Result<CodeSizes> {
@@ -139,8 +140,26 @@ impl Phases<'_> {
                 profile.functions = functions;
                 self.diagnostics.phase("shape", |_| shape::shape_flat(profile, options, &mut self.balance))
             }
-            Attributed::Contexts(tree) => {
-                shape::shape_contexts(tree, traits, sizes.as_ref(), options, &mut self.balance, self.diagnostics)
+            Attributed::Contexts(tree, Some(credits)) => shape::shape_contexts(
+                tree,
+                credits,
+                traits,
+                sizes.as_ref(),
+                options,
+                &mut self.balance,
+                self.diagnostics,
+            ),
+            Attributed::Contexts(mut tree, None) => {
+                let wholes = self.diagnostics.phase("shape", |_| WholeProfiles::take_from(&mut tree));
+                shape::shape_contexts(
+                    tree,
+                    wholes,
+                    traits,
+                    sizes.as_ref(),
+                    options,
+                    &mut self.balance,
+                    self.diagnostics,
+                )
             }
         };
         drop_later(sizes);

@@ -188,17 +188,15 @@ fn share_out_work(
         return;
     };
     // Most samples are in the binary and at most one library, the same as last time. Counting those takes no branch.
-    let library = outside.latest_extent(space);
-    let mut in_binary = 0;
-    let mut in_library = 0;
-    for address in addresses.clone() {
-        let is_in_binary = window.contains(address);
-        in_binary += u64::from(is_in_binary);
-        in_library += u64::from(!is_in_binary & library.contains(address));
+    let in_binary = addresses.clone().filter(|&address| window.contains(address)).count();
+    files[window.owner].work_in_sample = in_binary as u64;
+    if in_binary == addresses.len() {
+        return;
     }
-    files[window.owner].work_in_sample = in_binary;
-    if in_binary + in_library == addresses.len() as u64 {
-        outside.add_to_latest(in_library.saturating_mul(weight));
+    let library = outside.latest_extent(space);
+    let in_library = addresses.clone().filter(|&address| !window.contains(address) & library.contains(address)).count();
+    if in_binary + in_library == addresses.len() {
+        outside.add_to_latest((in_library as u64).saturating_mul(weight));
         return;
     }
     for address in addresses.filter(|&address| !window.contains(address)) {

@@ -1,5 +1,6 @@
 //! Lists of counts that are kept sorted, so that the threads' lists can be merged.
 
+use crate::base::Buckets;
 use crate::base::parallel::add_neighbours;
 
 /// A key that orders as one number does, which takes no branch for each of its fields.
@@ -23,10 +24,17 @@ impl<Key: Ranked> Sums<Key> {
         Self(entries)
     }
 
-    /// The index of a key that is in the list.
-    pub fn index_of(&self, key: Key) -> usize {
-        let rank = key.rank();
-        self.0.partition_point(|(listed, _)| listed.rank() < rank)
+    /// A function that gives the index of a key that is in the list.
+    pub fn indexer(&self) -> impl Fn(Key) -> u32
+    where
+        Key: Sync,
+    {
+        let high_bits = |key: Key| (key.rank() >> 64) as u64;
+        let buckets = Buckets::of_sorted(&self.0, |&(key, _)| high_bits(key));
+        move |key| {
+            let bucket = buckets.around(high_bits(key));
+            (bucket.start + self.0[bucket].partition_point(|(listed, _)| listed.rank() < key.rank())) as u32
+        }
     }
 
     pub fn plus(self, other: Self) -> Self {

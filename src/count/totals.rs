@@ -11,14 +11,14 @@ use super::step_table::CheckedStep;
 use super::sums::{Ranked, Sums};
 use crate::base::Address;
 use crate::base::parallel::add_up;
-use crate::base::trie::{PathId, Trie};
+use crate::base::trie::TrieSum;
 use crate::binary::{Code, Place};
 
 /// The counters while they are still being added up, in the compact forms that counting uses.
 #[derive(Default)]
 pub(crate) struct Totals {
     steps: Sums<CheckedStep>,
-    paths: Trie<CallSite>,
+    paths: TrieSum<CallSite>,
     steps_in_context: Sums<StepInContext>,
     /// These five are sorted, with each key once.
     addresses: Vec<(Place, u64)>,
@@ -84,7 +84,7 @@ impl Totals {
         // The contexts of earlier recordings know steps by index. The new steps move those, but keep their order.
         let earlier_steps: Vec<_> = earlier.0.iter().map(|&(step, _)| step).collect();
         self.steps = earlier.plus(added);
-        let new_indexes = self.indexes_of(&earlier_steps);
+        let new_indexes = Vec::from_iter(earlier_steps.into_iter().map(self.steps.indexer()));
         for (in_context, _) in &mut self.steps_in_context.0 {
             in_context.step = new_indexes[in_context.step as usize];
         }
@@ -92,12 +92,19 @@ impl Totals {
 
     /// The threads' steps must have been added already.
     fn add_contexts(&mut self, threads: &mut [Counts]) {
-        let new_paths: Vec<Vec<PathId>> =
-            threads.iter().map(|counts| self.paths.absorb(&counts.unwinder.paths)).collect();
-        let with_contexts = threads.par_iter_mut().zip(new_paths).filter(|(counts, _)| counts.has_contexts);
-        let sorted = with_contexts.map(|(counts, new_paths)| {
-            let new_steps = self.indexes_of(counts.steps.steps());
-            let mut entries = counts.take_steps_in_context();
+        if !threads.iter().any(|counts| counts.has_contexts) {
+            return;
+        }
+        let index_of = self.steps.indexer();
+        let take = |counts: &mut Counts| {
+            let entries = counts.take_steps_in_context();
+            let steps = std::mem::take(&mut counts.steps);
+            let new_steps: Vec<_> = steps.steps().iter().map(|&step| index_of(step)).collect();
+            ((entries, new_steps), std::mem::take(&mut counts.unwinder.paths))
+        };
+        let (entries, paths): (Vec<_>, Vec<_>) = threads.par_iter_mut().map(take).unzip();
+        let new_paths: Vec<_> = paths.into_iter().map(|paths| self.paths.add(paths)).collect();
+        let sorted = entries.into_par_iter().zip(new_paths).map(|((mut entries, new_steps), new_paths)| {
             for (in_context, _) in &mut entries {
                 *in_context = in_context.renumbered(&new_steps, &new_paths);
             }
@@ -105,10 +112,6 @@ impl Totals {
         });
         let added = sorted.reduce(Sums::default, Sums::plus);
         self.steps_in_context = std::mem::take(&mut self.steps_in_context).plus(added);
-    }
-
-    fn indexes_of(&self, steps: &[CheckedStep]) -> Vec<u32> {
-        steps.par_iter().map(|&step| self.steps.index_of(step) as u32).collect()
     }
 
     /// Whether no sample was counted.
@@ -167,13 +170,13 @@ fn expand_step(CheckedStep { step, effect }: CheckedStep, code: &Code) -> Step {
     Step { source, target, next_source, is_impossible: effect == Effect::Impossible, parts: StepParts::Both }
 }
 
-fn expand_paths(paths: &Trie<CallSite>, code: &Code) -> CallPaths {
+fn expand_paths(paths: &TrieSum<CallSite>, code: &Code) -> CallPaths {
     let expand = |site| match site {
         CallSite::EXTERNAL => Caller::External,
         CallSite::UNKNOWN => Caller::Unknown,
         CallSite(call) => Caller::Call(code.address(call)),
     };
-    let links = paths.ids().filter_map(|path| paths.pop(path)).map(|(outer, site)| (outer, expand(site)));
+    let links = paths.links().par_iter().map(|&(outer, site)| (outer, expand(site)));
     CallPaths { links: links.collect() }
 }
 

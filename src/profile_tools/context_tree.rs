@@ -7,7 +7,7 @@ use profgen_profile::{Context, Frame, FunctionProfile, Location, SmallMap};
 use rayon::prelude::*;
 
 use crate::base::trie::LastWalk;
-use crate::base::{HashSet, Name};
+use crate::base::{Guid, HashSet, Name};
 
 /// A [`Frame`] that borrows its name, for work on many contexts in parallel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub(crate) struct FrameRef<'a> {
 /// What [`ContextTree::walk`] remembers between calls.
 pub(crate) type Walk<'a> = LastWalk<(Location, &'a Name), NodeId>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// The default is [`NodeId::ROOT`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(u32);
 
 impl NodeId {
@@ -45,9 +46,15 @@ pub(crate) struct ContextNode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SiblingKey(u64);
 
+impl SiblingKey {
+    pub fn new(site: Location, function: Guid) -> Self {
+        let site = u64::from(site.discriminator) << 32 | u64::from(site.offset);
+        Self(function.0.wrapping_add(site.wrapping_mul(33)))
+    }
+}
+
 pub(crate) fn sibling_key(site: Location, name: &Name) -> SiblingKey {
-    let site = u64::from(site.discriminator) << 32 | u64::from(site.offset);
-    SiblingKey(name.guid().0.wrapping_add(site.wrapping_mul(33)))
+    SiblingKey::new(site, name.guid())
 }
 
 /// Nodes are never freed: one that is taken from its parent is merely out of reach.
@@ -164,6 +171,11 @@ impl ContextTree {
         self[node].children.values().copied()
     }
 
+    /// Every id, those that are out of reach included.
+    pub fn ids(&self) -> impl IndexedParallelIterator<Item = NodeId> + use<> {
+        (0..self.nodes.len() as u32).into_par_iter().map(NodeId)
+    }
+
     /// Every node in the order of the ids, those that are out of reach included.
     pub fn nodes_mut(&mut self) -> impl IndexedParallelIterator<Item = (NodeId, &mut ContextNode)> {
         self.nodes.par_iter_mut().enumerate().map(|(index, node)| (NodeId(index as u32), node))
@@ -209,16 +221,13 @@ impl ContextTree {
         self.nodes.reserve_exact(nodes);
     }
 
-    /// Moves all of `other` into this tree, with `combine` for the contexts that have a profile in both.
-    /// Returns the new ids by old index.
-    pub fn absorb(&mut self, other: Self, combine: impl Fn(&mut FunctionProfile, &FunctionProfile)) -> Vec<NodeId> {
+    /// Moves all of `other`, which has no profiles, into this tree. Its nodes get the next ids, in their order. For a
+    /// context that both trees have, `on_twins` is given our node and then the other's, which ends up out of reach.
+    /// Returns the node of each context by its old index.
+    pub fn absorb(&mut self, other: Self, mut on_twins: impl FnMut(NodeId, NodeId)) -> Vec<NodeId> {
         let first = self.nodes.len() as u32;
         let mut new_ids: Vec<_> = (first..first + other.nodes.len() as u32).map(NodeId).collect();
-        new_ids[0] = NodeId::ROOT;
-        if other.nodes.len() == 1 {
-            return new_ids;
-        }
-        self.nodes.par_extend(other.nodes.into_par_iter().with_min_len(1000).map(|mut node| {
+        self.nodes.extend(other.nodes.into_iter().map(|mut node| {
             node.parent.0 += first;
             node.children.values_mut().for_each(|child| child.0 += first);
             node
@@ -227,12 +236,7 @@ impl ContextTree {
         let mut twins = vec![(NodeId::ROOT, NodeId(first))];
         while let Some((kept, twin)) = twins.pop() {
             new_ids[(twin.0 - first) as usize] = kept;
-            if let Some(theirs) = self[twin].profile.take() {
-                match &mut self[kept].profile {
-                    Some(ours) => combine(ours, &theirs),
-                    absent => *absent = Some(theirs),
-                }
-            }
+            on_twins(kept, twin);
             for (&key, &their_child) in std::mem::take(&mut self[twin].children).iter() {
                 let our_child = *self[kept].children.entry_or(key, || their_child);
                 if our_child == their_child {
@@ -281,19 +285,26 @@ impl IndexMut<NodeId> for ContextTree {
 
 #[cfg(test)]
 mod tests {
-    use profgen_profile::Profile;
+    use profgen_profile::unstable::parse_context;
 
     use super::*;
 
-    fn contexts(text: &str) -> BTreeMap<Context, FunctionProfile> {
-        Profile::decode(text.as_bytes()).unwrap().functions
+    fn insert(tree: &mut ContextTree, context: &str) -> NodeId {
+        tree.insert(parse_context(context.as_bytes(), |name| Name::new(name)).unwrap().frames())
     }
 
     #[test]
-    fn absorbing_combines_shared_contexts_and_moves_the_rest() {
-        let mut tree = ContextTree::from_contexts(contexts("[a:1 @ b]:1:0\n[c]:2:0\n"));
-        let other = ContextTree::from_contexts(contexts("[a]:10:0\n[a:1 @ b]:20:0\n[a:2 @ b:3 @ c]:30:0\n"));
-        tree.absorb(other, FunctionProfile::add);
-        assert_eq!(tree.into_contexts(), contexts("[a]:10:0\n[a:1 @ b]:21:0\n[a:2 @ b:3 @ c]:30:0\n[c]:2:0\n"));
+    fn absorbing_pairs_shared_contexts_and_moves_the_rest() {
+        let mut tree = ContextTree::default();
+        let ours = ["a", "a:1 @ b", "c"].map(|context| insert(&mut tree, context));
+        let mut other = ContextTree::default();
+        let contexts = ["a", "a:1 @ b", "a:2 @ b", "a:2 @ b:3 @ c"];
+        let theirs = contexts.map(|context| insert(&mut other, context));
+
+        let mut shared = Vec::new();
+        let new_ids = tree.absorb(other, |kept, _| shared.push(kept));
+        assert_eq!(shared, [NodeId::ROOT, ours[0], ours[1]]);
+        assert_eq!(theirs.map(|node| new_ids[node.index()]), contexts.map(|context| insert(&mut tree, context)));
+        assert_eq!(tree.breadth_first().len(), 5);
     }
 }

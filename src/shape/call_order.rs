@@ -11,22 +11,13 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use rayon::prelude::*;
-
+use super::functions::FunctionNumber;
 use super::options::PreinlineOptions;
-use crate::base::parallel::{distinct, sort_by_key, summed};
-use crate::base::{HashMap, Name};
+use crate::base::HashMap;
+use crate::base::parallel::add_up;
 
-/// Functions are numbered in name order.
+/// A [`FunctionNumber`], as an index.
 type Vertex = usize;
-
-/// One context's part in the call graph.
-pub(super) struct ContextCall<'a> {
-    /// A base context has no caller.
-    pub caller: Option<&'a Name>,
-    pub callee: &'a Name,
-    pub count: u64,
-}
 
 #[derive(Clone, Copy)]
 struct Edge {
@@ -42,39 +33,30 @@ struct CycleCall {
 }
 
 pub(super) struct CallGraph {
-    names: Vec<Name>,
     /// For each caller, its edges in the order of their callees.
     edges: Vec<Vec<Edge>>,
 }
 
 impl CallGraph {
-    /// Unless `cold` is 0, edges with no more calls than that are left out.
-    pub fn new<'a>(calls: impl ParallelIterator<Item = ContextCall<'a>>, cold: u64) -> Self {
-        let calls = summed(calls.map(|call| ((call.caller, call.callee), call.count)));
-        let mut names = Vec::from_iter(distinct(calls.par_iter().map(|(&(_, callee), _)| callee)));
-        names.par_sort_unstable();
-        let vertices: HashMap<&Name, Vertex> = names.iter().copied().zip(0..).collect();
-        let weighted_edge = |((caller, callee), weight): ((Option<&Name>, &Name), u64)| {
-            Some(((vertices[caller?], vertices[callee]), weight))
-        };
-        let mut weights: Vec<_> = calls.into_iter().filter_map(weighted_edge).collect();
-        sort_by_key(&mut weights, |&(ends, _)| ends);
-        let mut edges = vec![Vec::new(); names.len()];
-        for ((caller, callee), weight) in weights {
+    /// `calls` are by caller and callee, and add up. Unless `cold` is 0, edges with no more calls than that are left out.
+    pub fn new(functions: usize, mut calls: Vec<((FunctionNumber, FunctionNumber), u64)>, cold: u64) -> Self {
+        add_up(&mut calls);
+        let mut edges = vec![Vec::new(); functions];
+        for ((caller, callee), weight) in calls {
             if cold == 0 || weight > cold {
-                edges[caller].push(Edge { callee, weight });
+                edges[caller as Vertex].push(Edge { callee: callee as Vertex, weight });
             }
         }
-        Self { names: names.into_iter().cloned().collect(), edges }
+        Self { edges }
     }
 
-    pub fn top_down(&self, options: &PreinlineOptions) -> Vec<Name> {
-        let mut order = Vec::with_capacity(self.names.len());
+    pub fn top_down(&self, options: &PreinlineOptions) -> Vec<Vertex> {
+        let mut order = Vec::with_capacity(self.edges.len());
         for mut members in ComponentSearch::run(&self.edges).into_iter().rev() {
             if options.sort_cycles && members.len() > 1 {
                 members = self.order_cycle(&members);
             }
-            order.extend(members.into_iter().map(|vertex| self.names[vertex].clone()));
+            order.extend(members);
         }
         order
     }

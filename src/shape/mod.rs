@@ -1,12 +1,12 @@
 //! The last steps before a profile is written: pre-inlining, cold contexts, nesting, the name filter and density.
 //! Knows nothing of addresses.
 
-mod additions;
 mod call_order;
 mod candidate_heap;
 mod code_sizes;
 mod cold;
 mod density;
+mod functions;
 mod nest;
 mod options;
 mod preinline;
@@ -22,10 +22,12 @@ pub(crate) use code_sizes::{CodeSizes, InlineChain};
 pub(crate) use density::{DENSITY_CUTOFF, ENOUGH_DENSITY, density};
 pub(crate) use options::{PreinlineOptions, ShapeOptions};
 
+use self::functions::Functions;
 use self::options::Thresholds;
+use self::promote::PromotionTree;
 use crate::account::{Balance, Loss};
 use crate::base::{Diagnostics, Name};
-use crate::profile_tools::{ContextTree, NodeId};
+use crate::profile_tools::{ContextProfiles, ContextTree};
 
 /// Shapes a profile that has no full contexts. Like [`shape_contexts`], it takes `balance` through each step, by the
 /// sum of the profiles' totals before and after.
@@ -39,26 +41,26 @@ pub(crate) fn shape_flat(mut profile: Profile, options: &ShapeOptions, balance: 
     finish(profile, options, balance)
 }
 
-/// Shapes a tree of contexts. Without `sizes`, the pre-inliner takes a function's number of records for its size.
+/// Shapes a tree of contexts with its `profiles`. Without `sizes`, the pre-inliner takes a function's number of records for its size.
 pub(crate) fn shape_contexts(
     mut tree: ContextTree,
+    profiles: impl ContextProfiles,
     mut traits: Traits,
     sizes: Option<&CodeSizes>,
     options: &ShapeOptions,
     balance: &mut Balance,
     diagnostics: &mut Diagnostics,
 ) -> Profile {
-    let nodes = diagnostics.phase("shape", |_| tree.breadth_first());
-    let by_function = diagnostics.phase("shape", |_| promote::by_function(&tree, &nodes));
-    let thresholds = diagnostics.phase("shape", |_| {
-        let profiles = |nodes: &[NodeId]| nodes.iter().filter_map(|&node| tree[node].profile.as_deref()).collect();
-        Thresholds::new(&Summary::of_groups(by_function.par_iter().map(|(_, nodes)| profiles(nodes))), options)
-    });
-    let unshaped_count = diagnostics.phase("account", |_| tree.total_count());
+    let functions = diagnostics.phase("shape", |_| Functions::of(&tree, &profiles));
+    let thresholds = diagnostics.phase("shape", |_| Thresholds::new(&profiles.summary(&functions.profiles), options));
+    let unshaped_count = diagnostics.phase("account", |_| profiles.total_count());
     if let Some(preinline) = &options.preinline {
-        tree =
-            diagnostics.phase("pre-inline", |_| preinline::run(tree, nodes, by_function, sizes, thresholds, preinline));
+        tree = diagnostics.phase("pre-inline", |_| {
+            preinline::run(PromotionTree::new(tree, profiles), functions, sizes, thresholds, preinline)
+        });
         traits.preinlined = true;
+    } else {
+        diagnostics.phase("shape", |_| profiles.put_into(&mut tree));
     }
     diagnostics.phase("shape", |_| {
         let untrimmed_count = tree.total_count();

@@ -19,17 +19,17 @@
 
 use std::cmp::Reverse;
 
-use profgen_profile::{Attributes, Location};
+use profgen_profile::Location;
 use rayon::prelude::*;
 
-use super::call_order::{CallGraph, ContextCall};
+use super::call_order::CallGraph;
 use super::candidate_heap::CandidateHeap;
 use super::code_sizes::CodeSizes;
+use super::functions::Functions;
 use super::options::{PreinlineOptions, Thresholds};
-use super::promote::{ByFunction, PromotionTree};
+use super::promote::PromotionTree;
 use crate::base::Guid;
-use crate::base::parallel::sort_by_key;
-use crate::profile_tools::{ContextTree, NodeId};
+use crate::profile_tools::{ContextProfiles, ContextTree, NodeId, SiblingKey};
 
 /// A call that could be inlined next.
 #[derive(Clone, Copy)]
@@ -51,19 +51,19 @@ struct Rank {
     earliness: Reverse<Vec<Location>>,
 }
 
-/// `nodes` are all of the tree's.
 pub(super) fn run(
-    tree: ContextTree,
-    nodes: Vec<NodeId>,
-    by_function: ByFunction,
+    contexts: PromotionTree<impl ContextProfiles>,
+    functions: Functions,
     sizes: Option<&CodeSizes>,
     thresholds: Thresholds,
     options: &PreinlineOptions,
 ) -> ContextTree {
-    let mut inliner = Preinliner { contexts: PromotionTree::new(tree, by_function), sizes, thresholds, options };
-    for function in inliner.call_graph(nodes).top_down(options) {
-        if let Some(base) = inliner.contexts.promote_undecided(&function, options.keeps_recursive_counts)
-            && inliner.contexts.profile(base).is_some()
+    let mut inliner = Preinliner { contexts, sizes, thresholds, options };
+    for function in inliner.call_graph(&functions).top_down(options) {
+        let name = &functions.names[function];
+        let origins = &functions.profiles[function];
+        if let Some(base) = inliner.contexts.promote_undecided(name, origins, options.keeps_recursive_counts)
+            && inliner.contexts.origin(base).is_some()
         {
             inliner.inline_into(base);
         }
@@ -71,27 +71,30 @@ pub(super) fn run(
     inliner.contexts.finish()
 }
 
-struct Preinliner<'a> {
-    contexts: PromotionTree,
+/// A context's call of one of its children.
+struct ChildCall {
+    key: SiblingKey,
+    child: NodeId,
+    count: u64,
+}
+
+struct Preinliner<'a, Profiles> {
+    contexts: PromotionTree<Profiles>,
     sizes: Option<&'a CodeSizes>,
     thresholds: Thresholds,
     options: &'a PreinlineOptions,
 }
 
-impl Preinliner<'_> {
-    fn call_graph(&self, mut nodes: Vec<NodeId>) -> CallGraph {
-        let tree = self.contexts.tree();
-        let call = |&node: &NodeId| {
-            let parent = tree[node].parent;
-            ContextCall {
-                caller: (parent != NodeId::ROOT).then(|| &tree[parent].name),
-                callee: &tree[node].name,
-                count: if self.contexts.profile(parent).is_some() { self.call_count(node) } else { 0 },
-            }
+impl<Profiles: ContextProfiles> Preinliner<'_, Profiles> {
+    fn call_graph(&self, functions: &Functions) -> CallGraph {
+        let calls_from = |node: NodeId| {
+            let caller = functions.of_node[node.index()]?;
+            let with_callee =
+                move |call: ChildCall| Some(((caller, functions.of_node[call.child.index()]?), call.count));
+            Some(self.calls_from(node).into_iter().filter_map(with_callee))
         };
-        // In this order the nodes are read from memory one after another.
-        sort_by_key(&mut nodes, |&node| node);
-        CallGraph::new(nodes.par_iter().map(call), self.thresholds.cold)
+        let calls = self.contexts.tree().ids().filter_map(calls_from).flatten_iter().collect();
+        CallGraph::new(functions.names.len(), calls, self.thresholds.cold)
     }
 
     /// Inlines the best candidates until the function's budget is used. An inlined callee brings its own calls along.
@@ -115,9 +118,8 @@ impl Preinliner<'_> {
     }
 
     fn add_candidates(&self, caller: NodeId, candidates: &mut CandidateHeap<Rank, Candidate>) {
-        for node in self.contexts.tree().children(caller) {
-            let Some(profile) = self.contexts.profile(node) else { continue };
-            let calls = self.call_count(node);
+        for ChildCall { child: node, count: calls, .. } in self.calls_from(caller) {
+            let Some(origin) = self.contexts.origin(node) else { continue };
             let size = self.size(node);
             let callee = self.contexts.tree()[node].name.guid();
             candidates.push(
@@ -128,7 +130,7 @@ impl Preinliner<'_> {
                     callee,
                     earliness: Reverse(self.sites_down_to(node)),
                 },
-                Candidate { node, calls, size, was_inlined: profile.attributes.has(Attributes::WAS_INLINED) },
+                Candidate { node, calls, size, was_inlined: self.contexts.profiles().was_inlined(origin) },
             );
         }
     }
@@ -160,20 +162,28 @@ impl Preinliner<'_> {
         if was_inlined { limit.wrapping_mul(previously_inlined_factor as u32) } else { limit }
     }
 
-    /// How often a context was entered, by its own profile or by its caller's; 0 if it has no profile.
-    fn call_count(&self, node: NodeId) -> u64 {
-        let Some(profile) = self.contexts.profile(node) else { return 0 };
-        let context = &self.contexts.tree()[node];
-        let call = self.contexts.profile(context.parent).and_then(|caller| caller.body.get(&context.site));
-        let seen_by_caller = call.and_then(|record| record.targets.get(&context.name)).copied().unwrap_or(0);
-        profile.entry_count().max(seen_by_caller)
+    /// How often each child of `caller` was entered, by its own profile or by the caller's; 0 if either has none.
+    fn calls_from(&self, caller: NodeId) -> Vec<ChildCall> {
+        let children = self.contexts.tree()[caller].children.iter();
+        let mut calls: Vec<_> = children.map(|(&key, &child)| ChildCall { key, child, count: 0 }).collect();
+        let Some(origin) = self.contexts.origin(caller).filter(|_| !calls.is_empty()) else { return calls };
+        let profiles = self.contexts.profiles();
+        profiles.for_each_call(origin, |key, count| {
+            if let Ok(index) = calls.binary_search_by_key(&key, |call| call.key) {
+                calls[index].count = calls[index].count.saturating_add(count);
+            }
+        });
+        for call in &mut calls {
+            call.count = self.contexts.origin(call.child).map_or(0, |own| profiles.entry_count(own).max(call.count));
+        }
+        calls
     }
 
     fn size(&self, node: NodeId) -> u32 {
         match self.sizes {
             // With an empty table nothing is known to be small enough.
             Some(sizes) => sizes.of_context(self.contexts.tree(), node).unwrap_or(u32::MAX),
-            None => self.contexts.profile(node).map_or(0, |profile| profile.body.len() as u32),
+            None => self.contexts.origin(node).map_or(0, |origin| self.contexts.profiles().record_count(origin) as u32),
         }
     }
 }

@@ -11,13 +11,11 @@
 
 use std::slice::from_ref;
 
-use profgen_profile::{Attributes, FunctionProfile, Location};
+use profgen_profile::{Attributes, Location};
 use rayon::prelude::*;
 
-use super::additions::{Addition, Profiles};
-use crate::base::parallel::{drop_later, grouped};
-use crate::base::{HashMap, Name, prefetch};
-use crate::profile_tools::{ContextNode, ContextTree, NodeId, sibling_key};
+use crate::base::{Name, prefetch};
+use crate::profile_tools::{Addition, ContextNode, ContextProfiles, ContextTree, NodeId, sibling_key};
 
 /// This many contexts are moved while another thread adds up the profiles of those before.
 const BATCH: usize = if cfg!(debug_assertions) { 2 } else { 256 };
@@ -38,21 +36,11 @@ struct Fate {
     decision: Decision,
 }
 
-/// Each function's profiles, breadth first in the original tree.
-pub(super) type ByFunction = HashMap<Name, Vec<NodeId>>;
-
-pub(super) fn by_function(tree: &ContextTree, breadth_first: &[NodeId]) -> ByFunction {
-    let with_profiles = breadth_first.par_iter().filter(|&&node| tree[node].profile.is_some());
-    let groups = grouped(with_profiles.map(|&node| (&tree[node].name, node)));
-    groups.into_iter().map(|(name, nodes)| (name.clone(), nodes)).collect()
-}
-
 /// Profiles are held apart from the nodes, since they keep their identity and their turn when they move. Each is known
 /// by the node that it started in, so those of a subtree lie together.
-pub(super) struct PromotionTree {
+pub(super) struct PromotionTree<Profiles> {
     places: Places,
     profiles: Profiles,
-    by_function: ByFunction,
 }
 
 /// Which profile is where. Moving them needs none of their counts.
@@ -66,37 +54,40 @@ struct Places {
     additions: Vec<Addition>,
 }
 
-impl PromotionTree {
-    pub fn new(mut tree: ContextTree, by_function: ByFunction) -> Self {
-        let take = |(node, context): (NodeId, &mut ContextNode)| {
-            let held = context.profile.is_some().then_some(node);
-            (context.profile.take(), (Fate { node, decision: Decision::Undecided }, held))
-        };
-        let (profiles, (fates, held)) = tree.nodes_mut().map(take).unzip();
-        Self { places: Places { tree, fates, held, additions: Vec::new() }, profiles: Profiles(profiles), by_function }
+impl<Profiles: ContextProfiles> PromotionTree<Profiles> {
+    pub fn new(tree: ContextTree, profiles: Profiles) -> Self {
+        let start = |node| (Fate { node, decision: Decision::Undecided }, profiles.has(node).then_some(node));
+        let (fates, held) = tree.ids().map(start).unzip();
+        Self { places: Places { tree, fates, held, additions: Vec::new() }, profiles }
     }
 
     pub fn tree(&self) -> &ContextTree {
         &self.places.tree
     }
 
-    pub fn profile(&self, node: NodeId) -> Option<&FunctionProfile> {
-        self.profiles.get(self.places.held[node.index()]?)
+    pub fn profiles(&self) -> &Profiles {
+        &self.profiles
+    }
+
+    /// The origin of the profile that `node` holds now.
+    pub fn origin(&self, node: NodeId) -> Option<NodeId> {
+        self.places.held[node.index()]
     }
 
     pub fn mark_inlined(&mut self, node: NodeId) {
-        if let Some(origin) = self.places.held[node.index()]
-            && let Some(profile) = &mut self.profiles.0[origin.index()]
-        {
+        if let Some(origin) = self.origin(node) {
             self.places.fates[origin.index()].decision = Decision::Inlined;
-            profile.attributes.insert(Attributes::SHOULD_INLINE);
         }
     }
 
-    /// Promotes the function's undecided contexts, and returns its base context.
-    pub fn promote_undecided(&mut self, function: &Name, keeps_recursive_counts: bool) -> Option<NodeId> {
-        let Self { places, profiles, by_function } = self;
-        let origins = by_function.remove(function).unwrap_or_default();
+    /// Promotes the undecided ones of a function's profiles, in the order of `origins`, and returns its base context.
+    pub fn promote_undecided(
+        &mut self,
+        function: &Name,
+        origins: &[NodeId],
+        keeps_recursive_counts: bool,
+    ) -> Option<NodeId> {
+        let Self { places, profiles } = self;
         for batch in origins.chunks(BATCH) {
             let additions = std::mem::take(&mut places.additions);
             let mut promote = || places.promote_all(batch, function, keeps_recursive_counts);
@@ -112,14 +103,17 @@ impl PromotionTree {
 
     /// The tree with the base profiles and the inlined ones.
     pub fn finish(self) -> ContextTree {
-        let Self { places: Places { mut tree, fates, held, .. }, profiles: Profiles(mut profiles), .. } = self;
-        for node in tree.breadth_first() {
-            let Some(origin) = held[node.index()] else { continue };
-            if tree[node].parent == NodeId::ROOT || fates[origin.index()].decision == Decision::Inlined {
-                tree[node].profile = profiles[origin.index()].take();
+        let Self { places: Places { mut tree, fates, held, .. }, profiles, .. } = self;
+        let is_inlined = |origin: NodeId| fates[origin.index()].decision == Decision::Inlined;
+        let holders = tree.breadth_first().into_iter().filter_map(|node| Some((node, held[node.index()]?)));
+        let (nodes, origins): (Vec<_>, Vec<_>) =
+            holders.filter(|&(node, origin)| tree[node].parent == NodeId::ROOT || is_inlined(origin)).unzip();
+        for ((node, &origin), mut profile) in nodes.into_iter().zip(&origins).zip(profiles.into_profiles(&origins)) {
+            if is_inlined(origin) {
+                profile.attributes.insert(Attributes::SHOULD_INLINE);
             }
+            tree[node].profile = Some(profile);
         }
-        drop_later(profiles);
         tree
     }
 }

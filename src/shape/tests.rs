@@ -2,10 +2,10 @@
 
 use profgen_profile::unstable::parse_context;
 use profgen_profile::{Format, Location};
-use rayon::prelude::*;
 
-use super::call_order::{CallGraph, ContextCall};
+use super::call_order::CallGraph;
 use super::*;
+use crate::profile_tools::WholeProfiles;
 
 const PREINLINE: PreinlineOptions = PreinlineOptions {
     replay: false,
@@ -48,8 +48,17 @@ fn contexts(counts: &[(&str, u64)]) -> String {
 }
 
 fn shape(contexts: &str, options: ShapeOptions) -> Profile {
-    let tree = ContextTree::from_contexts(parse(contexts).functions);
-    shape_contexts(tree, Traits::default(), None, &options, &mut Balance::default(), &mut Diagnostics::default())
+    let mut tree = ContextTree::from_contexts(parse(contexts).functions);
+    let profiles = WholeProfiles::take_from(&mut tree);
+    shape_contexts(
+        tree,
+        profiles,
+        Traits::default(),
+        None,
+        &options,
+        &mut Balance::default(),
+        &mut Diagnostics::default(),
+    )
 }
 
 /// Each context with its total, hottest first.
@@ -111,13 +120,11 @@ fn under_our_rule_the_earliest_of_equal_calls_gets_the_budget() {
 
 #[test]
 fn a_cycle_is_broken_at_its_lightest_call() {
-    let [main, a, b, c] = ["main", "a", "b", "c"].map(Name::new);
-    let calls = [(None, &main, 0), (Some(&main), &a, 1), (Some(&a), &b, 2), (Some(&b), &c, 9), (Some(&c), &a, 8)];
-    let graph =
-        CallGraph::new(calls.into_par_iter().map(|(caller, callee, count)| ContextCall { caller, callee, count }), 0);
-    assert_eq!(graph.top_down(&PREINLINE), ["main", "b", "c", "a"].map(Name::new));
+    let [a, b, c, main] = [0, 1, 2, 3];
+    let graph = CallGraph::new(4, vec![((main, a), 1), ((a, b), 2), ((b, c), 9), ((c, a), 8)], 0);
+    assert_eq!(graph.top_down(&PREINLINE), [main, b, c, a].map(|function| function as usize));
     let as_found = PreinlineOptions { sort_cycles: false, ..PREINLINE };
-    assert_eq!(graph.top_down(&as_found), ["main", "a", "b", "c"].map(Name::new));
+    assert_eq!(graph.top_down(&as_found), [main, a, b, c].map(|function| function as usize));
 }
 
 #[test]

@@ -74,16 +74,6 @@ pub fn distinct<Item: Eq + Hash + Send>(items: impl ParallelIterator<Item = Item
     })
 }
 
-/// Adds up counts of which most have a key in common with others, without ever holding them all. The sums saturate.
-pub fn summed<Key: Eq + Hash + Send>(counts: impl ParallelIterator<Item = (Key, u64)>) -> HashMap<Key, u64> {
-    let add = |mut sums: HashMap<Key, u64>, (key, count): (Key, u64)| {
-        let sum = sums.entry(key).or_default();
-        *sum = sum.saturating_add(count);
-        sums
-    };
-    counts.fold(HashMap::default, add).reduce_with(|one, other| other.into_iter().fold(one, add)).unwrap_or_default()
-}
-
 /// Collects the values of each key, in their order.
 pub fn grouped<Key: Eq + Hash + Send, Value: Send>(
     pairs: impl ParallelIterator<Item = (Key, Value)>,

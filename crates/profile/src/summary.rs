@@ -65,8 +65,9 @@ impl Summary {
         summary
     }
 
-    /// Summarizes profiles as they are.
-    pub(crate) fn of_each<'a>(functions: impl Iterator<Item = &'a FunctionProfile>) -> Self {
+    /// Summarizes profiles as they are. This serves `profgen` alone, and is not supported.
+    #[doc(hidden)]
+    pub fn of_each<'a>(functions: impl Iterator<Item = &'a FunctionProfile>) -> Self {
         let functions: Vec<_> = functions.collect();
         let mut counts = functions.par_iter().copied().fold(Vec::new, append_counts).collect::<Vec<_>>().concat();
         let records = counts.len() as u64;

@@ -67,7 +67,7 @@ impl Unfolding {
                 }
                 self.folds.iter().for_each(|fold| share_flat(fold, functions));
             }
-            Attributed::Contexts(tree) => {
+            Attributed::Contexts(tree, _) => {
                 for node in tree.breadth_first() {
                     let name = tree[node].name.clone();
                     if let Some(profile) = &mut tree[node].profile {

@@ -10,12 +10,14 @@ mod split;
 mod text;
 mod timer;
 
+use rayon::prelude::*;
+
 use super::AttributeOptions;
 use super::problems::AttributeProblem;
 use super::ranges::RangesAndBranches;
 use crate::base::{Address, Diagnostics, Error, Result};
-use crate::binary::{Binary, InlineStacks};
-use crate::count::Counters;
+use crate::binary::{Binary, Flow, FunctionRange, InlineStacks};
+use crate::count::{Counters, Step};
 use crate::profile_tools::{ContextTree, NodeId};
 
 #[derive(Debug)]
@@ -27,7 +29,7 @@ pub(crate) enum Unsymbolized {
     },
     /// For a binary with probes.
     ProbeContexts {
-        /// A context is the addresses of its calls, outermost first.
+        /// A context is the addresses of its calls, outermost first. It may lack the branches that are no calls.
         contexts: Vec<(Vec<Address>, RangesAndBranches)>,
         /// The counts of all contexts together, which are far fewer to go through.
         together: RangesAndBranches,
@@ -52,9 +54,11 @@ pub(crate) struct LineContext {
 }
 
 impl Unsymbolized {
+    /// Unless it `is_written` as it is, contexts by probes get only the branches that attribution looks at.
     pub fn from_counters(
         binary: &Binary,
         counters: Counters,
+        is_written: bool,
         options: AttributeOptions,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
@@ -82,8 +86,14 @@ impl Unsymbolized {
         }
 
         let paths = &contexts.paths;
-        let (together, by_path) = diagnostics
-            .phase("merge counts", |_| rayon::join(|| split::flat(&steps), || split::by_path(&steps, contexts.steps)));
+        let split_by_path = || {
+            let wants_all = is_written || !binary.image.has_probes();
+            let wanted: Vec<_> = steps.par_iter().map(|&(step, _)| wants_all || may_be_call(step, binary)).collect();
+            split::by_path(&steps, &wanted, contexts.steps)
+        };
+        let (together, by_path) =
+            diagnostics.phase("merge counts", |_| rayon::join(|| split::flat(&steps), split_by_path));
+        drop(steps);
         if binary.image.has_probes() {
             let contexts =
                 diagnostics.phase("build contexts", |_| probe_contexts::build(paths, by_path, options.limits));
@@ -115,5 +125,16 @@ impl Unsymbolized {
 
     pub fn has_contexts(&self) -> bool {
         !matches!(self, Self::Flat { .. })
+    }
+}
+
+/// Most branches are returns, or conditional jumps into the midst of their own function. Those have no call probe.
+fn may_be_call(step: Step, binary: &Binary) -> bool {
+    let code = &binary.image.code;
+    let is_in_midst = |range: &FunctionRange| range.start < step.target && step.target < range.end;
+    match code.flow(code.locate(step.source)) {
+        Flow::Return => false,
+        Flow::ConditionalJump => !binary.functions.range_at(step.source).is_some_and(is_in_midst),
+        _ => true,
     }
 }

@@ -34,8 +34,8 @@ fn ranges_of(steps: impl ExactSizeIterator<Item = (Step, u64)>) -> Vec<(AddressR
     ranges
 }
 
-fn branches_of(steps: impl ExactSizeIterator<Item = (Step, u64)>) -> Vec<(TakenBranch, u64)> {
-    let mut branches = Vec::with_capacity(steps.len());
+fn branches_of(steps: impl Iterator<Item = (Step, u64)> + Clone) -> Vec<(TakenBranch, u64)> {
+    let mut branches = Vec::with_capacity(steps.clone().count());
     branches.extend(steps.filter_map(|(step, count)| Some((branch_of(step)?, count))));
     add_up(&mut branches);
     branches
@@ -58,27 +58,36 @@ pub(super) fn cut_overlaps(counts: &mut RangesAndBranches) {
 }
 
 /// Puts each range under the callers in its run, and each branch under the callers at it. The paths come sorted, and
-/// none is without counts.
+/// none is without counts, unless it had only branches that are not `wanted`. That has a flag for each step.
 pub(super) fn by_path(
     steps: &[(Step, u64)],
+    wanted: &[bool],
     mut in_contexts: Vec<(StepInContext, u64)>,
 ) -> Vec<(PathId, RangesAndBranches)> {
     let step_of = |&(in_context, count): &(StepInContext, u64)| (steps[in_context.step as usize].0, count);
     let ranges: Vec<_> = in_contexts
         .par_chunk_by(|(one, _), (next, _)| one.callers_in_run == next.callers_in_run)
         .map(|in_path| (in_path[0].0.callers_in_run, ranges_of(in_path.iter().map(step_of))))
+        .filter(|(_, ranges)| !ranges.is_empty())
         .collect();
 
-    // As in llvm-profgen, a branch from outside the binary has no callers.
-    in_contexts.par_iter_mut().for_each(|(in_context, _)| {
-        if steps[in_context.step as usize].0.source == Address::EXTERNAL {
+    let is_wanted = |(in_context, _): &&(StepInContext, u64)| wanted[in_context.step as usize];
+    let needed = in_contexts.par_iter().filter_map(|entry @ &(mut in_context, count)| {
+        let (step, _) = step_of(entry);
+        branch_of(step)?;
+        // As in llvm-profgen, a branch from outside the binary has no callers.
+        if step.source == Address::EXTERNAL {
             in_context.callers_at_branch = PathId::EMPTY;
         }
+        // A branch that is not wanted is still needed if nothing else would list its path.
+        let path_has_range = in_context.callers_at_branch == in_context.callers_in_run && range_of(step).is_some();
+        (is_wanted(&entry) || !path_has_range).then_some((in_context, count))
     });
+    in_contexts = needed.collect();
     sort_by_key(&mut in_contexts, |(in_context, _)| in_context.callers_at_branch);
     let branches: Vec<_> = in_contexts
         .par_chunk_by(|(one, _), (next, _)| one.callers_at_branch == next.callers_at_branch)
-        .map(|in_path| (in_path[0].0.callers_at_branch, branches_of(in_path.iter().map(step_of))))
+        .map(|in_path| (in_path[0].0.callers_at_branch, branches_of(in_path.iter().filter(is_wanted).map(step_of))))
         .collect();
 
     drop(in_contexts);
@@ -92,10 +101,7 @@ pub(super) fn by_path(
     {
         let (_, ranges) = ranges.next_if(|&(next, _)| next == path).unwrap_or_default();
         let (_, branches) = branches.next_if(|&(next, _)| next == path).unwrap_or_default();
-        let counts = RangesAndBranches { ranges, branches };
-        if !counts.is_empty() {
-            paths.push((path, counts));
-        }
+        paths.push((path, RangesAndBranches { ranges, branches }));
     }
     paths
 }

@@ -49,7 +49,12 @@ impl Probes {
 
     /// The probes that belong to the instance itself, not to those inlined into it.
     pub fn of(&self, instance: InstanceId) -> &[Probe] {
-        &self.in_section_order[self[instance].probes.clone()]
+        &self.in_section_order[self.indexes_of(instance)]
+    }
+
+    /// Where those lie in [`Self::all`].
+    pub fn indexes_of(&self, instance: InstanceId) -> Range<usize> {
+        self[instance].probes.clone()
     }
 
     pub fn instances(&self) -> impl ParallelIterator<Item = InstanceId> + use<> {

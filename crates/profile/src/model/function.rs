@@ -174,16 +174,6 @@ impl FunctionProfile {
         }
     }
 
-    /// Gives the function a record at each location of `zeros`, whose own records must be empty.
-    #[inline]
-    pub fn fill_in(&mut self, zeros: &SmallMap<Location, Record>) {
-        if self.body.is_empty() {
-            self.body = zeros.clone();
-        } else {
-            self.body.add_each(zeros, |_, _| {});
-        }
-    }
-
     /// The targets of the function's own calls, and its own inlinees. A name can come more than once.
     pub fn callees(&self) -> impl Iterator<Item = &Name> {
         let targets = self.body.values().flat_map(|record| record.targets.keys());

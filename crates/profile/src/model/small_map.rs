@@ -40,6 +40,13 @@ fn resize<Entry, T>(list: &mut Box<[Entry]>, change: impl FnOnce(&mut Vec<Entry>
 }
 
 impl<Key: Ord, Value> SmallMap<Key, Value> {
+    /// The keys of `entries` must be sorted, with each once.
+    #[doc(hidden)]
+    pub fn from_sorted(entries: Box<[(Key, Value)]>) -> Self {
+        debug_assert!(entries.is_sorted_by(|(one, _), (next, _)| one < next));
+        Self(Storage::List(entries))
+    }
+
     /// The number of entries.
     pub fn len(&self) -> usize {
         match &self.0 {
