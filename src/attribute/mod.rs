@@ -107,15 +107,17 @@ impl Default for AttributeOptions {
 /// A profile before it is shaped.
 pub(crate) enum Attributed {
     Flat(BTreeMap<Context, FunctionProfile>),
-    /// The profiles are in the tree's nodes, unless they are still credits.
-    Contexts(ContextTree, Option<Credits>),
+    /// The profiles are in the tree's nodes.
+    Contexts(ContextTree),
+    /// The tree's nodes have no profiles yet.
+    Credited(ContextTree, Credits),
 }
 
 impl Attributed {
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Flat(functions) => functions.is_empty(),
-            Self::Contexts(tree, _) => tree[NodeId::ROOT].children.is_empty(),
+            Self::Contexts(tree) | Self::Credited(tree, _) => tree[NodeId::ROOT].children.is_empty(),
         }
     }
 }
@@ -158,40 +160,60 @@ pub(crate) fn attribute(
             diagnostics.phase("unfold", |_| Unfolding::prepare(binary, &lookups.sampled, &unsymbolized, places))?;
     }
 
-    let mut attributed = diagnostics.phase("attribute", |_| match unsymbolized {
+    let attributed = match unsymbolized {
         Unsymbolized::Flat { counts, .. } => {
-            let functions = if binary.image.has_probes() {
-                flat_probes::attribute(binary, &lookups.probes, &counts, &coverage, options)
-            } else {
-                flat_lines::attribute(binary, stacks, &counts, &coverage, vtable_reads, options)
-            };
-            Attributed::Flat(flat::finish(functions, options))
+            let mut functions = diagnostics.phase("attribute", |_| {
+                let functions = if binary.image.has_probes() {
+                    flat_probes::attribute(binary, &lookups.probes, &counts, &coverage, options)
+                } else {
+                    flat_lines::attribute(binary, stacks, &counts, &coverage, vtable_reads, options)
+                };
+                flat::finish(functions, options)
+            });
+            if let Some(unfolding) = unfolding {
+                diagnostics.phase("unfold", |diagnostics| unfolding.apply_to_flat(&mut functions, diagnostics));
+            }
+            Attributed::Flat(functions)
         }
         Unsymbolized::ProbeContexts { contexts, together } => {
-            let (tree, credits) = context_probes::attribute(binary, &lookups.probes, contexts, &together, options);
-            Attributed::Contexts(tree, Some(credits))
+            let (mut tree, credits) = diagnostics.phase("attribute", |_| {
+                context_probes::attribute(binary, &lookups.probes, contexts, &together, options)
+            });
+            if unfolding.is_none() && !frees_coroutines(binary, options) {
+                Attributed::Credited(tree, credits)
+            } else {
+                diagnostics.phase("attribute", |_| credits.put_into(&mut tree));
+                rearranged(tree, unfolding, binary, options, diagnostics)
+            }
         }
         Unsymbolized::LineContexts { tree, contexts, .. } => {
-            let tree = context_lines::attribute(binary, stacks, tree, &contexts, options);
+            let tree =
+                diagnostics.phase("attribute", |_| context_lines::attribute(binary, stacks, tree, &contexts, options));
             drop_later(contexts);
-            Attributed::Contexts(tree, None)
+            rearranged(tree, unfolding, binary, options, diagnostics)
         }
-    });
-    let frees_coroutines = options.coroutines_stand_alone && !binary.coroutines().is_empty();
-    // These two steps change the tree, and need whole profiles.
-    if let Attributed::Contexts(tree, credits) = &mut attributed
-        && let Some(credits) = credits.take_if(|_| unfolding.is_some() || frees_coroutines)
-    {
-        diagnostics.phase("attribute", |_| credits.put_into(tree));
-    }
-    if let Some(unfolding) = unfolding {
-        diagnostics.phase("unfold", |diagnostics| unfolding.apply(&mut attributed, diagnostics));
-    }
-    if let Attributed::Contexts(tree, _) = &mut attributed
-        && frees_coroutines
-    {
-        diagnostics.phase("attribute", |_| tree.promote_all(binary.coroutines()));
-    }
+    };
     drop_later(flat_stacks);
     Ok(attributed)
+}
+
+fn frees_coroutines(binary: &Binary, options: AttributeOptions) -> bool {
+    options.coroutines_stand_alone && !binary.coroutines().is_empty()
+}
+
+/// The two steps that change a tree, which need its profiles to be in its nodes.
+fn rearranged(
+    mut tree: ContextTree,
+    unfolding: Option<Unfolding>,
+    binary: &Binary,
+    options: AttributeOptions,
+    diagnostics: &mut Diagnostics,
+) -> Attributed {
+    if let Some(unfolding) = unfolding {
+        diagnostics.phase("unfold", |diagnostics| unfolding.apply_to_contexts(&mut tree, diagnostics));
+    }
+    if frees_coroutines(binary, options) {
+        diagnostics.phase("attribute", |_| tree.promote_all(binary.coroutines()));
+    }
+    Attributed::Contexts(tree)
 }

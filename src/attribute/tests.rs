@@ -20,8 +20,9 @@ fn attribute_samples(walk: &Fixture, samples: &[TestSample], options: AttributeO
 fn by_context(attributed: Attributed) -> BTreeMap<String, Vec<FunctionProfile>> {
     let functions = match attributed {
         Attributed::Flat(functions) => functions,
-        Attributed::Contexts(mut tree, credits) => {
-            credits.into_iter().for_each(|credits| credits.put_into(&mut tree));
+        Attributed::Contexts(tree) => tree.into_contexts(),
+        Attributed::Credited(mut tree, credits) => {
+            credits.put_into(&mut tree);
             tree.into_contexts()
         }
     };

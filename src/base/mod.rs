@@ -5,6 +5,7 @@ mod by_address;
 mod diagnostics;
 mod error;
 mod memo;
+pub(crate) mod memory;
 pub(crate) mod table;
 #[cfg(test)]
 pub(crate) mod testing;

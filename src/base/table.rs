@@ -5,6 +5,11 @@ use std::hash::{BuildHasher, RandomState};
 
 use profgen_common::prefetch::prefetch;
 
+use super::memory;
+
+/// A table that has outgrown this much gives its old room back, since the next doubling cannot use it.
+const LARGE_BYTES: usize = 1 << 20;
+
 /// The default key marks a free slot, and must never be looked up.
 pub(crate) trait Key: Copy + Default + Eq {
     /// The number to hash. It should rarely be the same for two keys, but need not look random.
@@ -19,7 +24,7 @@ pub(crate) struct Fetched<K> {
 }
 
 pub(crate) struct Table<K, Value> {
-    /// The number of slots is a power of two, and at most half of them are in use. A key's *home* is the slot that its
+    /// The number of slots is a power of two, and at most two thirds of them are in use. A key's *home* is the slot that its
     /// hash leads to; if that is taken, the key lies in one of the slots that follow.
     slots: Vec<(K, Value)>,
     used: usize,
@@ -101,7 +106,7 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
     fn find_or_insert(&mut self, key: K, new: impl FnOnce(K) -> Value) -> &mut Value {
         let mut index = self.probe(key);
         if self.slots[index].0 != key {
-            if self.used * 2 >= self.slots.len() {
+            if self.used * 3 >= self.slots.len() * 2 {
                 self.grow();
                 index = self.probe(key);
             }
@@ -122,6 +127,9 @@ impl<K: Key, Value: Copy + Default> Table<K, Value> {
         for entry in std::mem::replace(&mut self.slots, larger).into_iter().filter(|(key, _)| *key != K::default()) {
             let index = self.probe(entry.0);
             self.slots[index] = entry;
+        }
+        if size_of_val(&self.slots[..]) > LARGE_BYTES {
+            memory::give_back();
         }
     }
 }

@@ -43,6 +43,11 @@ impl Place {
     pub const EXTERNAL: Self = Self(CodeOffset::EXTERNAL.0);
     pub const NONE: Self = Self(CodeOffset::NONE.0);
 
+    #[inline]
+    pub fn plus(self, bytes: u32) -> Self {
+        Self(self.0.wrapping_add(bytes))
+    }
+
     /// The number to hash.
     #[inline]
     pub fn bits(self) -> u64 {
@@ -52,6 +57,7 @@ impl Place {
 
 /// Two places in one word, which is moved and compared at once.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
 pub(crate) struct PlacePair(u64);
 
 impl PlacePair {
@@ -89,7 +95,7 @@ pub(crate) struct Span {
 impl Span {
     #[inline]
     pub fn place(self, distance: u32) -> Place {
-        Place(self.first.wrapping_add(distance))
+        Place(self.first).plus(distance)
     }
 
     /// The bytes at these distances from its start.

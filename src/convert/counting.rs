@@ -64,7 +64,7 @@ pub(super) fn count(
         pid: settings.pid,
         events: &settings.events,
         files: catalog,
-        threads: settings.threads,
+        threads: settings.reading_threads(),
         list_mappings: settings.list_mappings,
         wants_mispredictions: matches!(settings.product, Product::Counters | Product::Bolt(_)),
         wants_single_branches: settings.count.as_recorded,
@@ -72,7 +72,7 @@ pub(super) fn count(
     };
     let new_sink = || CountingSink::new(catalog, settings.count);
     let mut sum = InputsSum::default();
-    let mut stored = StoredSums::new(settings.threads, progress);
+    let mut stored = StoredSums::new(settings.reading_threads(), progress);
     while let Some(OpenInput { path, contents, was_in_folder }) = inputs.next(diagnostics)? {
         match contents {
             Contents::Recording(recording) => {

@@ -10,7 +10,7 @@ use super::vtables;
 use crate::account::Balance;
 use crate::attribute::{self, Attributed, Lookups, Unsymbolized, VtableRead, losses};
 use crate::base::parallel::drop_later;
-use crate::base::{Diagnostics, Error, Result};
+use crate::base::{Diagnostics, Error, Result, memory};
 use crate::binary::{Binary, DiscriminatorScheme, LoadBias};
 use crate::count::Counters;
 use crate::profile_tools::{self, ContextTree, Weighted, WholeProfiles};
@@ -43,7 +43,11 @@ impl Phases<'_> {
         }
         self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
         let is_written = self.settings.product == Product::Unsymbolized;
-        Unsymbolized::from_counters(self.binary, counters, is_written, self.settings.attribute, self.diagnostics)
+        memory::give_back();
+        let unsymbolized =
+            Unsymbolized::from_counters(self.binary, counters, is_written, self.settings.attribute, self.diagnostics);
+        memory::give_back();
+        unsymbolized
     }
 
     pub fn read_unsymbolized(&mut self, mut inputs: Inputs) -> Result<Unsymbolized> {
@@ -108,7 +112,7 @@ impl Phases<'_> {
             let lookups = Lookups::for_functions(self.binary, named, self.diagnostics)?;
             sizes = Some(self.measure(&lookups)?);
         }
-        Ok(Unshaped { attributed: Attributed::Contexts(ContextTree::from_contexts(functions), None), traits, sizes })
+        Ok(Unshaped { attributed: Attributed::Contexts(ContextTree::from_contexts(functions)), traits, sizes })
     }
 
     fn measure(&mut self, lookups: &Lookups) -> Result<CodeSizes> {
@@ -118,6 +122,7 @@ impl Phases<'_> {
     /// Shapes and encodes a profile.
     pub fn finish(&mut self, unshaped: Unshaped) -> Result<Output> {
         let nothing_attributed = unshaped.attributed.is_empty();
+        memory::give_back();
         let profile = self.shape(unshaped);
         self.finish_with_binary()?;
         let density = self.check_density(&profile);
@@ -140,7 +145,7 @@ impl Phases<'_> {
                 profile.functions = functions;
                 self.diagnostics.phase("shape", |_| shape::shape_flat(profile, options, &mut self.balance))
             }
-            Attributed::Contexts(tree, Some(credits)) => shape::shape_contexts(
+            Attributed::Credited(tree, credits) => shape::shape_contexts(
                 tree,
                 credits,
                 traits,
@@ -149,7 +154,7 @@ impl Phases<'_> {
                 &mut self.balance,
                 self.diagnostics,
             ),
-            Attributed::Contexts(mut tree, None) => {
+            Attributed::Contexts(mut tree) => {
                 let wholes = self.diagnostics.phase("shape", |_| WholeProfiles::take_from(&mut tree));
                 shape::shape_contexts(
                     tree,

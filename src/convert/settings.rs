@@ -143,15 +143,23 @@ pub(crate) struct Settings {
     pub list_probe_descriptors: bool,
 }
 
-/// Each thread has tables and a heap of its own. With this many, a conversion takes up to twice the memory that it does
-/// with two, and reads faster than a disk delivers.
-const MAX_DEFAULT_THREADS: usize = 8;
+/// Each thread has a heap of its own, and each that reads has tables too. With this many, a conversion takes up to twice
+/// the memory that it does with two, and reads faster than a disk delivers. So no more are used by default, or for reading.
+const FEW_THREADS: usize = 8;
 
 pub(super) fn default_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS)
+    std::thread::available_parallelism().map_or(1, usize::from).min(FEW_THREADS)
 }
 
 impl Settings {
+    pub(super) fn reading_threads(&self) -> usize {
+        self.threads.min(FEW_THREADS)
+    }
+
+    pub fn has_many_threads(&self) -> bool {
+        self.threads > FEW_THREADS
+    }
+
     pub const PREINLINE: PreinlineOptions = PreinlineOptions {
         replay: false,
         hot_threshold: 1500,

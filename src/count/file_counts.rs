@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::counters::StepInContext;
+use super::in_context::InContext;
 use super::placement::{Placement, Translator};
-use super::step_table::{StepId, StepTable};
+use super::step_table::StepTable;
 use super::tally::{DropReason, SampleTally};
 use super::target::TargetBinary;
 use super::unwind::{UnusableStack, Unwinder};
 use crate::account::{Balance, Loss};
-use crate::base::table::{Fetched, Key, Table};
 use crate::base::trie::PathId;
 use crate::base::{HashMap, RuntimeAddress};
 use crate::binary::{Image, Place};
@@ -161,21 +161,6 @@ fn flat_weight(sample: &Sample, options: CountOptions, translator: &mut Translat
     sample.weight.saturating_mul(period) / runs as u64
 }
 
-/// The key under which a step is counted in one context.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct ContextKey {
-    step: StepId,
-    /// This is [`PathId::NONE`] after the trace stopped making sense.
-    callers_in_run: PathId,
-}
-
-impl Key for ContextKey {
-    #[inline(always)]
-    fn bits(self) -> u64 {
-        self.step.bits() << 32 | self.callers_in_run.index() as u64
-    }
-}
-
 /// Counts of places in the binary's code at which no instruction is known to start.
 #[derive(Default)]
 pub(super) struct Strays(pub HashMap<Place, u64>);
@@ -193,10 +178,7 @@ impl Strays {
 pub(super) struct Counts {
     /// This has each step's count in all contexts together.
     pub steps: StepTable,
-    in_context: Table<ContextKey, u64>,
-    /// The previous sample's steps. They are counted one sample late, when their slots have reached the cache.
-    waiting: Vec<Fetched<ContextKey>>,
-    waiting_weight: u64,
+    in_context: InContext,
     /// How often each place was sampled, by the samples that have no branches.
     pub addresses: HashMap<Place, u64>,
     /// How often the branch from the first place to the second was mispredicted.
@@ -307,14 +289,13 @@ impl Counts {
     ) -> Option<SampleOutcome> {
         let mut has_steps = false;
         match as_recorded {
-            Some(image) => self.steps.count_as_recorded(branches, translator, image, weight, |_, _| has_steps = true),
-            None => self.steps.count(branches, translator, weight, |_, _| has_steps = true),
+            Some(image) => self.steps.count_as_recorded(branches, translator, image, weight, |_| has_steps = true),
+            None => self.steps.count(branches, translator, weight, |_| has_steps = true),
         }
         self.has_flat_samples |= has_steps;
         has_steps.then_some(SampleOutcome::CountedBranches)
     }
 
-    /// Undoes the steps one by one, starting from the callers that the sample's stack shows.
     #[inline(never)]
     fn add_in_contexts(
         &mut self,
@@ -324,49 +305,19 @@ impl Counts {
         callers_at_sample: PathId,
         weight: u64,
     ) -> Option<SampleOutcome> {
-        self.count_waiting();
-        self.waiting_weight = weight;
-        let mut callers = Some(callers_at_sample);
-        let Self { steps, waiting, in_context, unwinder, .. } = self;
-        let undo = |step, effect| {
-            let key = ContextKey { step, callers_in_run: callers.unwrap_or(PathId::NONE) };
-            waiting.push(in_context.prefetch(key));
-            callers = unwinder.undo(effect, callers, weight);
-        };
-        match as_recorded {
-            Some(image) => steps.count_as_recorded(branches, translator, image, weight, undo),
-            None => steps.count(branches, translator, weight, undo),
+        let has_steps = self.in_context.add(callers_at_sample, weight, |ids| match as_recorded {
+            Some(image) => self.steps.count_as_recorded(branches, translator, image, weight, |id| ids.push(id)),
+            None => self.steps.count(branches, translator, weight, |id| ids.push(id)),
+        });
+        if self.in_context.is_full() {
+            self.in_context.count_waiting(self.steps.steps(), &mut self.unwinder);
         }
-        if self.waiting.is_empty() {
-            return None;
-        }
-        self.has_contexts = true;
-        self.unwinder.finish_sample(callers, weight);
-        Some(SampleOutcome::CountedBranches)
-    }
-
-    fn count_waiting(&mut self) {
-        for key in self.waiting.drain(..) {
-            let count = self.in_context.fetched_entry(key, |_| 0);
-            *count = count.saturating_add(self.waiting_weight);
-        }
+        self.has_contexts |= has_steps;
+        has_steps.then_some(SampleOutcome::CountedBranches)
     }
 
     /// Gives each step's count in each context, in no particular order. The ids of steps and paths are this thread's.
     pub fn take_steps_in_context(&mut self) -> Vec<(StepInContext, u64)> {
-        self.count_waiting();
-        let mut counts = Vec::with_capacity(self.in_context.len());
-        for (key, count) in std::mem::take(&mut self.in_context).entries() {
-            // The callers at the branch follow from those in the run, so the table need not hold them.
-            let in_run = if key.callers_in_run == PathId::NONE { None } else { Some(key.callers_in_run) };
-            let at_branch = self.unwinder.undo(self.steps.steps()[key.step.index()].effect, in_run, 0);
-            let in_context = StepInContext {
-                step: key.step.index() as u32,
-                callers_at_branch: at_branch.unwrap_or(PathId::EMPTY),
-                callers_in_run: in_run.unwrap_or(PathId::EMPTY),
-            };
-            counts.push((in_context, count));
-        }
-        counts
+        std::mem::take(&mut self.in_context).into_counts(self.steps.steps(), &mut self.unwinder)
     }
 }

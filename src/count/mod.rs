@@ -4,7 +4,8 @@
 //! taken branch with the run of code after it, and the calling contexts that they are met in. A sample goes this way:
 //!
 //! 1. `sink` finds the target binaries that it touches, with the help of `loads` and `placement`.
-//! 2. `file_counts` counts it for one of them: `step_table` counts its steps, and `unwind` finds their callers.
+//! 2. `file_counts` counts it for one of them: `step_table` counts its steps, and `in_context` counts them again under
+//!    the callers that `unwind` finds.
 //! 3. `totals` adds up all threads and all recordings, and makes the counters.
 //!
 //! llvm-profgen's rules judge each address while the samples are counted, and forget those that they cannot use. Ours
@@ -18,6 +19,7 @@ mod counters;
 mod effect;
 mod file;
 mod file_counts;
+mod in_context;
 mod interpret;
 mod loads;
 mod open_account;
@@ -34,6 +36,7 @@ mod target;
 pub(crate) mod testing;
 mod totals;
 mod unwind;
+mod vector;
 
 pub(crate) use counters::{CallPaths, Caller, Counters, Run, RunKind, StackStatistics, Step, StepInContext, StepParts};
 pub(crate) use file::{Allowance, CountersFile, Provenance};

@@ -1,5 +1,6 @@
 //! Counts the work that is done outside the target binaries, by the object that it is in.
 
+use super::vector::Extent;
 use crate::base::{HashMap, RuntimeAddress};
 use crate::samples::{AddressSpace, FileId, SpaceId};
 
@@ -21,20 +22,6 @@ impl Elsewhere {
             None if address.is_kernel() => Self::Kernel,
             None => Self::Unmapped,
         }
-    }
-}
-
-/// Addresses that are all in one object. The default has none.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Extent {
-    start: u64,
-    length: u64,
-}
-
-impl Extent {
-    #[inline]
-    pub fn contains(self, address: RuntimeAddress) -> bool {
-        address.0.wrapping_sub(self.start) < self.length
     }
 }
 

@@ -1,11 +1,12 @@
 //! Where the target binaries lie in an address space, and so which of their bytes a run-time address means.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::loads::Load;
+use super::vector::{self, Extent};
 use crate::base::RuntimeAddress;
-use crate::binary::{Code, CodeOffset, Place, Span};
+use crate::binary::{Code, CodeOffset, Place, PlacePair, Span};
+use crate::samples::Branch;
 
 /// A span of a binary's code, at its run-time address.
 #[derive(Clone, Copy, Default)]
@@ -50,16 +51,9 @@ impl Window {
         (distance < self.span.length.into()).then_some(distance as u32)
     }
 
-    #[inline(always)]
-    pub fn contains(&self, address: RuntimeAddress) -> bool {
-        self.distance_to(address).is_some()
-    }
-
-    /// This takes no branch, since calls to libraries cannot be predicted.
-    #[inline(always)]
-    pub fn place_or_external(self, address: RuntimeAddress) -> Place {
-        let distance = address.0.wrapping_sub(self.start.0);
-        select_unpredictable(distance < self.span.length.into(), self.span.place(distance as u32), Place::EXTERNAL)
+    #[inline]
+    pub fn extent(&self) -> Extent {
+        Extent { start: self.start.0, length: self.span.length.into() }
     }
 }
 
@@ -148,10 +142,15 @@ impl<'a> Translator<'a> {
         Place::EXTERNAL
     }
 
-    /// The only window translates without the translator's searches.
+    /// Gives each of `pairs` the places of its branch.
     #[inline]
-    pub fn only_window(&self) -> Option<Window> {
-        self.placement.only_window().filter(|only| only.owner == self.owner)
+    pub fn place_all(&mut self, branches: &[Branch], pairs: &mut [PlacePair]) {
+        if let Some(only) = self.placement.only_window().filter(|only| only.owner == self.owner) {
+            return vector::translate(branches, only.extent(), only.span.place(0), pairs);
+        }
+        for (branch, pair) in branches.iter().zip(pairs) {
+            *pair = PlacePair::new(self.place(branch.source), self.place(branch.target));
+        }
     }
 
     /// Whether the file is the kernel or one of its modules.

@@ -5,6 +5,7 @@ use super::loads::{self, Load};
 use super::outside::{Elsewhere, OutsideWork};
 use super::placement::Placement;
 use super::target::{TargetFinder, TargetId};
+use super::vector;
 use crate::account::WorkUnit;
 use crate::base::{HashMap, Memo, RuntimeAddress};
 use crate::samples::{AddressSpace, FileId, Sample, SampleSink, SpaceId, Stack};
@@ -137,12 +138,17 @@ impl SampleSink for CountingSink<'_> {
         };
         list_touched_files(sample, placement, &mut self.touched);
         if sample.branches.is_empty() {
-            let address = sample.address.into_iter();
-            share_out_work(address, sample.weight, space, placement, &mut self.files, &mut self.addresses_outside);
+            share_out_work(
+                sample.address,
+                sample.weight,
+                space,
+                placement,
+                &mut self.files,
+                &mut self.addresses_outside,
+            );
         } else {
             self.samples_with_branches = self.samples_with_branches.saturating_add(sample.weight);
-            let targets = sample.branches.iter().map(|branch| branch.target);
-            share_out_work(targets, sample.weight, space, placement, &mut self.files, &mut self.branches_outside);
+            share_out_branches(sample, space, placement, &mut self.files, &mut self.branches_outside);
         }
 
         // Every file that the sample touches counts it, but the tally has it once: the best outcome claims it.
@@ -171,36 +177,42 @@ impl SampleSink for CountingSink<'_> {
 /// Tells each file how many of a sample's `addresses` are in its code, and adds the others to `outside`.
 #[inline]
 fn share_out_work(
-    addresses: impl ExactSizeIterator<Item = RuntimeAddress> + Clone,
+    addresses: impl IntoIterator<Item = RuntimeAddress>,
     weight: u64,
     space: &AddressSpace,
     placement: &Placement,
     files: &mut [FileCounts],
     outside: &mut OutsideWork,
 ) {
-    let Some(window) = placement.only_window() else {
-        for address in addresses {
-            match placement.window_at(address) {
-                Some(window) => files[window.owner].work_in_sample += 1,
-                None => outside.add(address, space, weight),
-            }
+    for address in addresses {
+        match placement.window_at(address) {
+            Some(window) => files[window.owner].work_in_sample += 1,
+            None => outside.add(address, space, weight),
         }
-        return;
+    }
+}
+
+/// Does what [`share_out_work`] does, for the targets of a sample's branches.
+#[inline]
+fn share_out_branches(
+    &Sample { branches, weight, .. }: &Sample,
+    space: &AddressSpace,
+    placement: &Placement,
+    files: &mut [FileCounts],
+    outside: &mut OutsideWork,
+) {
+    let targets = branches.iter().map(|branch| branch.target);
+    let Some(window) = placement.only_window() else {
+        return share_out_work(targets, weight, space, placement, files, outside);
     };
-    // Most samples are in the binary and at most one library, the same as last time. Counting those takes no branch.
-    let in_binary = addresses.clone().filter(|&address| window.contains(address)).count();
+    // Most samples are in the binary and at most one library, the same as last time.
+    let [in_binary, in_library] = vector::count_targets(branches, window.extent(), outside.latest_extent(space));
     files[window.owner].work_in_sample = in_binary as u64;
-    if in_binary == addresses.len() {
-        return;
+    if in_binary + in_library == branches.len() {
+        return outside.add_to_latest((in_library as u64).saturating_mul(weight));
     }
-    let library = outside.latest_extent(space);
-    let in_library = addresses.clone().filter(|&address| !window.contains(address) & library.contains(address)).count();
-    if in_binary + in_library == addresses.len() {
-        outside.add_to_latest((in_library as u64).saturating_mul(weight));
-        return;
-    }
-    for address in addresses.filter(|&address| !window.contains(address)) {
-        outside.add(address, space, weight);
+    for target in targets.filter(|&target| !window.extent().contains(target)) {
+        outside.add(target, space, weight);
     }
 }
 

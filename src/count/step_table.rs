@@ -5,13 +5,13 @@ use std::hint::select_unpredictable;
 use super::effect::{CompactStep, Effect, effect_of_recorded};
 use super::placement::Translator;
 use super::raw::RawStep;
+use crate::base::HashMap;
 use crate::base::table::{Fetched, Key, Table};
-use crate::base::{HashMap, RuntimeAddress};
 use crate::binary::{Code, Image, Place, PlacePair, Stub};
 use crate::samples::Branch;
 
 /// Identifies a step in one [`StepTable`]. Ids count from 1.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct StepId(u32);
 
 impl StepId {
@@ -64,13 +64,11 @@ impl UncheckedStep {
     }
 }
 
-/// This is packed, so that it fills half a cache line together with its key.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 struct Slot {
     count: u64,
     id: StepId,
-    effect: Effect,
 }
 
 /// A [`RawStep`] in the compact form that counting uses. [`Place::NONE`] stands for no address.
@@ -110,7 +108,7 @@ pub(super) struct CheckedStep {
 impl Slot {
     fn of_new(step: PlacedStep, effect: Effect, steps: &mut Vec<CheckedStep>) -> Self {
         steps.push(CheckedStep { step, effect });
-        Self { count: 0, id: StepId(steps.len() as u32), effect }
+        Self { count: 0, id: StepId(steps.len() as u32) }
     }
 }
 
@@ -122,6 +120,8 @@ pub(super) struct StepTable {
     /// The branches out of shared thunks are counted here, apart for each origin.
     out_of_thunks: HashMap<PlacedStep, Slot>,
     steps: Vec<CheckedStep>,
+    /// This is room for the places of one sample's branches.
+    placed: Vec<PlacePair>,
     /// This is room for one sample's steps, whose slots are on their way into the cache.
     fetched: Vec<Fetched<UncheckedStep>>,
     /// How many steps there were before the previous sample.
@@ -139,7 +139,7 @@ impl StepTable {
         branches: &[Branch],
         translator: &mut Translator,
         weight: u64,
-        mut visit: impl FnMut(StepId, Effect),
+        mut visit: impl FnMut(StepId),
     ) {
         let code = translator.code;
         let length = self.fetch::<true>(branches, translator);
@@ -152,9 +152,9 @@ impl StepTable {
         while let Some(&mut step) = rest.split_off_first_mut() {
             let slot = slots.fetched_entry(step, &mut new_slot);
             slot.count = slot.count.saturating_add(weight);
-            let Slot { id, effect, .. } = *slot;
+            let id = slot.id;
             if id != StepId::NONE {
-                visit(id, effect);
+                visit(id);
             } else if let Some(older) = rest.first_mut() {
                 // The branch turned out to be outside after all, so the older one's run goes on past it.
                 *older = slots.prefetch(UncheckedStep { next_source: step.key.next_source, ..older.key });
@@ -170,7 +170,7 @@ impl StepTable {
         translator: &mut Translator,
         image: &Image,
         weight: u64,
-        mut visit: impl FnMut(StepId, Effect),
+        mut visit: impl FnMut(StepId),
     ) {
         let length = self.fetch::<false>(branches, translator);
         let Self { slots, out_of_thunks, steps, fetched, .. } = self;
@@ -188,7 +188,7 @@ impl StepTable {
                 slot = out_of_thunks.entry(step).or_insert_with(|| slot_of(step));
             }
             slot.count = slot.count.saturating_add(weight);
-            visit(slot.id, slot.effect);
+            visit(slot.id);
         }
     }
 
@@ -196,10 +196,12 @@ impl StepTable {
     /// branches that are outside the binary.
     #[inline(always)]
     fn fetch<const BRIDGE: bool>(&mut self, branches: &[Branch], translator: &mut Translator) -> usize {
-        let length = match translator.only_window() {
-            Some(window) => self.prefetch::<BRIDGE>(branches, move |address| window.place_or_external(address)),
-            None => self.prefetch::<BRIDGE>(branches, |address| translator.place(address)),
-        };
+        if self.fetched.len() < branches.len() {
+            self.placed.resize(branches.len(), PlacePair::default());
+            self.fetched.resize(branches.len(), Fetched::default());
+        }
+        translator.place_all(branches, &mut self.placed);
+        let length = self.prefetch::<BRIDGE>(branches.len());
         // New steps come in spells, and each is checked against the code at both ends of its branch.
         if self.known_before != self.steps.len() {
             self.known_before = self.steps.len();
@@ -213,20 +215,12 @@ impl StepTable {
     /// Lists the steps as if every place were an instruction, and returns their number. This loop has no branch to
     /// mispredict, so the cache misses of a whole sample overlap.
     #[inline(never)]
-    fn prefetch<const BRIDGE: bool>(
-        &mut self,
-        branches: &[Branch],
-        mut place: impl FnMut(RuntimeAddress) -> Place,
-    ) -> usize {
-        if self.fetched.len() < branches.len() {
-            self.fetched.resize(branches.len(), Fetched::default());
-        }
+    fn prefetch<const BRIDGE: bool>(&mut self, branches: usize) -> usize {
         let fetched = self.fetched.as_mut_slice();
         let mut length = 0;
         let mut next_source = Place::NONE;
-        for branch in branches {
-            let source = place(branch.source);
-            let branch = PlacePair::new(source, place(branch.target));
+        for &branch in &self.placed[..branches] {
+            let [source, _] = branch.places();
             fetched[length] = self.slots.prefetch(UncheckedStep { branch, next_source });
             // A branch that is outside the binary is overwritten by the next one.
             let is_inside = branch != PlacePair::new(Place::EXTERNAL, Place::EXTERNAL);

@@ -101,6 +101,11 @@ impl Fixture {
     }
 
     pub fn count_recordings(&self, recordings: &[&[TestSample]]) -> (Counters, SampleTally) {
+        self.count_with_weight(recordings, 1)
+    }
+
+    /// Each sample stands for `weight` samples.
+    pub fn count_with_weight(&self, recordings: &[&[TestSample]], weight: u64) -> (Counters, SampleTally) {
         let options = CountOptions::default();
         let mut totals = Totals::default();
         let mut tally = SampleTally::default();
@@ -108,7 +113,7 @@ impl Fixture {
         for &samples in recordings {
             let mut sink = CountingSink::new(self, options);
             for sample in samples {
-                sample.give_to(&mut sink);
+                sample.give_to(&mut sink, weight);
             }
             for file in &sink.files {
                 file.tally_branches(&mut tally);
@@ -131,14 +136,14 @@ impl TargetFinder for Fixture {
 }
 
 impl TestSample {
-    fn give_to(&self, sink: &mut CountingSink) {
+    fn give_to(&self, sink: &mut CountingSink, weight: u64) {
         let loaded = |address: Address| RuntimeAddress(address.0);
         let frames: Vec<_> = self.stack.iter().copied().map(loaded).collect();
         let branches: Vec<_> =
             self.branches.iter().map(|&(from, to)| Branch { source: loaded(from), target: loaded(to) }).collect();
         let stack = if frames.is_empty() { Stack::NotRecorded } else { Stack::Addresses(&frames) };
         let sample = Sample {
-            weight: 1,
+            weight,
             address: frames.first().copied(),
             stack,
             branches: &branches,

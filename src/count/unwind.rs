@@ -18,7 +18,7 @@
 //! [`CompactStep::effect`](super::effect::CompactStep::effect).
 
 use super::counters::StackStatistics;
-use super::effect::{CallSite, Effect};
+use super::effect::{CallFrom, CallSite, Effect};
 use super::placement::Translator;
 use super::target::TargetBinary;
 use crate::base::table::Table;
@@ -176,41 +176,39 @@ impl Unwinder {
 
     /// Undoes a step: gives the callers at its branch, from those in the run after it.
     ///
-    /// Once the trace stops making sense there are none, and the rest of the sample counts without callers. `weight`
-    /// only goes into the statistics.
-    #[inline(always)]
-    pub fn undo(&mut self, effect: Effect, callers_in_run: Option<PathId>, weight: u64) -> Option<PathId> {
-        let callers = callers_in_run?;
+    /// Once the trace stops making sense they are [`PathId::NONE`], and the rest of the sample counts without callers.
+    #[inline]
+    pub fn undo(&mut self, effect: Effect, callers_in_run: PathId) -> PathId {
+        if callers_in_run == PathId::NONE {
+            return PathId::NONE;
+        }
         match effect {
-            Effect::None => Some(callers),
-            Effect::Impossible => None,
-            Effect::ReturnTo(call) => Some(self.paths.push(callers, call)),
-            Effect::Call(call) => match self.paths.pop(callers) {
-                Some((outer, innermost)) if innermost == call => Some(outer),
-                Some(_) => {
-                    self.note_mismatch(call, weight);
-                    Some(callers)
-                }
-                None => Some(callers),
+            Effect::None => callers_in_run,
+            Effect::Impossible => PathId::NONE,
+            Effect::ReturnTo(call) => self.paths.push(callers_in_run, call),
+            Effect::Call(call) => match self.paths.pop(callers_in_run) {
+                Some((outer, innermost)) if innermost == call => outer,
+                _ => callers_in_run,
             },
         }
     }
 
-    #[inline(always)]
-    fn note_mismatch(&mut self, call: CallSite, weight: u64) {
-        let mismatches = if call == CallSite::EXTERNAL {
-            &mut self.statistics.mismatched_external_calls
-        } else {
-            &mut self.statistics.mismatched_calls
+    /// Notes that undoing a step left some callers as they were. If it is a `call`, it was not the innermost of them.
+    #[inline]
+    pub fn note_unchanged_callers(&mut self, call: Option<CallFrom>, count: u64) {
+        let mismatches = match call {
+            Some(CallFrom::Binary) => &mut self.statistics.mismatched_calls,
+            Some(CallFrom::Outside) => &mut self.statistics.mismatched_external_calls,
+            None => return,
         };
-        *mismatches = mismatches.saturating_add(weight);
+        *mismatches = mismatches.saturating_add(count);
     }
 
     /// Notes that all steps of a sample have been undone, which left `callers`.
     #[inline]
-    pub fn finish_sample(&mut self, callers: Option<PathId>, weight: u64) {
+    pub fn finish_sample(&mut self, callers: PathId, weight: u64) {
         self.statistics.unwound = self.statistics.unwound.saturating_add(weight);
-        if callers.is_none() {
+        if callers == PathId::NONE {
             self.statistics.broken = self.statistics.broken.saturating_add(weight);
         }
     }

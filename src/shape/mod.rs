@@ -41,7 +41,8 @@ pub(crate) fn shape_flat(mut profile: Profile, options: &ShapeOptions, balance: 
     finish(profile, options, balance)
 }
 
-/// Shapes a tree of contexts with its `profiles`. Without `sizes`, the pre-inliner takes a function's number of records for its size.
+/// Shapes a tree of contexts with its `profiles`. Without `sizes`, the pre-inliner takes a function's number of
+/// records for its size.
 pub(crate) fn shape_contexts(
     mut tree: ContextTree,
     profiles: impl ContextProfiles,

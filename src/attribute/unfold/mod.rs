@@ -22,7 +22,6 @@ use profgen_profile::{Attributes, Context, FunctionProfile, Location};
 use self::share::{Twins, split};
 pub(super) use self::sites::Places;
 use self::sites::{CallSite, Sites};
-use super::Attributed;
 use super::problems::AttributeProblem;
 use super::unsymbolized::Unsymbolized;
 use crate::base::{Diagnostics, HashMap, Name, Result};
@@ -59,26 +58,28 @@ impl Unfolding {
         Ok(Some(Self { fold_of: names.collect(), folds, sites, unclear_calls: 0, all_calls: 0 }))
     }
 
-    pub fn apply(mut self, attributed: &mut Attributed, diagnostics: &mut Diagnostics) {
-        match attributed {
-            Attributed::Flat(functions) => {
-                for (context, function) in functions.iter_mut() {
-                    self.rename_targets(context.function(), function);
-                }
-                self.folds.iter().for_each(|fold| share_flat(fold, functions));
-            }
-            Attributed::Contexts(tree, _) => {
-                for node in tree.breadth_first() {
-                    let name = tree[node].name.clone();
-                    if let Some(profile) = &mut tree[node].profile {
-                        self.rename_targets(&name, profile);
-                    }
-                }
-                for caller in tree.children_first().into_iter().chain([NodeId::ROOT]) {
-                    self.share_callees(tree, caller);
-                }
+    pub fn apply_to_flat(mut self, functions: &mut BTreeMap<Context, FunctionProfile>, diagnostics: &mut Diagnostics) {
+        for (context, function) in functions.iter_mut() {
+            self.rename_targets(context.function(), function);
+        }
+        self.folds.iter().for_each(|fold| share_flat(fold, functions));
+        self.warn_of_unclear_calls(diagnostics);
+    }
+
+    pub fn apply_to_contexts(mut self, tree: &mut ContextTree, diagnostics: &mut Diagnostics) {
+        for node in tree.breadth_first() {
+            let name = tree[node].name.clone();
+            if let Some(profile) = &mut tree[node].profile {
+                self.rename_targets(&name, profile);
             }
         }
+        for caller in tree.children_first().into_iter().chain([NodeId::ROOT]) {
+            self.share_callees(tree, caller);
+        }
+        self.warn_of_unclear_calls(diagnostics);
+    }
+
+    fn warn_of_unclear_calls(&self, diagnostics: &mut Diagnostics) {
         AttributeProblem::CallsOfFoldsAreUnclear.warn_of_share(self.unclear_calls, self.all_calls, diagnostics);
     }
 

@@ -18,7 +18,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use self::syntax::{Form, Given, Parsed};
 use super::{Terminal, print};
-use crate::base::{Printable, Result};
+use crate::base::{Printable, Result, memory};
 use crate::convert::{Contents, Report, Settings, convert};
 use crate::files::{OutputFiles, refuse_overwriting};
 
@@ -71,6 +71,9 @@ fn run_job(given: &Given, form: Form, option_files: Vec<PathBuf>, terminal: &Ter
 fn convert_and_tell(settings: &Settings, given: &Given, terminal: &Terminal) -> Result<()> {
     if let Some(path) = given.path("stats-json") {
         refuse_overwriting(&path, settings.named_inputs())?;
+    }
+    if settings.has_many_threads() {
+        memory::use_small_pages();
     }
     let start = Instant::now();
     let is_quiet = given.flag("quiet");

@@ -46,7 +46,7 @@ pub(crate) struct Vocabulary {
 
 impl Vocabulary {
     fn locations(&self, zeros: &Zeros) -> &[Location] {
-        &self.locations[zeros.start as usize..zeros.end as usize]
+        slice(&self.locations, zeros)
     }
 }
 
@@ -95,16 +95,11 @@ impl Credits {
         Self { sheets: vec![Sheet::default()], links: vec![NodeId::ROOT], books: Vec::new(), vocabulary }
     }
 
-    /// Lays the trees of `parts` over `tree`. Of a context's checksums, that in the latest part counts. Room is made for
-    /// `rounds_left` more such calls, since growing a list takes twice its memory.
+    /// Lays the trees of `parts` over `tree`. Of a context's checksums, that in the latest part counts. There will be
+    /// `rounds_left` more such calls.
     pub fn absorb(&mut self, tree: &mut ContextTree, parts: Vec<Part>, rounds_left: usize) {
         let nodes: usize = parts.iter().map(|part| part.sheets.len()).sum();
-        if nodes > self.sheets.capacity() - self.sheets.len() {
-            let expected = nodes * (1 + rounds_left);
-            let room = expected + (self.sheets.len() + expected) / 2;
-            tree.reserve(room);
-            self.sheets.reserve_exact(room);
-        }
+        self.make_room(tree, nodes, rounds_left);
         self.links.resize(self.sheets.len() + nodes, NodeId::ROOT);
         let (trees, pages): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.tree, (part.sheets, part.book))).unzip();
@@ -123,6 +118,17 @@ impl Credits {
         };
         rayon::join(join_trees, join_sheets);
         twins.into_iter().for_each(|(kept, twin)| self.add_twin(kept, twin));
+    }
+
+    /// Growing a list takes twice its memory for a moment, so the room for all rounds is made at once. Half as much again
+    /// is for larger rounds, and for the nodes that the pre-inliner adds. Room that stays unused is never resident.
+    fn make_room(&mut self, tree: &mut ContextTree, nodes_in_round: usize, rounds_left: usize) {
+        if nodes_in_round > self.sheets.capacity() - self.sheets.len() {
+            let to_come = nodes_in_round * (1 + rounds_left);
+            let room = to_come + (self.sheets.len() + to_come) / 2;
+            tree.reserve(room);
+            self.sheets.reserve_exact(room);
+        }
     }
 
     fn add_twin(&mut self, kept: NodeId, twin: NodeId) {
@@ -198,6 +204,7 @@ impl Credits {
         self.visit(self.chain(origin), |sheet, book| {
             slice(&book.counts, &sheet.counts).iter().for_each(|&(location, count)| sums.add(location, count));
             calls.extend_from_slice(slice(&book.calls, &sheet.calls));
+            // A chain can have a million sheets, mostly with the same zeros. This keeps the list to sort short.
             for own in slice(&book.zeros, &sheet.zeros) {
                 if zeros.last() != Some(own) {
                     zeros.push(own.clone());

@@ -117,7 +117,19 @@ impl FunctionProfile {
         } else if self.checksum != other.checksum {
             return;
         }
-        self.add_counts(other, Self::add);
+        self.add_total(other.total);
+        self.add_head(other.head);
+        self.body.add_each(&other.body, |ours, theirs| {
+            ours.add(theirs.count);
+            add_named_counts(&mut ours.targets, &theirs.targets);
+        });
+        self.vtables.add_each(&other.vtables, add_named_counts);
+        for (site, theirs) in other.inlinees.iter() {
+            match self.inlinees.get_mut(site) {
+                Some(ours) => ours.add(theirs),
+                None => *self.inlinees.entry(site.clone()) = theirs.clone(),
+            }
+        }
     }
 
     /// Calls `visit` with this profile, and then with its inlinees at every depth.
@@ -155,23 +167,6 @@ impl FunctionProfile {
         record.add(count);
         record.add_target(callee, count);
         self.add_total(count);
-    }
-
-    /// Adds `other`'s counts whatever its checksum, with `add_inlinee` for the inlinees that both have.
-    pub fn add_counts(&mut self, other: &Self, add_inlinee: impl Fn(&mut Self, &Self)) {
-        self.add_total(other.total);
-        self.add_head(other.head);
-        self.body.add_each(&other.body, |ours, theirs| {
-            ours.add(theirs.count);
-            add_named_counts(&mut ours.targets, &theirs.targets);
-        });
-        self.vtables.add_each(&other.vtables, add_named_counts);
-        for (site, theirs) in other.inlinees.iter() {
-            match self.inlinees.get_mut(site) {
-                Some(ours) => add_inlinee(ours, theirs),
-                None => *self.inlinees.entry(site.clone()) = theirs.clone(),
-            }
-        }
     }
 
     /// The targets of the function's own calls, and its own inlinees. A name can come more than once.
