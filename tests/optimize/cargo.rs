@@ -209,7 +209,7 @@ fn under_lto_the_standard_library_is_still_inlined() {
     }
     let project = Project::new();
     project
-        .write("app.rs", r#"fn main() { println!("{}", (0..900_000).map(|it| std::hint::black_box(it.to_string()).len()).sum::<usize>()) }"#);
+        .write("app.rs", r#"fn main() { println!("{}", (0..9_000_000).map(|it| std::hint::black_box(it.to_string()).len()).sum::<usize>()) }"#);
     let calls_the_allocator = |file: &str| project.must(&format!("nm {file}")).contains("__rdl_alloc");
     project.write_with_samples("rustc -O -Clto=thin app.rs", "app");
     project.write_with_samples("rustc -O -Clto=fat app.rs", "app");
