@@ -38,7 +38,8 @@ static void interrupting(void) {
   sigaction(SIGALRM, &(struct sigaction){.sa_handler = count}, NULL);
   setitimer(ITIMER_REAL, &(struct itimerval){{.tv_usec = 500}, {.tv_usec = 500}}, NULL);
   for (int i = 0; i < 500; i++) {
-    spin(100000);
+    // A burst needs a thread that keeps working for a while. After the short stretch, it is still traced as it waits.
+    work(i % 2 ? 0.002 : 0.0001);
     CHECK(epoll_wait(poller, &event, 1, -1) == -1 && errno == EINTR);
     CHECK(pipe(ends) == 0 && write(ends[1], block, sizeof block) < (ssize_t)sizeof block);
     close(ends[0]), close(ends[1]);
