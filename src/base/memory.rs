@@ -3,16 +3,18 @@
 /// Returns freed memory to the system.
 ///
 /// The executable's allocator holds on to it for a second, and does not make small blocks out of large ones. So one
-/// phase's garbage would count towards the next one's peak. Returning each block as it is freed saves little more, and
-/// takes a fifth longer where there are many contexts.
+/// phase's garbage would count towards the next one's peak. Returning each block as it is freed would save another tenth,
+/// and take a fifth longer where there are many contexts.
 pub(crate) fn give_back() {
     #[cfg(feature = "cli")]
-    {
-        // By default, only whole huge pages are returned.
-        const LEAST_KIB: std::ffi::c_long = 64;
-        mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, LEAST_KIB);
-        mimalloc::collect(true);
-    }
+    mimalloc::collect(true);
+}
+
+/// Lets [`give_back`] return less than a whole huge page at a time. This holds for the whole process.
+#[cfg(feature = "cli")]
+pub(crate) fn allow_small_returns() {
+    const LEAST_KIB: std::ffi::c_long = 64;
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, LEAST_KIB);
 }
 
 /// Turns huge pages off for this process, and for any that it starts.

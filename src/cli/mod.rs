@@ -34,9 +34,11 @@ use std::process::ExitCode;
 use self::convert::syntax::Form;
 use self::jobs::print;
 use self::terminal::Terminal;
+use crate::base::memory;
 
 /// Runs the `profgen` command with the process's arguments.
 pub fn main() -> ExitCode {
+    memory::allow_small_returns();
     let mut words = std::env::args_os();
     let program = words.next().unwrap_or_default();
     let program = Path::new(&program).file_name().map_or("profgen".into(), |name| name.to_string_lossy());

@@ -53,24 +53,6 @@ pub(super) enum Effect {
     Impossible,
 }
 
-/// Who made a call.
-#[derive(Clone, Copy)]
-pub(super) enum CallFrom {
-    Binary,
-    Outside,
-}
-
-impl Effect {
-    /// Who made the call, if the branch is one.
-    pub fn call(self) -> Option<CallFrom> {
-        match self {
-            Self::Call(CallSite::EXTERNAL) => Some(CallFrom::Outside),
-            Self::Call(_) => Some(CallFrom::Binary),
-            Self::None | Self::ReturnTo(_) | Self::Impossible => None,
-        }
-    }
-}
-
 impl CompactStep {
     pub fn effect(self, code: &Code) -> Effect {
         if !self.run_is_possible(code) {

@@ -305,13 +305,12 @@ impl Counts {
         callers_at_sample: PathId,
         weight: u64,
     ) -> Option<SampleOutcome> {
-        let has_steps = self.in_context.add(callers_at_sample, weight, |ids| match as_recorded {
-            Some(image) => self.steps.count_as_recorded(branches, translator, image, weight, |id| ids.push(id)),
-            None => self.steps.count(branches, translator, weight, |id| ids.push(id)),
-        });
-        if self.in_context.is_full() {
-            self.in_context.count_waiting(self.steps.steps(), &mut self.unwinder);
+        let push = |step| self.in_context.push_step(step);
+        match as_recorded {
+            Some(image) => self.steps.count_as_recorded(branches, translator, image, weight, push),
+            None => self.steps.count(branches, translator, weight, push),
         }
+        let has_steps = self.in_context.end_sample(callers_at_sample, weight, self.steps.steps(), &mut self.unwinder);
         self.has_contexts |= has_steps;
         has_steps.then_some(SampleOutcome::CountedBranches)
     }

@@ -40,7 +40,7 @@ impl Key for ContextKey {
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    /// What does not fit in here is in [`InContext::carried`]. So four slots share a cache line.
+    /// What does not fit in here is in [`SlotCounts::carried`]. So four slots share a cache line.
     count: u32,
     callers_at_branch: PathId,
 }
@@ -54,53 +54,71 @@ struct WaitingSample {
 
 #[derive(Default)]
 pub(super) struct InContext {
-    slots: Table<ContextKey, Slot>,
-    carried: HashMap<ContextKey, u64>,
+    counts: SlotCounts,
     waiting: Vec<WaitingSample>,
+    /// The steps of the waiting samples and of the next one, each sample's newest first.
     waiting_steps: Vec<StepId>,
 }
 
-impl InContext {
-    /// Takes a sample whose steps, newest first, `list_steps` appends. Returns whether it had any.
+#[derive(Default)]
+struct SlotCounts {
+    slots: Table<ContextKey, Slot>,
+    carried: HashMap<ContextKey, u64>,
+}
+
+impl SlotCounts {
+    /// Counts a sample's next step, and gives the callers at its branch.
     #[inline(always)]
-    pub fn add(&mut self, callers: PathId, weight: u64, list_steps: impl FnOnce(&mut Vec<StepId>)) -> bool {
-        let first = self.waiting_steps.len();
-        list_steps(&mut self.waiting_steps);
-        let Some(&step) = self.waiting_steps.get(first) else { return false };
-        let next = self.slots.prefetch(ContextKey { step, callers_in_run: callers });
-        self.waiting.push(WaitingSample { next, older: first + 1..self.waiting_steps.len(), weight });
+    fn undo_next_step(&mut self, sample: &WaitingSample, steps: &[CheckedStep], unwinder: &mut Unwinder) -> PathId {
+        let slot = self.slots.fetched_entry(sample.next, |key| Slot {
+            count: 0,
+            callers_at_branch: unwinder.undo(steps[key.step.index()].effect, key.callers_in_run),
+        });
+        match u32::try_from(sample.weight).ok().and_then(|weight| slot.count.checked_add(weight)) {
+            Some(sum) => slot.count = sum,
+            None => carry(&mut self.carried, sample.next.key, sample.weight),
+        }
+        slot.callers_at_branch
+    }
+}
+
+impl InContext {
+    /// Gives the next sample one more step, which is older than its others.
+    #[inline(always)]
+    pub fn push_step(&mut self, step: StepId) {
+        self.waiting_steps.push(step);
+    }
+
+    /// Makes a sample of the steps that were pushed since the last one. Returns whether there were any.
+    #[inline]
+    pub fn end_sample(&mut self, callers: PathId, weight: u64, steps: &[CheckedStep], unwinder: &mut Unwinder) -> bool {
+        let newest = self.waiting.last().map_or(0, |previous| previous.older.end);
+        let Some(&step) = self.waiting_steps.get(newest) else { return false };
+        let next = self.counts.slots.prefetch(ContextKey { step, callers_in_run: callers });
+        self.waiting.push(WaitingSample { next, older: newest + 1..self.waiting_steps.len(), weight });
+        if self.waiting.len() == SAMPLES_AT_ONCE {
+            self.count_waiting(steps, unwinder);
+        }
         true
     }
 
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.waiting.len() >= SAMPLES_AT_ONCE
-    }
-
+    /// Undoes one step of each waiting sample in turn. A sample leaves the round after its oldest step.
     #[inline(never)]
-    pub fn count_waiting(&mut self, steps: &[CheckedStep], unwinder: &mut Unwinder) {
-        let Self { slots, carried, waiting, waiting_steps } = self;
+    fn count_waiting(&mut self, steps: &[CheckedStep], unwinder: &mut Unwinder) {
+        let Self { counts, waiting, waiting_steps } = self;
         while !waiting.is_empty() {
-            waiting.retain_mut(
-                #[inline(always)]
-                |sample| {
-                    let slot = slots.fetched_entry(sample.next, |key| Slot {
-                        count: 0,
-                        callers_at_branch: unwinder.undo(steps[key.step.index()].effect, key.callers_in_run),
-                    });
-                    match u32::try_from(sample.weight).ok().and_then(|weight| slot.count.checked_add(weight)) {
-                        Some(sum) => slot.count = sum,
-                        None => carry(carried, sample.next.key, sample.weight),
-                    }
-                    let callers_in_run = slot.callers_at_branch;
-                    let Some(index) = sample.older.next() else {
-                        unwinder.finish_sample(callers_in_run, sample.weight);
-                        return false;
-                    };
-                    sample.next = slots.prefetch(ContextKey { step: waiting_steps[index], callers_in_run });
-                    true
-                },
-            );
+            let mut turn = 0;
+            while let Some(sample) = waiting.get_mut(turn) {
+                let callers = counts.undo_next_step(sample, steps, unwinder);
+                if let Some(older) = sample.older.next() {
+                    let key = ContextKey { step: waiting_steps[older], callers_in_run: callers };
+                    sample.next = counts.slots.prefetch(key);
+                    turn += 1;
+                } else {
+                    unwinder.finish_sample(callers, sample.weight);
+                    waiting.swap_remove(turn);
+                }
+            }
         }
         waiting_steps.clear();
     }
@@ -108,16 +126,15 @@ impl InContext {
     /// Gives each step's count in each context, in no particular order. The ids of steps and paths are this thread's.
     pub fn into_counts(mut self, steps: &[CheckedStep], unwinder: &mut Unwinder) -> Vec<(StepInContext, u64)> {
         self.count_waiting(steps, unwinder);
-        // A list of the calls alone fits in a cache that the steps do not.
-        let calls: Vec<_> = steps.iter().map(|step| step.effect.call()).collect();
+        let SlotCounts { slots, carried } = self.counts;
         let known_or_empty = |callers| if callers == PathId::NONE { PathId::EMPTY } else { callers };
-        let mut counts = Vec::with_capacity(self.slots.len());
-        for (key, slot) in self.slots.entries() {
-            let count = self.carried.get(&key).unwrap_or(&0).saturating_add(slot.count.into());
+        let mut counts = Vec::with_capacity(slots.len());
+        for (key, slot) in slots.entries() {
+            let count = carried.get(&key).unwrap_or(&0).saturating_add(slot.count.into());
             let callers_in_run = known_or_empty(key.callers_in_run);
             let callers_at_branch = known_or_empty(slot.callers_at_branch);
             if callers_at_branch == callers_in_run && callers_in_run != PathId::EMPTY {
-                unwinder.note_unchanged_callers(calls[key.step.index()], count);
+                unwinder.note_unchanged_callers(steps[key.step.index()].effect, count);
             }
             counts.push((StepInContext { callers_in_run, step: key.step.index() as u32, callers_at_branch }, count));
         }

@@ -17,6 +17,7 @@
 
 mod counters;
 mod effect;
+mod extent;
 mod file;
 mod file_counts;
 mod in_context;

@@ -1,6 +1,6 @@
 //! Counts the work that is done outside the target binaries, by the object that it is in.
 
-use super::vector::Extent;
+use super::extent::Extent;
 use crate::base::{HashMap, RuntimeAddress};
 use crate::samples::{AddressSpace, FileId, SpaceId};
 

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::extent::Extent;
 use super::loads::Load;
-use super::vector::{self, Extent};
+use super::vector;
 use crate::base::RuntimeAddress;
 use crate::binary::{Code, CodeOffset, Place, PlacePair, Span};
 use crate::samples::Branch;
@@ -46,9 +47,8 @@ impl Window {
     }
 
     #[inline]
-    fn distance_to(&self, address: RuntimeAddress) -> Option<u32> {
-        let distance = address.0.wrapping_sub(self.start.0);
-        (distance < self.span.length.into()).then_some(distance as u32)
+    fn place_of(&self, address: RuntimeAddress) -> Option<Place> {
+        self.extent().distance_to(address).map(|distance| self.span.place(distance as u32))
     }
 
     #[inline]
@@ -105,7 +105,7 @@ impl Placement {
     #[inline(never)]
     pub fn window_at(&self, address: RuntimeAddress) -> Option<&Window> {
         let window = self.windows[..self.windows.partition_point(|window| window.start <= address)].last()?;
-        window.distance_to(address).map(|_| window)
+        window.extent().contains(address).then_some(window)
     }
 }
 
@@ -129,8 +129,8 @@ impl<'a> Translator<'a> {
 
     #[inline(always)]
     pub fn place(&mut self, address: RuntimeAddress) -> Place {
-        if let Some(distance) = self.window.distance_to(address) {
-            return self.window.span.place(distance);
+        if let Some(place) = self.window.place_of(address) {
+            return place;
         }
         if self.placement.windows.len() != 1
             && let Some(&window) = self.placement.window_at(address)

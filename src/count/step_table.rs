@@ -64,6 +64,7 @@ impl UncheckedStep {
     }
 }
 
+/// It is packed, so that it takes 24 bytes with its key and not 32.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 struct Slot {

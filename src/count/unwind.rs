@@ -18,7 +18,7 @@
 //! [`CompactStep::effect`](super::effect::CompactStep::effect).
 
 use super::counters::StackStatistics;
-use super::effect::{CallFrom, CallSite, Effect};
+use super::effect::{CallSite, Effect};
 use super::placement::Translator;
 use super::target::TargetBinary;
 use crate::base::table::Table;
@@ -193,13 +193,13 @@ impl Unwinder {
         }
     }
 
-    /// Notes that undoing a step left some callers as they were. If it is a `call`, it was not the innermost of them.
+    /// Notes that undoing a step left some callers as they were. If it is a call, it was not the innermost of them.
     #[inline]
-    pub fn note_unchanged_callers(&mut self, call: Option<CallFrom>, count: u64) {
-        let mismatches = match call {
-            Some(CallFrom::Binary) => &mut self.statistics.mismatched_calls,
-            Some(CallFrom::Outside) => &mut self.statistics.mismatched_external_calls,
-            None => return,
+    pub fn note_unchanged_callers(&mut self, effect: Effect, count: u64) {
+        let mismatches = match effect {
+            Effect::Call(CallSite::EXTERNAL) => &mut self.statistics.mismatched_external_calls,
+            Effect::Call(_) => &mut self.statistics.mismatched_calls,
+            Effect::None | Effect::ReturnTo(_) | Effect::Impossible => return,
         };
         *mismatches = mismatches.saturating_add(count);
     }

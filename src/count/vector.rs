@@ -1,22 +1,9 @@
 //! The arithmetic on all of a sample's addresses, four at a time where the processor has AVX2.
 
+use super::extent::Extent;
 use crate::base::RuntimeAddress;
 use crate::binary::{Place, PlacePair};
 use crate::samples::Branch;
-
-/// A run of addresses. The default has none.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Extent {
-    pub start: u64,
-    pub length: u64,
-}
-
-impl Extent {
-    #[inline(always)]
-    pub fn contains(self, address: RuntimeAddress) -> bool {
-        address.0.wrapping_sub(self.start) < self.length
-    }
-}
 
 /// How many of the branches lead into `first`, and how many of the others into `second`.
 #[inline]
