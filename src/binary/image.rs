@@ -65,6 +65,11 @@ impl Image {
         Self::of(&ObjectFile::open(path)?, None, &BinaryOptions::default())
     }
 
+    /// Takes the file's pages out of the resident set. The code has been decoded, and most are not read again.
+    pub fn release(&self) {
+        self.file.release();
+    }
+
     pub fn of(file: &ObjectFile, debug_file: Option<ObjectFile>, options: &BinaryOptions) -> Result<Self> {
         let image = Self::read(file, debug_file.unwrap_or_else(|| file.clone()), options);
         file.check_unchanged().and(image)

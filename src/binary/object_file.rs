@@ -57,6 +57,11 @@ impl ObjectFile {
         if self.data.has_changed() { Err(self.changed()) } else { Ok(()) }
     }
 
+    /// Takes the whole file out of the resident set. It stays readable.
+    pub fn release(&self) {
+        self.data.release(&self.data);
+    }
+
     pub fn changed(&self) -> Error {
         Error::in_file(&self.path, CHANGED_WHILE_READ)
     }

@@ -20,8 +20,8 @@ impl ScopeId {
 
 /// A function's own body, or one inlined copy of it.
 #[derive(Clone, Debug)]
-pub(crate) struct Scope {
-    pub name: Name,
+pub(crate) struct Scope<Naming = Name> {
+    pub name: Naming,
     /// The call that this copy replaced.
     pub caller: Option<Position>,
     pub(super) call_column: u16,

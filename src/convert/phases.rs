@@ -43,6 +43,7 @@ impl Phases<'_> {
         }
         self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
         let is_written = self.settings.product == Product::Unsymbolized;
+        self.binary.image.release();
         memory::give_back();
         let unsymbolized =
             Unsymbolized::from_counters(self.binary, counters, is_written, self.settings.attribute, self.diagnostics);
@@ -80,6 +81,7 @@ impl Phases<'_> {
         // Measuring comes first, so that attribution can use its memory again.
         let needs_sizes = unsymbolized.has_contexts() && self.settings.needs_code_sizes();
         let sizes = if needs_sizes { Some(self.measure(&lookups)?) } else { None };
+        self.binary.image.release();
         let options = self.settings.attribute;
         let attributed = attribute::attribute(
             self.binary,

@@ -8,7 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gimli::SectionId;
+use rayon::prelude::*;
 
+use super::naming::NamedScopes;
+use super::pool::{PendingName, PooledNames};
 use super::sections::Sections;
 use super::skim::{self, Definition, Skimmed, Subprogram};
 use super::split::{self, Failure, SplitFiles};
@@ -22,7 +25,7 @@ use crate::base::{Address, Diagnostics, Result};
 use crate::binary::image::Image;
 use crate::binary::object_file::ObjectFile;
 use crate::binary::options::BinaryOptions;
-use crate::binary::scope::{Located, Position, Scope, ScopeId};
+use crate::binary::scope::{Located, Scope};
 
 /// Unless details are wanted, only this many unreadable units get a warning each.
 const MAX_NAMED_UNITS: usize = 3;
@@ -98,6 +101,12 @@ impl SkimmedUnit {
     }
 }
 
+/// The positions in `runs` refer to `scopes`.
+struct SymbolizedUnit<'l> {
+    scopes: Vec<Scope<PendingName>>,
+    runs: Vec<&'l mut [Located]>,
+}
+
 impl DebugInfo {
     /// Also returns every function's ranges: those of ordinary units in order, then those of split units.
     pub fn index(
@@ -141,11 +150,9 @@ impl DebugInfo {
         let (unit_map, unreadable_code) = info.map_code(&units, &mut skimmed);
         drop(units);
         info.sections.release_all();
+        let definitions = take_definitions(&mut skimmed, &info.sections);
 
         warn_of_missing(skimmed.iter().filter_map(|unit| unit.missing_split_file.as_ref()), diagnostics);
-        let mut definitions: Vec<_> = skimmed.iter_mut().flat_map(|unit| unit.own.definitions.drain(..)).collect();
-        let split_units = skimmed.iter_mut().filter_map(|unit| unit.split.as_mut());
-        definitions.extend(split_units.flat_map(|split| split.definitions.drain(..)));
         let any_is_damaged = info.any_is_damaged.load(Relaxed);
         let indexed = skimmed.into_iter().map(|unit| unit.into_indexed(any_is_damaged)).collect();
         Ok((Self { unit_map, unreadable_code, indexed, ..info }, definitions))
@@ -168,29 +175,42 @@ impl DebugInfo {
     /// Fills in the positions of `located`, which is sorted, and returns the scopes that they refer to.
     pub fn symbolize(&self, located: &mut [Located]) -> Result<Vec<Scope>> {
         let units = self.units()?;
-        let all_scopes = Mutex::new(Vec::new());
-        let symbolize = |(id, runs): (UnitId, Vec<&mut [Located]>)| {
-            let addresses: Vec<_> = runs.iter().flat_map(|run| run.iter().map(|it| it.address)).collect();
-            let resolve = |unit: &Unit, entries: &Unit| {
-                scopes::resolve(unit, entries, self.subprograms(id), &addresses, self.finds_lambdas)
-            };
-            let resolved = self.visit_entries(&units, id, resolve)?;
-            let Some((scopes, positions)) = resolved else { return Ok(()) };
-            let mut all_scopes = all_scopes.lock().unwrap_or_else(PoisonError::into_inner);
-            let first = all_scopes.len();
-            let renumber = |local: Position| Position { scope: ScopeId::new(first + local.scope.index()), ..local };
-            all_scopes.extend(scopes.into_iter().map(|scope| Scope { caller: scope.caller.map(renumber), ..scope }));
-            drop(all_scopes);
-            runs.into_iter()
-                .flatten()
-                .zip(positions)
-                .for_each(|(located, position)| located.position = position.map(renumber));
-            Ok(())
-        };
-        let results = map_largest_first(self.unit_map.group(located), |(id, _)| units.bytes(*id).len(), symbolize);
+        let groups = self.unit_map.group(located);
+        let symbolize = |(id, runs)| self.symbolize_unit(&units, id, runs);
+        let symbolized = map_largest_first(groups, |(id, _)| units.bytes(*id).len(), symbolize);
         self.sections.release_all();
-        results.into_iter().collect::<Result<()>>()?;
+        let symbolized = symbolized.into_iter().collect::<Result<Vec<_>>>()?;
+
+        let pending = symbolized.par_iter().flat_map_iter(|unit| &unit.scopes);
+        let names = PooledNames::read(&self.sections, pending.map(|scope| &scope.name));
+        let all_scopes = Mutex::new(Vec::with_capacity(symbolized.iter().map(|unit| unit.scopes.len()).sum()));
+        symbolized.into_par_iter().with_max_len(1).for_each(|SymbolizedUnit { scopes, runs }| {
+            let named = NamedScopes::of(scopes, &names);
+            let renumber = named.append_to(&mut all_scopes.lock().unwrap_or_else(PoisonError::into_inner));
+            for located in runs.into_iter().flatten() {
+                located.position = located.position.and_then(&renumber);
+            }
+        });
+        self.sections.release_all();
         Ok(all_scopes.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// A damaged unit gives no scopes, and leaves `runs` without positions.
+    fn symbolize_unit<'l>(
+        &self,
+        units: &Units,
+        id: UnitId,
+        mut runs: Vec<&'l mut [Located]>,
+    ) -> Result<SymbolizedUnit<'l>> {
+        let addresses: Vec<_> = runs.iter().flat_map(|run| run.iter().map(|it| it.address)).collect();
+        let resolve = |unit: &Unit, entries: &Unit| {
+            scopes::resolve(unit, entries, self.subprograms(id), &addresses, self.finds_lambdas)
+        };
+        let (scopes, positions) = self.visit_entries(units, id, resolve)?.unwrap_or_default();
+        for (located, position) in runs.iter_mut().flat_map(|run| run.iter_mut()).zip(positions) {
+            located.position = position;
+        }
+        Ok(SymbolizedUnit { scopes, runs })
     }
 
     /// Says why the instruction at `address` has no source position.
@@ -295,6 +315,20 @@ impl DebugInfo {
     fn is_damaged(&self, id: UnitId) -> bool {
         self.damage[id.index()].get().is_some()
     }
+}
+
+/// Gives the named functions of the ordinary units in order, then those of the split units.
+fn take_definitions(skimmed: &mut [SkimmedUnit], sections: &Sections) -> Vec<Definition> {
+    let pending = skimmed.par_iter().flat_map_iter(|unit| &unit.own.definitions);
+    let names = PooledNames::read(sections, pending.map(|definition| &definition.name));
+    let mut definitions = Vec::new();
+    for unit in skimmed.iter_mut() {
+        unit.own.take_definitions(&names, &mut definitions);
+    }
+    for split in skimmed.iter_mut().filter_map(|unit| unit.split.as_mut()) {
+        split.take_definitions(&names, &mut definitions);
+    }
+    definitions
 }
 
 fn warn_of_missing<'a>(files: impl Iterator<Item = &'a PathBuf>, diagnostics: &mut Diagnostics) {

@@ -58,7 +58,7 @@ fn find(unit: &Unit, skeleton: Option<&Unit>, select: Select) -> gimli::Result<V
             continue;
         }
         let declaration = Entry::read(&mut entries, abbreviation)?.declaration(unit)?;
-        let Some(name) = declaration.name.filter(|name| select(name)).map(Name::new) else { continue };
+        let Some(name) = declaration.name().filter(|name| select(name)).map(Name::new) else { continue };
         let line = Entry::at(unit, offset)?.declared_file(unit)?.filter(|_| declaration.line != 0).and_then(
             |(owner, index)| match skeleton {
                 Some(skeleton) => source_line(skeleton, index, declaration.line),

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, UnitOffset, constants as dw};
 
+use super::pool::{NameText, PendingName};
 use super::slice::Slice;
 use super::units::Unit;
 use crate::base::Address;
@@ -42,11 +43,21 @@ pub(super) struct Entry<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Declaration<'a> {
     /// The linkage name, else the plain one.
-    pub name: Option<&'a [u8]>,
+    name: Option<NameText<'a>>,
     pub line: u32,
     pub has_linkage_name: bool,
     /// The entry that has the plain name, unless that is the first entry itself.
     pub named_by: Option<EntryKey>,
+}
+
+impl<'a> Declaration<'a> {
+    pub fn name(&self) -> Option<&'a [u8]> {
+        self.name?.read()
+    }
+
+    pub fn pending_name(&self) -> PendingName {
+        self.name.map_or(PendingName::Absent, NameText::pending)
+    }
 }
 
 impl<'a> Entry<'a> {
@@ -174,7 +185,7 @@ impl<'a> Entry<'a> {
         let mut key = None;
         let mut pending = Vec::new();
         for _ in 0..MAX_ORIGINS {
-            linkage_name = linkage_name.or_else(|| unit.string(entry.linkage_name?));
+            linkage_name = linkage_name.or_else(|| unit.name_text(entry.linkage_name?));
             name = name.or_else(|| Some((unit.clone(), entry.name?, key)));
             line = line.or(entry.declared_line);
             if linkage_name.is_some() && line.is_some() {
@@ -190,13 +201,8 @@ impl<'a> Entry<'a> {
             unit = next_unit;
         }
         let named_by = name.as_ref().and_then(|&(_, _, key)| key);
-        let name = linkage_name.or_else(|| name.and_then(|(unit, name, _)| unit.string(name)));
-        Ok(Declaration {
-            name: name.filter(|name| !name.is_empty()),
-            line: line.unwrap_or(0) as u32,
-            has_linkage_name: linkage_name.is_some(),
-            named_by,
-        })
+        let name = linkage_name.or_else(|| name.and_then(|(unit, name, _)| unit.name_text(name)));
+        Ok(Declaration { name, line: line.unwrap_or(0) as u32, has_linkage_name: linkage_name.is_some(), named_by })
     }
 }
 

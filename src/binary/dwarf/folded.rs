@@ -61,7 +61,7 @@ impl DebugInfo {
                 let mut twins = Vec::new();
                 for Subprogram { entry, range } in &candidates {
                     let declaration = Entry::at(unit, *entry)?.declaration(unit)?;
-                    let name = suffixes::original(declaration.name.unwrap_or_default());
+                    let name = suffixes::original(declaration.name().unwrap_or_default());
                     let is_its_code = |code: &&Range<Address>| {
                         *code == range || (range.start < lowest && length(code) == length(range))
                     };
@@ -154,6 +154,6 @@ fn read_call_site<'a>(
     }
     let (Some(call), Some(callee)) = (call, callee) else { return Ok(None) };
     let Some((callees_unit, offset)) = unit.follow(callee)? else { return Ok(None) };
-    let name = Entry::at(&callees_unit, offset)?.declaration(&callees_unit)?.name;
+    let name = Entry::at(&callees_unit, offset)?.declaration(&callees_unit)?.name();
     Ok(name.map(|name| (call, Name::new(suffixes::original(name)))))
 }

@@ -2,7 +2,7 @@
 //!
 //! Indexing skims every unit once for the entries of functions. Symbolizing goes back to the units that hold wanted
 //! addresses, and reads only their line tables and the wanted functions' entries. Both work on units in parallel, and
-//! indexing starts on compressed ones during their `unpacking`.
+//! indexing starts on compressed ones during their `unpacking`. Both leave the names in the string `pool` for last.
 //!
 //! Damage costs only the unit that it is in. `headers` finds the units after it, and `salvage` the code that it described.
 
@@ -13,6 +13,8 @@ mod entry;
 mod folded;
 mod headers;
 mod lines;
+mod naming;
+mod pool;
 mod salvage;
 mod scopes;
 mod sections;

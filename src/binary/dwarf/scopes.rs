@@ -8,9 +8,10 @@ use gimli::{UnitOffset, constants as dw};
 
 use super::entry::{Declaration, Entry};
 use super::lines::{LineTable, Row, any_within};
+use super::pool::PendingName;
 use super::skim::Subprogram;
 use super::units::Unit;
-use crate::base::{Address, HashMap, Name};
+use crate::base::{Address, HashMap};
 use crate::binary::discriminator::Discriminator;
 use crate::binary::scope::{Position, Scope, ScopeId};
 
@@ -26,7 +27,7 @@ pub(super) fn resolve(
     subprograms: &[Subprogram],
     addresses: &[Address],
     finds_lambdas: bool,
-) -> gimli::Result<(Vec<Scope>, Vec<Option<Position>>)> {
+) -> gimli::Result<(Vec<Scope<PendingName>>, Vec<Option<Position>>)> {
     let read_all_lines = || {
         let mut starts: Vec<_> = subprograms.iter().map(|subprogram| subprogram.range.start).collect();
         starts.sort_unstable();
@@ -48,7 +49,7 @@ pub(super) fn resolve(
             origins: HashMap::default(),
             lambdas: finds_lambdas.then(|| Lambdas { read_lines: &read_all_lines, lines: OnceCell::new() }),
         };
-        let innermost = tree.at(addresses).map(|node| node.map_or(Ok(Resolved::Nothing), |node| resolver.name(node)));
+        let innermost = tree.at(addresses).map(|node| node.map(|node| resolver.resolve(node)).transpose());
         let innermost = innermost.collect::<gimli::Result<Vec<_>>>()?;
         Ok::<_, gimli::Error>((resolver.scopes, innermost))
     };
@@ -56,9 +57,9 @@ pub(super) fn resolve(
     let (resolved, lines) = rayon::join(resolve_scopes, read_lines);
     let (scopes, innermost) = resolved?;
     let lines = lines?.unwrap_or_default();
-    let position = |(named, row): (Resolved, Option<Row>)| {
+    let position = |(scope, row): (Option<Resolved>, Option<Row>)| {
         let row = row.unwrap_or_default();
-        named.position(row.line, row.discriminator)
+        Some(scope?.position(row.line, row.discriminator))
     };
     Ok((scopes, innermost.into_iter().zip(lines.rows_at(addresses)).map(position).collect()))
 }
@@ -155,25 +156,17 @@ impl ScopeTree {
     }
 }
 
-/// What a node comes to. A frame without a name ends the stack.
+/// The scope of a node.
 #[derive(Clone, Copy)]
-enum Resolved {
-    Scope { id: ScopeId, declared_line: u32 },
-    CutAt(Position),
-    Nothing,
+struct Resolved {
+    scope: ScopeId,
+    declared_line: u32,
 }
 
 impl Resolved {
-    fn position(self, line: u32, discriminator: u32) -> Option<Position> {
-        match self {
-            Self::Scope { id, declared_line } => Some(Position {
-                scope: id,
-                offset: line.wrapping_sub(declared_line) as u16,
-                discriminator: Discriminator(discriminator),
-            }),
-            Self::CutAt(position) => Some(position),
-            Self::Nothing => None,
-        }
+    fn position(self, line: u32, discriminator: u32) -> Position {
+        let offset = line.wrapping_sub(self.declared_line) as u16;
+        Position { scope: self.scope, offset, discriminator: Discriminator(discriminator) }
     }
 }
 
@@ -182,9 +175,9 @@ struct ScopeResolver<'t, 'u, 'a> {
     unit: &'t Unit<'u, 'a>,
     nodes: &'t [ScopeNode],
     known: Vec<Option<Resolved>>,
-    scopes: Vec<Scope>,
+    scopes: Vec<Scope<PendingName>>,
     /// The name and the declaration of each function that is inlined.
-    origins: HashMap<UnitOffset, (Option<Name>, Declaration<'a>)>,
+    origins: HashMap<UnitOffset, (PendingName, Declaration<'a>)>,
     lambdas: Option<Lambdas<'t>>,
 }
 
@@ -208,41 +201,36 @@ impl Lambdas<'_> {
 }
 
 impl<'a> ScopeResolver<'_, '_, 'a> {
-    fn declaration(&mut self, entry: Entry<'a>) -> gimli::Result<(Option<Name>, Declaration<'a>)> {
+    fn declaration(&mut self, entry: Entry<'a>) -> gimli::Result<(PendingName, Declaration<'a>)> {
         let origin = entry.only_origin();
         if let Some(known) = origin.and_then(|origin| self.origins.get(&origin)) {
             return Ok(known.clone());
         }
-        let found = entry.declaration(self.unit).map(|declared| (declared.name.map(Name::new), declared))?;
+        let found = entry.declaration(self.unit).map(|declared| (declared.pending_name(), declared))?;
         self.origins.extend(origin.map(|origin| (origin, found.clone())));
         Ok(found)
     }
 
     #[inline]
-    fn name(&mut self, node: usize) -> gimli::Result<Resolved> {
-        self.known[node].map_or_else(|| self.name_new(node), Ok)
+    fn resolve(&mut self, node: usize) -> gimli::Result<Resolved> {
+        self.known[node].map_or_else(|| self.resolve_new(node), Ok)
     }
 
-    fn name_new(&mut self, node: usize) -> gimli::Result<Resolved> {
+    fn resolve_new(&mut self, node: usize) -> gimli::Result<Resolved> {
         let ScopeNode { entry: offset, parent } = self.nodes[node];
         let entry = Entry::at(self.unit, offset)?;
-        let outer = parent.map(|parent| self.name(parent)).transpose()?;
-        let caller = outer.and_then(|outer| outer.position(entry.call_line, entry.call_discriminator));
+        let outer = parent.map(|parent| self.resolve(parent)).transpose()?;
+        let caller = outer.map(|outer| outer.position(entry.call_line, entry.call_discriminator));
         let call_column = entry.call_column;
         let (name, Declaration { line: declared_line, has_linkage_name, named_by, .. }) = self.declaration(entry)?;
         let declared_line = match &self.lambdas {
             Some(lambdas) if declared_line == 0 => lambdas.line_of(self.unit, offset)?.unwrap_or(0),
             _ => declared_line,
         };
-        let named = match (outer, name) {
-            (None | Some(Resolved::Scope { .. }), Some(name)) => {
-                let key = if parent.is_some() { named_by } else { Some(self.unit.key_of(offset)) };
-                self.scopes.push(Scope { name, caller, call_column, unlinked: key.filter(|_| !has_linkage_name) });
-                Resolved::Scope { id: ScopeId::new(self.scopes.len() - 1), declared_line }
-            }
-            _ => caller.map_or(Resolved::Nothing, Resolved::CutAt),
-        };
-        Ok(*self.known[node].insert(named))
+        let key = if parent.is_some() { named_by } else { Some(self.unit.key_of(offset)) };
+        self.scopes.push(Scope { name, caller, call_column, unlinked: key.filter(|_| !has_linkage_name) });
+        let scope = ScopeId::new(self.scopes.len() - 1);
+        Ok(*self.known[node].insert(Resolved { scope, declared_line }))
     }
 }
 

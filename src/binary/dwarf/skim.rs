@@ -7,14 +7,15 @@ use gimli::{Abbreviation, Reader, UnitOffset, constants as dw};
 
 use super::entry::{Declaration, Entry};
 use super::headers::is_root;
+use super::pool::{PendingName, PooledNames};
 use super::skips::Skips;
 use super::units::Unit;
 use crate::base::{Address, Name};
 use crate::binary::scope::EntryKey;
 
 /// One address range of a named function.
-pub(crate) struct Definition {
-    pub name: Name,
+pub(crate) struct Definition<Naming = Name> {
+    pub name: Naming,
     pub range: Range<Address>,
     /// This is present if the name is not a linkage name.
     pub(in crate::binary) unlinked: Option<UnlinkedEntries>,
@@ -37,11 +38,12 @@ pub(super) struct Subprogram {
 #[derive(Default)]
 pub(super) struct Skimmed {
     pub subprograms: Vec<Subprogram>,
-    /// The ranges of the functions that have a name and were not discarded.
-    pub definitions: Vec<Definition>,
+    /// The ranges of the functions that were not discarded.
+    pub definitions: Vec<Definition<PendingName>>,
     /// Whether any function gives the line of its declaration, which none does under `-gline-tables-only` alone.
     pub has_declared_lines: bool,
-    /// Whether a function's name cannot be read, as when it is in another unit that is damaged.
+    /// Whether a function's name cannot be read, as when it is in another unit that is damaged. This is known once
+    /// the definitions have been taken.
     pub has_nameless: bool,
 }
 
@@ -97,10 +99,7 @@ pub(super) fn skim(unit: &Unit, lowest: Address) -> gimli::Result<Skimmed> {
 impl Skimmed {
     fn define(&mut self, own: EntryKey, declaration: Declaration, ranges: &[Range<Address>]) {
         self.has_declared_lines |= declaration.line != 0;
-        let Some(name) = declaration.name.map(Name::new) else {
-            self.has_nameless = true;
-            return;
-        };
+        let name = declaration.pending_name();
         let entries = UnlinkedEntries { own, declaring: declaration.named_by.unwrap_or(own) };
         let unlinked = (!declaration.has_linkage_name).then_some(entries);
         self.definitions.extend(ranges.iter().map(|range| Definition {
@@ -108,6 +107,16 @@ impl Skimmed {
             range: range.clone(),
             unlinked,
         }));
+    }
+
+    /// Moves the definitions that have a name to `named`.
+    pub fn take_definitions(&mut self, names: &PooledNames, named: &mut Vec<Definition>) {
+        for Definition { name, range, unlinked } in std::mem::take(&mut self.definitions) {
+            match names.resolve(name) {
+                Some(name) => named.push(Definition { name, range, unlinked }),
+                None => self.has_nameless = true,
+            }
+        }
     }
 }
 

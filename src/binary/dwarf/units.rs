@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use gimli::{AttributeValue, DebugInfoOffset, SectionId, UnitHeader, UnitOffset, UnitSectionOffset};
+use gimli::{AttributeValue, DebugInfoOffset, Section, SectionId, UnitHeader, UnitOffset, UnitSectionOffset};
 
 use super::headers::{self, Listed};
+use super::pool::NameText;
 use super::sections::Sections;
 use super::slice::Slice;
 
@@ -29,6 +30,8 @@ pub(super) struct Units<'a> {
     supplement: Option<Box<Units<'a>>>,
     /// This is present for a lone unit, and says whether another one was asked for.
     has_missed_another: Option<AtomicBool>,
+    /// Whether these are the binary's own units, and not those of a split file or a supplement.
+    are_own: bool,
 }
 
 /// A parsed unit and the file that it is in.
@@ -47,13 +50,13 @@ impl<'a> Units<'a> {
         let of = |sections: &'a Sections| {
             Self::listed_in(sections.borrow(), |part| sections.release(SectionId::DebugInfo, part))
         };
-        Self { supplement: supplement.map(of).map(Box::new), ..of(sections) }
+        Self { supplement: supplement.map(of).map(Box::new), are_own: true, ..of(sections) }
     }
 
     fn listed_in(dwarf: gimli::Dwarf<Slice<'a>>, release: impl Fn(&[u8])) -> Self {
         let listed = headers::list(&dwarf, release);
         let referenced = listed.iter().map(|_| OnceLock::new()).collect();
-        Self { dwarf, referenced, listed, supplement: None, has_missed_another: None }
+        Self { dwarf, referenced, listed, supplement: None, has_missed_another: None, are_own: false }
     }
 
     /// Lists only the unit that consists of `bytes`, and lies at `offset` in a `.debug_info` that `dwarf` lacks.
@@ -69,7 +72,14 @@ impl<'a> Units<'a> {
             Slice::new(bytes.get(unplaced.header_size()..).unwrap_or_default()),
         );
         let listed = vec![Listed { offset, header: Ok(header) }];
-        Ok(Self { dwarf, listed, referenced: Vec::new(), supplement: None, has_missed_another: Some(false.into()) })
+        Ok(Self {
+            dwarf,
+            listed,
+            referenced: Vec::new(),
+            supplement: None,
+            has_missed_another: Some(false.into()),
+            are_own: true,
+        })
     }
 
     /// Whether this is a lone unit, and a reference that leads out of it could not be followed.
@@ -149,6 +159,20 @@ impl<'a> Unit<'_, 'a> {
             (AttributeValue::DebugInfoRefSup(offset), Some(supplement)) => supplement.entry_at(offset),
             _ => Ok(None),
         }
+    }
+
+    /// Finds a name, and does not touch the binary's pool of strings for it.
+    pub fn name_text(&self, value: AttributeValue<Slice<'a>>) -> Option<NameText<'a>> {
+        let dwarf = &self.file.dwarf;
+        let offset = match value {
+            AttributeValue::DebugStrRef(offset) if self.file.are_own => offset.0,
+            AttributeValue::DebugStrOffsetsIndex(index) if self.file.are_own => {
+                dwarf.string_offset(&self.parsed, index).ok()?.0
+            }
+            _ => return self.string(value).map(NameText::Read),
+        };
+        let pool = dwarf.debug_str.reader().slice();
+        (offset < pool.len()).then_some(NameText::Pooled { pool, offset })
     }
 
     pub fn string(&self, value: AttributeValue<Slice<'a>>) -> Option<&'a [u8]> {
