@@ -30,7 +30,8 @@ mod samples;
 mod shape;
 
 pub use base::Error;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
 pub use cli::fuzzing;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -10,7 +10,7 @@ mod convert;
 mod converter_remedies;
 mod diff;
 mod formats;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod identify;
 mod jobs;
