@@ -65,7 +65,7 @@ impl Image {
         Self::of(&ObjectFile::open(path)?, None, &BinaryOptions::default())
     }
 
-    /// Takes the file's pages out of the resident set. The code has been decoded, and most are not read again.
+    /// Takes the file's pages out of the resident set. Code that has been decoded is rarely read again.
     pub fn release(&self) {
         self.file.release();
     }

@@ -82,8 +82,7 @@ impl Binary {
 
     /// Symbolizes every instruction in `ranges`, and `points` whether or not an instruction starts there.
     pub fn inline_stacks(&self, ranges: Vec<Range<Address>>, points: Vec<Address>) -> Result<InlineStacks> {
-        let mut stacks =
-            self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, points))?;
+        let mut stacks = self.unless_changed(InlineStacks::build(&self.image, &self.debug_info, ranges, points))?;
         self.give_compilers_names(&mut stacks);
         Ok(stacks)
     }

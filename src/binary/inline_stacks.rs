@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::code::Code;
 use super::dwarf::DebugInfo;
+use super::image::Image;
 use super::scope::{Located, Position, Scope, ScopeId};
 use crate::base::{Address, Addressed, ByAddress, Result, join_overlapping};
 
@@ -17,11 +18,12 @@ pub(crate) struct InlineStacks {
 
 impl InlineStacks {
     pub(super) fn build(
-        code: &Code,
+        image: &Image,
         debug_info: &DebugInfo,
         mut ranges: Vec<Range<Address>>,
         points: Vec<Address>,
     ) -> Result<Self> {
+        let code = &image.code;
         // A stray is a point at which no instruction starts.
         let (points, mut strays): (Vec<_>, Vec<_>) =
             points.into_par_iter().partition(|&point| !code.locate(point).is_external());
@@ -36,6 +38,7 @@ impl InlineStacks {
         if !located[..located.len().min(strays + 1)].is_sorted_by_key(Located::address) {
             located.sort_by_key(Located::address);
         }
+        image.release();
         let scopes = debug_info.symbolize(&mut located)?;
         Ok(Self { located: ByAddress::from_sorted(located), scopes })
     }

@@ -30,8 +30,7 @@ impl Binary {
         mut visit: impl FnMut(&Name, SourceFact),
     ) -> Result<()> {
         let ranges = self.functions.ranges_of(functions).collect();
-        let mut stacks =
-            self.unless_changed(InlineStacks::build(&self.image.code, &self.debug_info, ranges, Vec::new()))?;
+        let mut stacks = self.unless_changed(InlineStacks::build(&self.image, &self.debug_info, ranges, Vec::new()))?;
         let plain_names: Vec<Name> = stacks.scopes().map(|id| stacks[id].name.clone()).collect();
         self.give_compilers_names(&mut stacks);
         let rows = self.unless_changed(self.debug_info.columns())?;

@@ -43,11 +43,10 @@ impl Phases<'_> {
         }
         self.balance.pass_through(self.diagnostics.phase("account", |_| losses::of_splitting(self.binary, &counters)));
         let is_written = self.settings.product == Product::Unsymbolized;
-        self.binary.image.release();
-        memory::give_back();
+        self.give_memory_back();
         let unsymbolized =
             Unsymbolized::from_counters(self.binary, counters, is_written, self.settings.attribute, self.diagnostics);
-        memory::give_back();
+        self.give_memory_back();
         unsymbolized
     }
 
@@ -81,7 +80,7 @@ impl Phases<'_> {
         // Measuring comes first, so that attribution can use its memory again.
         let needs_sizes = unsymbolized.has_contexts() && self.settings.needs_code_sizes();
         let sizes = if needs_sizes { Some(self.measure(&lookups)?) } else { None };
-        self.binary.image.release();
+        self.give_memory_back();
         let options = self.settings.attribute;
         let attributed = attribute::attribute(
             self.binary,
@@ -117,6 +116,12 @@ impl Phases<'_> {
         Ok(Unshaped { attributed: Attributed::Contexts(ContextTree::from_contexts(functions)), traits, sizes })
     }
 
+    /// Keeps what one phase has freed, or has read of the binary, from counting towards the next one's peak.
+    fn give_memory_back(&self) {
+        self.binary.image.release();
+        memory::give_back();
+    }
+
     fn measure(&mut self, lookups: &Lookups) -> Result<CodeSizes> {
         self.diagnostics.phase("measure code", |_| attribute::code_sizes(self.binary, lookups, self.settings.attribute))
     }
@@ -124,7 +129,7 @@ impl Phases<'_> {
     /// Shapes and encodes a profile.
     pub fn finish(&mut self, unshaped: Unshaped) -> Result<Output> {
         let nothing_attributed = unshaped.attributed.is_empty();
-        memory::give_back();
+        self.give_memory_back();
         let profile = self.shape(unshaped);
         self.finish_with_binary()?;
         let density = self.check_density(&profile);

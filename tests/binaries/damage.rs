@@ -197,3 +197,25 @@ fn indirect_forms_and_padded_numbers_are_read() {
     assert_same(&converted.profile, &expected, "padded.s");
     assert!(!converted.run.stderr.contains(WARNING));
 }
+
+/// In `walk.c`, `clamp` is inlined into `scaled`, which is inlined in turn. `fib` has code of its own.
+#[test]
+fn a_name_that_is_empty_in_the_string_pool_ends_the_inline_stack() {
+    if !have(&ORACLE_TOOLS) {
+        return;
+    }
+    let scratch = Scratch::with_fixture("walk.dwarf");
+    let intact = scratch.read("walk.dwarf");
+    let pool = section(&intact, ".debug_str");
+    let arguments = "--binary walk.dwarf --perfscript walk.dwarf.flat.perfscript";
+    let whole = scratch.oracle_text(arguments);
+    for name in ["clamp", "scaled", "fib"] {
+        let offset = memchr::memmem::find(&intact[pool.clone()], format!("\0{name}\0").as_bytes()).unwrap();
+        let mut damaged = intact.clone();
+        damaged[pool.start + offset + 1] = 0;
+        scratch.write("walk.dwarf", damaged);
+        let expected = scratch.oracle_text(arguments);
+        assert_ne!(expected, whole);
+        assert_same(&scratch.our_text(arguments), &expected, name);
+    }
+}
