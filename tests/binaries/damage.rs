@@ -210,9 +210,9 @@ fn a_name_that_is_empty_in_the_string_pool_ends_the_inline_stack() {
     let arguments = "--binary walk.dwarf --perfscript walk.dwarf.flat.perfscript";
     let whole = scratch.oracle_text(arguments);
     for name in ["clamp", "scaled", "fib"] {
-        let offset = memchr::memmem::find(&intact[pool.clone()], format!("\0{name}\0").as_bytes()).unwrap();
+        let offset = memchr::memmem::find(&intact[pool.clone()], format!("{name}\0").as_bytes()).unwrap();
         let mut damaged = intact.clone();
-        damaged[pool.start + offset + 1] = 0;
+        damaged[pool.start + offset] = 0;
         scratch.write("walk.dwarf", damaged);
         let expected = scratch.oracle_text(arguments);
         assert_ne!(expected, whole);

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use super::naming::NamedScopes;
 use super::pool::{PendingName, PooledNames};
+use super::scopes::UnitStacks;
 use super::sections::Sections;
 use super::skim::{self, Definition, Skimmed, Subprogram};
 use super::split::{self, Failure, SplitFiles};
@@ -206,7 +207,7 @@ impl DebugInfo {
         let resolve = |unit: &Unit, entries: &Unit| {
             scopes::resolve(unit, entries, self.subprograms(id), &addresses, self.finds_lambdas)
         };
-        let (scopes, positions) = self.visit_entries(units, id, resolve)?.unwrap_or_default();
+        let UnitStacks { scopes, positions } = self.visit_entries(units, id, resolve)?.unwrap_or_default();
         for (located, position) in runs.iter_mut().flat_map(|run| run.iter_mut()).zip(positions) {
             located.position = position;
         }

@@ -18,16 +18,24 @@ use crate::binary::scope::{Position, Scope, ScopeId};
 /// Inlined calls nested deeper than this count as the one at this depth.
 const MAX_INLINE_DEPTH: usize = 4096;
 
-/// Returns the position of each of the sorted `addresses`, and the scopes that the positions refer to. The line
-/// table is that of `lines_of`, which for a split unit is its skeleton. If it `finds_lambdas`, GCC's lambdas count their lines
-/// from their start, as GCC does, although it does not say where that is.
+#[derive(Default)]
+pub(super) struct UnitStacks {
+    /// Callers come before their callees.
+    pub scopes: Vec<Scope<PendingName>>,
+    /// There is one for each address. They refer to `scopes`.
+    pub positions: Vec<Option<Position>>,
+}
+
+/// Finds the inline stacks of the sorted `addresses`. The line table is that of `lines_of`, which for a split unit is its
+/// skeleton. If it `finds_lambdas`, GCC's lambdas count their lines from their start, as GCC does, although it does not say
+/// where that is.
 pub(super) fn resolve(
     lines_of: &Unit,
     unit: &Unit,
     subprograms: &[Subprogram],
     addresses: &[Address],
     finds_lambdas: bool,
-) -> gimli::Result<(Vec<Scope<PendingName>>, Vec<Option<Position>>)> {
+) -> gimli::Result<UnitStacks> {
     let read_all_lines = || {
         let mut starts: Vec<_> = subprograms.iter().map(|subprogram| subprogram.range.start).collect();
         starts.sort_unstable();
@@ -61,7 +69,8 @@ pub(super) fn resolve(
         let row = row.unwrap_or_default();
         Some(scope?.position(row.line, row.discriminator))
     };
-    Ok((scopes, innermost.into_iter().zip(lines.rows_at(addresses)).map(position).collect()))
+    let positions = innermost.into_iter().zip(lines.rows_at(addresses)).map(position).collect();
+    Ok(UnitStacks { scopes, positions })
 }
 
 #[derive(Clone, Copy)]
