@@ -1,50 +1,47 @@
-//! The debug information of one binary: indexing it, and symbolizing with it.
+//! The debug information of one binary: indexing it, and visiting its units.
 //!
 //! A unit that turns out to be damaged is set aside, whenever that is, and the others are used.
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gimli::SectionId;
 use rayon::prelude::*;
 
-use super::naming::NamedScopes;
-use super::pool::{PendingName, PooledNames};
-use super::scopes::UnitStacks;
+use super::pool::PooledNames;
+use super::salvage;
 use super::sections::Sections;
 use super::skim::{self, Definition, Skimmed, Subprogram};
 use super::split::{self, Failure, SplitFiles};
 use super::unit_map::{self, UnitMap};
 use super::units::{Unit, UnitId, Units};
 use super::unpacking::{self, EarlyResults};
-use super::{salvage, scopes};
 use crate::account::Loss;
 use crate::base::parallel::map_largest_first;
 use crate::base::{Address, Diagnostics, Result};
 use crate::binary::image::Image;
 use crate::binary::object_file::ObjectFile;
 use crate::binary::options::BinaryOptions;
-use crate::binary::scope::{Located, Scope};
 
 /// Unless details are wanted, only this many unreadable units get a warning each.
 const MAX_NAMED_UNITS: usize = 3;
 
 pub(crate) struct DebugInfo {
     file: ObjectFile,
-    sections: Sections,
+    pub(super) sections: Sections,
     supplement: Option<Sections>,
     pub(super) split_files: SplitFiles,
     /// The code of the units that could be skimmed.
-    unit_map: UnitMap,
+    pub(super) unit_map: UnitMap,
     /// The code of the others, as far as that can be told.
     unreadable_code: UnitMap,
     indexed: Vec<IndexedUnit>,
     /// For each unit, the first damage that was met in it.
     damage: Vec<OnceLock<Damage>>,
     any_is_damaged: AtomicBool,
-    finds_lambdas: bool,
+    pub(super) finds_lambdas: bool,
 }
 
 struct IndexedUnit {
@@ -100,12 +97,6 @@ impl SkimmedUnit {
         };
         IndexedUnit { subprograms: functions.subprograms, cause_of_gaps }
     }
-}
-
-/// The positions in `runs` refer to `scopes`.
-struct SymbolizedUnit<'l> {
-    scopes: Vec<Scope<PendingName>>,
-    runs: Vec<&'l mut [Located]>,
 }
 
 impl DebugInfo {
@@ -171,47 +162,6 @@ impl DebugInfo {
             claims.entry(id).or_insert(std::mem::take(&mut skimmed[id.index()].ranges));
         }
         (UnitMap::new(&claims), unreadable_code)
-    }
-
-    /// Fills in the positions of `located`, which is sorted, and returns the scopes that they refer to.
-    pub fn symbolize(&self, located: &mut [Located]) -> Result<Vec<Scope>> {
-        let units = self.units()?;
-        let groups = self.unit_map.group(located);
-        let symbolize = |(id, runs)| self.symbolize_unit(&units, id, runs);
-        let symbolized = map_largest_first(groups, |(id, _)| units.bytes(*id).len(), symbolize);
-        self.sections.release_all();
-        let symbolized = symbolized.into_iter().collect::<Result<Vec<_>>>()?;
-
-        let pending = symbolized.par_iter().flat_map_iter(|unit| &unit.scopes);
-        let names = PooledNames::read(&self.sections, pending.map(|scope| &scope.name));
-        let all_scopes = Mutex::new(Vec::with_capacity(symbolized.iter().map(|unit| unit.scopes.len()).sum()));
-        symbolized.into_par_iter().with_max_len(1).for_each(|SymbolizedUnit { scopes, runs }| {
-            let named = NamedScopes::of(scopes, &names);
-            let renumber = named.append_to(&mut all_scopes.lock().unwrap_or_else(PoisonError::into_inner));
-            for located in runs.into_iter().flatten() {
-                located.position = located.position.and_then(&renumber);
-            }
-        });
-        self.sections.release_all();
-        Ok(all_scopes.into_inner().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// A damaged unit gives no scopes, and leaves `runs` without positions.
-    fn symbolize_unit<'l>(
-        &self,
-        units: &Units,
-        id: UnitId,
-        mut runs: Vec<&'l mut [Located]>,
-    ) -> Result<SymbolizedUnit<'l>> {
-        let addresses: Vec<_> = runs.iter().flat_map(|run| run.iter().map(|it| it.address)).collect();
-        let resolve = |unit: &Unit, entries: &Unit| {
-            scopes::resolve(unit, entries, self.subprograms(id), &addresses, self.finds_lambdas)
-        };
-        let UnitStacks { scopes, positions } = self.visit_entries(units, id, resolve)?.unwrap_or_default();
-        for (located, position) in runs.iter_mut().flat_map(|run| run.iter_mut()).zip(positions) {
-            located.position = position;
-        }
-        Ok(SymbolizedUnit { scopes, runs })
     }
 
     /// Says why the instruction at `address` has no source position.

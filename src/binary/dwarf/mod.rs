@@ -23,6 +23,7 @@ mod skips;
 mod slice;
 mod split;
 mod split_ids;
+mod symbolize;
 mod unit_map;
 mod units;
 mod unpacking;
