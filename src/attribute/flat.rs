@@ -40,7 +40,7 @@ pub(super) fn build_functions<'a, Credit: Send>(
         }
         (name.clone(), function)
     };
-    map_largest_first(by_function.into_iter().collect(), |(_, credits)| credits.len(), build)
+    map_largest_first(by_function.into_iter().collect(), usize::MAX, |(_, credits)| credits.len(), build)
 }
 
 /// Follows `frames`, of which the first is `top_level`'s, to the profile of the last. It calls `visit` with each

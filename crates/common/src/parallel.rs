@@ -2,21 +2,27 @@
 
 use std::cmp::Reverse;
 use std::hash::Hash;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
 use crate::hash::{HashMap, HashSet};
 
-/// Maps tasks of very different sizes, and starts the largest first so that none is left to run alone at the end.
-/// The results are in the order of the tasks.
+/// Maps tasks of very different sizes, and starts the largest first so that none is left to run alone at the end. At most
+/// `at_once` of them are under way, which bounds their memory. The results are in the order of the tasks.
 pub fn map_largest_first<Task: Send, Done: Send>(
     tasks: Vec<Task>,
+    at_once: usize,
     size: impl Fn(&Task) -> usize,
     work: impl Fn(Task) -> Done + Sync,
 ) -> Vec<Done> {
     let mut tasks: Vec<_> = tasks.into_iter().enumerate().collect();
     tasks.sort_by_cached_key(|(_, task)| Reverse(size(task)));
-    let mut done: Vec<_> = tasks.into_iter().par_bridge().map(|(index, task)| (index, work(task))).collect();
+    let queue = Mutex::new(tasks.into_iter());
+    let next_task = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let workers = (0..at_once.min(rayon::current_num_threads())).into_par_iter().with_max_len(1);
+    let work_off_queue = |_| std::iter::from_fn(next_task).map(|(index, task)| (index, work(task)));
+    let mut done: Vec<_> = workers.flat_map_iter(work_off_queue).collect();
     done.sort_unstable_by_key(|&(index, _)| index);
     done.into_iter().map(|(_, result)| result).collect()
 }
@@ -94,4 +100,25 @@ pub fn grouped<Key: Eq + Hash + Send, Value: Send>(
 /// Frees a value of many small parts on an idle thread. A process that ends first is spared the work.
 pub fn drop_later(value: impl Send + 'static) {
     rayon::spawn(move || drop(value));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    #[test]
+    fn only_so_many_tasks_are_under_way_and_their_results_keep_their_order() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+        let under_way = AtomicUsize::new(0);
+        let double = |task: usize| {
+            assert!(under_way.fetch_add(1, SeqCst) < 3);
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            under_way.fetch_sub(1, SeqCst);
+            task * 2
+        };
+        let done = pool.install(|| map_largest_first((0..40).collect(), 3, |task| task % 7, double));
+        assert!(done.into_iter().eq((0..80).step_by(2)));
+    }
 }

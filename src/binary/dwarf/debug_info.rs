@@ -28,6 +28,9 @@ use crate::binary::options::BinaryOptions;
 /// Unless details are wanted, only this many unreadable units get a warning each.
 const MAX_NAMED_UNITS: usize = 3;
 
+/// Each unit that is being read has its pages resident, and its line table in memory. So memory would grow with the threads.
+pub(super) const UNITS_AT_ONCE: usize = 16;
+
 pub(crate) struct DebugInfo {
     file: ObjectFile,
     pub(super) sections: Sections,
@@ -136,7 +139,7 @@ impl DebugInfo {
             None => info.visit(&units, id, |unit| SkimmedUnit::of(unit, &info.split_files, lowest)),
         };
         let tasks = units.ids().into_iter().map(with_early_result).collect();
-        let skimmed = map_largest_first(tasks, |&(id, _)| units.bytes(id).len(), skim);
+        let skimmed = map_largest_first(tasks, UNITS_AT_ONCE, |&(id, _)| units.bytes(id).len(), skim);
         let skimmed = skimmed.into_iter().collect::<Result<Vec<_>>>()?;
         let mut skimmed: Vec<_> = skimmed.into_iter().map(Option::unwrap_or_default).collect();
         let (unit_map, unreadable_code) = info.map_code(&units, &mut skimmed);

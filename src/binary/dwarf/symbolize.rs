@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::debug_info::DebugInfo;
+use super::debug_info::{DebugInfo, UNITS_AT_ONCE};
 use super::naming::NamedScopes;
 use super::pool::{PendingName, PooledNames};
 use super::scopes::{self, UnitStacks};
@@ -25,7 +25,7 @@ impl DebugInfo {
         let units = self.units()?;
         let groups = self.unit_map.group(located);
         let symbolize = |(id, runs)| self.symbolize_unit(&units, id, runs);
-        let symbolized = map_largest_first(groups, |(id, _)| units.bytes(*id).len(), symbolize);
+        let symbolized = map_largest_first(groups, UNITS_AT_ONCE, |(id, _)| units.bytes(*id).len(), symbolize);
         self.sections.release_all();
         let symbolized = symbolized.into_iter().collect::<Result<Vec<_>>>()?;
 
