@@ -8,6 +8,7 @@ use gimli::SectionId::DebugStr;
 use rayon::prelude::*;
 
 use super::sections::Sections;
+use crate::base::bytes::Cursor;
 use crate::base::parallel::distinct;
 use crate::base::{HashMap, Name};
 
@@ -30,10 +31,7 @@ impl<'a> NameText<'a> {
     pub fn read(self) -> Option<&'a [u8]> {
         let text = match self {
             Self::Read(text) => text,
-            Self::Pooled { pool, offset } => {
-                let rest = pool.get(offset..)?;
-                &rest[..memchr::memchr(0, rest)?]
-            }
+            Self::Pooled { pool, offset } => Cursor::at(pool, offset)?.c_string()?,
         };
         (!text.is_empty()).then_some(text)
     }
